@@ -1,0 +1,1 @@
+"""Reading files, cohorts, formulas and the example data."""

@@ -1,0 +1,1 @@
+"""Resampling, validation and intervals: makes weights and summarises numbers."""

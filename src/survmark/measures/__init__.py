@@ -1,0 +1,1 @@
+"""Measures turn scores, risks and weights into numbers. One file per measure."""

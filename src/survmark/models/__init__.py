@@ -1,0 +1,1 @@
+"""Models turn weights into scores and risks. One file per model."""
