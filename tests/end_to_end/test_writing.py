@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 from survmark import InputError
+from survmark.data.exact_csv import read_exact_csv
 from survmark.data.writing import (
     MANIFEST,
     check_folder,
@@ -31,7 +32,7 @@ def test_csv_keeps_every_digit_and_accent():
     frame = pd.DataFrame({"größe": [0.1 + 0.2, -1 / 3, np.nan], "name": ["µ", 'a,"b"', "c\rd"]})
     content = csv_bytes(frame)
     assert content.startswith(b"\xef\xbb\xbf")
-    again = pd.read_csv(io.BytesIO(content), float_precision="round_trip")
+    again = read_exact_csv(io.BytesIO(content))
     pd.testing.assert_frame_equal(again, frame, check_exact=True)
 
 

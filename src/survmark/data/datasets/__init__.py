@@ -4,6 +4,7 @@ from importlib.resources import files
 
 import pandas as pd
 
+from survmark.data.exact_csv import read_exact_csv
 from survmark.errors import check_choice
 
 DATASETS = ("pbc", "flchain", "rotterdam", "gbsg", "kidney_simulated")
@@ -20,7 +21,7 @@ def load_dataset(name: str) -> pd.DataFrame:
     """
     check_choice("The data set's name", name, DATASETS)
     with (files(__name__) / f"{name}.csv").open("rb") as file:
-        table = pd.read_csv(file, float_precision="round_trip")
+        table = read_exact_csv(file)
     for column in table.select_dtypes(exclude="number"):
         table[column] = pd.Categorical(table[column], categories=_LEVELS.get((name, str(column))))
     return table
