@@ -1,0 +1,76 @@
+"""Read a table from a file, as people really save it. docs/files.md states the rules."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+import pandas as pd
+
+from survmark.data.reading.delimited import read_delimited
+from survmark.data.reading.limits import check_bytes
+from survmark.data.reading.options import Options
+from survmark.data.reading.statistical import STATISTICAL_SUFFIXES, read_statistical
+from survmark.data.reading.workbooks import WORKBOOK_SIGNATURES, read_workbook
+from survmark.errors import InputError
+
+
+def read_table(
+    path: str | os.PathLike[str],
+    *,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    delimiter: str | None = None,
+    decimal: str | None = None,
+    header_row: int | None = None,
+    missing: str | float | Iterable[str | float] | None = None,
+    value_labels: bool = True,
+) -> pd.DataFrame:
+    """Read a local CSV, TSV, Excel, ODS, SPSS, Stata, SAS, Parquet or RDS file.
+
+    The layout and the spelling of numbers are worked out from the file. Where it allows two
+    readings, an `InputError` names the place and the option that settles it. Cells such as `<5`,
+    and dates written as text, stay text.
+
+    Args:
+        sheet: The name of a workbook's sheet; needed if several hold data.
+        encoding: The text encoding, such as "cp1250".
+        delimiter: The character between cells, or "tab".
+        decimal: The decimal mark, "." or ",". The other then separates thousands.
+        header_row: The line or sheet row with the column names, counted from 1.
+        missing: Further values that mean missing in every column, such as `[-99, "ND"]`.
+        value_labels: False keeps the codes of labelled SPSS, Stata, SAS and R columns.
+    """
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"path is a {type(path).__name__}, but must be the name of a file.")
+    if "://" in str(path):
+        raise InputError(f"{path} is an address. Only local files are read: download it first.")
+    codes = missing if isinstance(missing, Iterable) and not isinstance(missing, str) else [missing]
+    options = Options(
+        sheet=sheet,
+        encoding=encoding,
+        delimiter="\t" if delimiter in ("tab", "\\t") else delimiter,
+        decimal=decimal,
+        header_row=header_row,
+        missing=frozenset(str(code).strip() for code in codes if code is not None),
+        value_labels=value_labels,
+    )
+    try:
+        return _read(Path(path).expanduser(), options)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error.__cause__
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
+    except MemoryError:
+        raise InputError(f"{path} does not fit in memory. Save only the columns needed.") from None
+
+
+def _read(path: Path, options: Options) -> pd.DataFrame:
+    if not path.is_file():
+        problem = "This is not a file" if path.exists() else "There is no such file"
+        raise InputError(f"{problem}. Check the name and the folder.")
+    check_bytes(path.stat().st_size)
+    if path.suffix.lower() in STATISTICAL_SUFFIXES:
+        return read_statistical(path, options)
+    with path.open("rb") as file:  # by content, since many an ".xls" export is really text
+        is_workbook = file.read(8).startswith(WORKBOOK_SIGNATURES)
+    return read_workbook(path, options) if is_workbook else read_delimited(path, options)

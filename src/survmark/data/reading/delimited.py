@@ -1,0 +1,240 @@
+"""CSV, TSV and their kin."""
+
+import csv
+import gzip
+import io
+import re
+import statistics
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+import charset_normalizer
+import numpy as np
+import pandas as pd
+
+from survmark.data.exact_csv import read_exact_csv
+from survmark.data.reading.cells import MISSING, Column, decimal_marks, tidy
+from survmark.data.reading.layout import (
+    HEAD_ROWS,
+    Grid,
+    Row,
+    find_header,
+    is_label,
+    is_value,
+    row_above,
+    shown,
+)
+from survmark.data.reading.limits import check_shape, expand, refusing_damage
+from survmark.data.reading.options import Options
+from survmark.errors import InputError
+
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "mac_roman"]
+_HEAD_BYTES = 2**20
+
+
+def read_delimited(path: Path, options: Options) -> pd.DataFrame:
+    options.allow_only("a text file", "encoding", "delimiter", "decimal", "header_row")
+    content = _utf8_lines(path, options.encoding)
+    check_shape(content.count(b"\n"), 0)
+    declared = re.match(rb'"?sep=([,;\t|])"?[,;\t|]*\n', content, re.IGNORECASE)
+    first_line = options.header_row or (2 if declared else 1)
+    content = _from_line(content, first_line)
+    if not content and options.header_row:
+        raise InputError(f"header_row is {first_line}, but the file ends before that line.")
+    start = content[: content.find(b"\n", max(_HEAD_BYTES, len(content) // 200)) + 1 or None]
+    delimiter = options.delimiter or (declared[1].decode() if declared else _find_delimiter(start))
+
+    records = list(islice(_records(start, delimiter, first_line), HEAD_ROWS))
+    check_shape(0, max((len(cells) for _, _, cells in records), default=0))
+    head = [shown(cells[:300]) for _, _, cells in records]
+    at = 0 if options.header_row else find_header(head)
+    header_line, header_end, header_cells = records[at]
+    header = shown(header_cells)
+    body = _from_line(content, header_end - first_line + 2)
+    usual = statistics.mode([len(r[2]) for r in records[at + 1 :] if any(r[2])] or [len(header)])
+    quotes_names = _from_line(start, header_line - first_line + 1).startswith(b'"')
+    if usual == len(header) + 1 and quotes_names and re.match(rb'"[^"]*".[^\n]*[^\n,;\t|]\n', body):
+        header.insert(0, "")  # R's write.table gives its row names no heading
+    del content
+
+    body, lines, lengths = _rectangular(body, delimiter, header_end + 1, len(header))
+    proven = decimal_marks(cell for row in head[at + 1 :] for cell in row)
+    grid = Grid(header, [], lines, "line", row_above(head, at))
+    grid.columns = _parse(body, delimiter, options, proven)
+    grid.trim()
+    _check_lengths(grid, lengths[np.searchsorted(lines, grid.lines)], delimiter)
+    if delimiter == "," and not proven and not _has_quoted_comma(body):
+        proven = {"."}
+    return grid.to_frame(options, proven, between_commas=delimiter == ",")
+
+
+def _has_quoted_comma(body: bytes) -> bool:
+    return b'"' in body and bool(re.search(rb'"[^",\n]{0,9}\d,\d[\d,.]*"', body))
+
+
+def _utf8_lines(path: Path, encoding: str | None) -> bytes:
+    """The file's text in UTF-8, each line ending in a line feed."""
+    content = path.read_bytes()
+    if content.startswith(b"\x1f\x8b"):
+        with refusing_damage("a gzip file"), gzip.open(io.BytesIO(content)) as stream:
+            content = expand(stream, len(content))
+    remedy = "Save it as CSV in UTF-8, or give its encoding (--encoding)."
+    if encoding:
+        try:
+            content = content.decode(encoding).encode()
+        except UnicodeError as error:
+            raise InputError(f"It is not {encoding} text ({error}). {remedy}") from None
+    else:
+        match = charset_normalizer.from_bytes(
+            content, cp_isolation=_ENCODINGS, threshold=10, preemptive_behaviour=False
+        ).best()
+        if match is None:
+            raise InputError(f"It is not text in a usual encoding. {remedy}")
+        content = str(match).encode(errors="replace")
+    if (nul := content.find(b"\0")) >= 0:
+        line = content.count(b"\n", 0, nul) + 1
+        raise InputError(f"Line {line} holds a NUL character, so this is not plain text. {remedy}")
+    if re.match(
+        rb"\W{0,9}(<(\?xml|!doctype|html|table)|%PDF|[\[{]\s*[{\"][^\n]*\":)", content, re.I
+    ):
+        raise InputError("It is HTML, XML, JSON or PDF, not a table. Save it as CSV or .xlsx.")
+    if b"\r" in content:
+        content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    content = content.removeprefix(b"\xef\xbb\xbf")
+    if content.endswith((b"\n\n", b"\x1a")) or not content.endswith(b"\n"):
+        content = content.rstrip(b"\n\x1a") + b"\n"
+    return content
+
+
+def _from_line(content: bytes, line: int) -> bytes:
+    stream = io.BytesIO(content)
+    return content[sum(map(len, islice(stream, min(line - 1, len(content))))) :]
+
+
+def _records(content: bytes, delimiter: str, first_line: int) -> Iterator[tuple[int, int, Row]]:
+    """Each record's first line, last line and cells."""
+    text = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8", newline="\n")
+    reader = csv.reader(text, delimiter=delimiter, skipinitialspace=True)
+    line = first_line
+    try:
+        for cells in reader:
+            last = first_line + reader.line_num - 1
+            yield line, last, cells
+            line = last + 1
+    except csv.Error:
+        raise InputError(
+            f"A cell on line {line} runs past the limit of {csv.field_size_limit():,} characters. "
+            "Look for a quotation mark that is never closed."
+        ) from None
+
+
+def _find_delimiter(start: bytes) -> str:
+    """The character that splits a header as it does the rows, and lays bare most numbers."""
+    sample = b"\n".join(line[:5000] for line in start.split(b"\n", 100)[:100])
+    sample = sample.decode(errors="ignore").encode()
+
+    def merit(delimiter: str) -> tuple[bool, bool, int]:
+        lines = sample.splitlines()
+        rows = [cells for line in lines for _, _, cells in _records(line, delimiter, 1) if cells]
+        is_split = 2 * sum(len(row) > 1 for row in rows) >= len(rows)
+        has_header = any(len(row) > 1 and sum(map(is_label, row[:9])) > 1 for row in rows)
+        values = sum(is_value(tidy(cell)) for row in rows if len(row) > 1 for cell in row[:50])
+        fits = is_split and has_header
+        return (
+            fits and delimiter != " ",
+            fits,
+            values * (has_header or delimiter.encode() in lines[0]),
+        )
+
+    return max("\t;|, ", key=merit) if sample.strip() else ","
+
+
+def _rectangular(
+    body: bytes, delimiter: str, first_line: int, width: int
+) -> tuple[bytes, Column, Column]:
+    """The body padded to rows of one length, with each row's line and its own length."""
+    separator = delimiter.encode()
+    others = bytes(set(range(256)) - set(separator + b'"\n'))
+    skeleton = body.translate(None, others).replace(b'""', b"")
+    count = skeleton.count(b"\n")
+    check_shape(count, width)
+    if delimiter != " " and skeleton == (separator * (width - 1) + b"\n") * count:
+        return body, np.arange(count) + first_line, np.full(count, width)
+
+    texts = body.split(b"\n")
+    records, lines, lengths = [], [], []
+    for line, last, cells in _records(body + b"\n", delimiter, first_line):
+        spanned = texts[line - first_line : last - first_line + 1]
+        if last > line and (
+            last == first_line + count
+            or (width > 1 and all(text.count(separator) >= width - 1 for text in spanned))
+        ):
+            raise InputError(
+                f"A quotation mark on line {line} is not closed there, so the lines after it "
+                "would become part of one cell. Close or remove it."
+            )
+        if cells:
+            records.append(b"\n".join(spanned))
+            lines.append(line)
+            lengths.append(len(cells))
+    longest = max([width, *lengths])
+    check_shape(len(lines), longest)
+    filler = separator + b'""' if delimiter == " " else separator
+    padded = (
+        text + filler * (longest - n) + b"\n" for text, n in zip(records, lengths, strict=True)
+    )
+    return b"".join(padded), np.array(lines, dtype=int), np.array(lengths, dtype=int)
+
+
+def _check_lengths(grid: Grid, lengths: Column, delimiter: str) -> None:
+    """Refuse rows whose cells may have slipped into the wrong columns."""
+    width = len(grid.header)
+    named = max((at + 1 for at, name in enumerate(grid.header) if name), default=width)
+    usual = int(np.bincount(lengths).argmax())
+    wrong = (lengths != (usual if usual >= named else width)) & (lengths != named)
+    for column in grid.columns[width:]:
+        wrong |= ~pd.isna(column)
+    if wrong.any():
+        at = wrong.argmax()
+        raise InputError(
+            f"Line {grid.lines[at]} has {lengths[at]} cells but the header has {named}, so values "
+            f"could land in the wrong columns (rows like this: {wrong.sum():,}). Give each row "
+            f"one cell per column, with quotes around any that holds {delimiter!r}; or set "
+            "header_row (--header-row) or delimiter (--delimiter)."
+        )
+
+
+def _parse(body: bytes, delimiter: str, options: Options, proven: set[str]) -> list[Column]:
+    """The columns: numbers where their spelling leaves no doubt, and otherwise text."""
+    if not body:
+        return []
+    decimal = options.decimal or ("," if proven == {","} else ".")
+
+    def parse(dtype: type | None) -> list[Column]:
+        with refusing_damage("a table"):
+            table = read_exact_csv(
+                io.BytesIO(body),
+                sep=delimiter,
+                decimal=decimal,
+                dtype=dtype,
+                header=None,
+                na_values=MISSING | options.missing,
+                keep_default_na=False,
+                skipinitialspace=True,
+                skip_blank_lines=False,
+                low_memory=False,
+            )
+        return [column.to_numpy() for _, column in table.items()]
+
+    columns = parse(None)
+    # 1.234 was taken as a decimal fraction. That stands if the file knows no other mark.
+    texts = (pd.unique(column)[:1000] for column in columns if column.dtype == object)
+    seen = proven.union(*map(decimal_marks, texts))
+    is_certain = seen == {decimal} or (delimiter == "," and (not seen or "." in seen))
+    if options.decimal or is_certain or all(column.dtype.kind != "f" for column in columns):
+        return columns
+    return [
+        text if column.dtype.kind == "f" else column
+        for column, text in zip(columns, parse(object), strict=True)
+    ]

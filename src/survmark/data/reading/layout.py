@@ -1,0 +1,218 @@
+"""Find the table among a sheet's titles, units, totals and footnotes."""
+
+import re
+import statistics
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from survmark.data.reading.cells import (
+    Column,
+    TypedCells,
+    as_text,
+    is_number,
+    means_missing,
+    tidy,
+    without_codes,
+)
+from survmark.data.reading.options import Options
+from survmark.errors import InputError, warn
+
+Row = list[str]
+
+HEAD_ROWS = 200  # the header is looked for within these
+_JUDGED_COLUMNS = 300
+_FOOT_ROWS = 100
+_LETTER = re.compile(r"[^\W\d_]")
+_DATE = re.compile(r"\d{1,4}([-/. ])\w{1,9}\1\d{2,4}\b|\d{1,2}[A-Za-z]{3}\d{4}\b")
+_SUMMARY = re.compile(
+    r"((grand |sub)?totals?|totale|totaal|sum|summe|suma|somme|gesamt|mean|average|mittelwert"
+    r"|moyenne|median|sd|std\.? ?dev|min(imum)?|max(imum)?|count|n) ?(\(.*\))? ?[:=]?",
+    re.IGNORECASE,
+)
+
+
+def is_value(text: str) -> bool:
+    """A number or a date: what data hold, and column names seldom do."""
+    return is_number(text) or bool(_DATE.match(text))
+
+
+def is_label(text: str) -> bool:
+    return bool(_LETTER.search(text)) and not is_value(text) and not means_missing(text)
+
+
+def shown(cells: Sequence[object]) -> Row:
+    return [tidy(as_text(cell)) for cell in cells]
+
+
+def value_columns(rows: Sequence[Row]) -> list[int]:
+    """The columns in which at least half of the filled cells are numbers or dates."""
+    values: Counter[int] = Counter()
+    filled: Counter[int] = Counter()
+    for row in rows:
+        for at, text in enumerate(row[:_JUDGED_COLUMNS]):
+            filled[at] += not means_missing(text)
+            values[at] += is_value(text)
+    return [at for at, count in values.items() if count and 2 * count >= filled[at] - 2]
+
+
+def find_header(head: Sequence[Row]) -> int:
+    """The position of the row that names the most columns of numbers, above the data."""
+    rows = {at: row[:_JUDGED_COLUMNS] for at, row in enumerate(head) if any(row)}
+    if not rows:
+        raise InputError("It holds no table: it is empty. Export the data again.")
+    filled = {at: sum(map(bool, row)) for at, row in rows.items()}
+    usual = statistics.median_high(filled.values())
+    start = next((at for at in rows if filled[at] >= usual and any(map(is_value, rows[at]))), None)
+    if start is None:
+        return next(at for at in rows if 2 * filled[at] > max(filled.values()))
+    numeric = value_columns(head[start:])
+
+    def merit(at: int) -> tuple[int, int]:
+        names = {column: text for column, text in enumerate(rows[at]) if is_label(text)}
+        return len({names[column] for column in numeric if column in names}), len(names)
+
+    best = max((at for at in rows if at <= start), key=merit)
+    is_title = filled[best] == 1 and usual > 2
+    if is_title or not merit(best)[0 if best == start else 1]:
+        raise InputError(
+            f"No row of column names stands above the data ({_excerpt(rows[start])}). Add one, or "
+            "if the names are numbers, give their row as header_row (--header-row)."
+        )
+    return best
+
+
+def _excerpt(row: Row) -> str:
+    text = ", ".join(filter(None, row))
+    return repr(text if len(text) <= 50 else text[:47] + "...")
+
+
+@dataclass
+class Grid:
+    """The cells below a header, and the line or sheet row that each row came from."""
+
+    header: Row
+    columns: list[Column]
+    lines: Column
+    unit: str
+    above: Row = field(default_factory=list)  # the row over the header
+
+    def row(self, at: int) -> Row:
+        return shown([column[at] for column in self.columns[:_JUDGED_COLUMNS]])
+
+    def keep(self, rows: Column) -> None:
+        if not rows.all():
+            self.columns = [column[rows] for column in self.columns]
+            self.lines = self.lines[rows]
+
+    def trim(self) -> None:
+        """Leave out empty rows and, with a warning, a row of units, totals and footnotes."""
+        empty = np.arange(len(self.lines))
+        for column in self.columns:
+            if len(empty := empty[pd.isna(column[empty]) | _is_blank(column[empty])]) == 0:
+                break
+        wanted = np.ones(len(self.lines), dtype=bool)
+        wanted[empty] = False
+        self.keep(wanted)
+        count = len(self.lines)
+        if count == 0:
+            raise InputError("It has column names but no rows of data. Export the data again.")
+        numeric = value_columns([self.row(at) for at in range(min(count, HEAD_ROWS))])
+        first = int(count > 1 and _is_units(self.row(0), numeric))
+        end = count
+        while end > max(first + 1, count - _FOOT_ROWS) and self._is_footer(end - 1, numeric):
+            end -= 1
+        if left_out := [*range(first), *range(end, count)]:
+            places = (f"{self.unit} {self.lines[at]} ({_excerpt(self.row(at))})" for at in left_out)
+            warn(f"Left out as units, totals or notes rather than data: {'; '.join(places)}.")
+            self.keep(~np.isin(np.arange(count), left_out))
+
+    def _is_footer(self, at: int, numeric: list[int]) -> bool:
+        row = self.row(at)
+        filled = [column for column, text in enumerate(row) if text]
+        if not filled or not numeric:
+            return False
+        label = row[filled[0]]
+        if _SUMMARY.fullmatch(label):  # unless it is a category, as in "Total" gastrectomy
+            column = self.columns[filled[0]]
+            is_new = not (column[:at] == column[at]).any()
+            return is_new and (filled[0] in numeric or len(label) > 2)
+        if any(map(is_number, row)):
+            return self._is_sum(at, filled)
+        if means_missing(label) or is_value(label) or label[0] in "<>":
+            return False
+        return filled[0] in numeric or " " in label or not label[-1].isalnum()
+
+    def _is_sum(self, at: int, filled: list[int]) -> bool:
+        """Whether the row holds the sums of the columns above it, with no label to say so."""
+        sums = 0
+        for column in (self.columns[position] for position in filled):
+            if not isinstance(column[at], str) and is_number(column[at]):
+                numbers = np.nan_to_num(pd.to_numeric(column[:at], errors="coerce").astype(float))
+                if not abs(numbers.sum() - column[at]) <= 1e-9 * abs(column[at]):
+                    return False
+                sums += np.count_nonzero(numbers) >= 5
+        return sums > 0 and (sums > 1 or len(filled) == 1)
+
+    def to_frame(self, options: Options, proven: set[str], between_commas: bool) -> pd.DataFrame:
+        """The typed table. `proven` holds the decimal marks seen in columns already parsed."""
+        header = self.header + [""] * (len(self.columns) - len(self.header))
+        above = self.above + [""] * (len(header) - len(self.above))
+        used = {
+            at: name or above[at] or f"column {at + 1}"
+            for at, (name, column) in enumerate(zip(header, self.columns, strict=True))
+            if name or not (pd.isna(column) | _is_blank(column)).all()
+        }
+        columns = dict(zip(distinct_names(used), (self.columns[at] for at in used), strict=True))
+        typed = {
+            name: TypedCells(name, column, options.missing)
+            for name, column in columns.items()
+            if column.dtype == object
+        }
+        proven = proven.union(*(cells.marks for cells in typed.values()))
+        for name, cells in typed.items():
+            marks = {options.decimal} if options.decimal else {".", ","}
+            if between_commas and "." in proven and not options.decimal:
+                marks = {"."}  # here "1,2" is more likely a list than a number
+            columns[name] = cells.typed(marks, proven, self.lines, self.unit)
+        for name, column in columns.items():
+            if column.dtype.kind in "if":
+                columns[name] = _whole_if_possible(without_codes(column, options.missing))
+        return pd.DataFrame(columns)
+
+
+def _is_blank(column: Column) -> Column:
+    if column.dtype != object:
+        return np.zeros(len(column), dtype=bool)
+    return np.array([isinstance(cell, str) and not cell.strip() for cell in column], dtype=bool)
+
+
+def _is_units(row: Row, numeric: list[int]) -> bool:
+    if not numeric or any(is_value(text) for text in row):
+        return False
+    units = [at for at in numeric if not means_missing(row[at]) and row[at][0] not in "<>"]
+    return bool(units) or (any(row) and all(map(means_missing, row)))
+
+
+def _whole_if_possible(numbers: Column) -> Column:
+    if numbers.dtype.kind == "f" and float(numbers[0]).is_integer():
+        is_whole = (np.abs(numbers) < 2**53) & (numbers == np.floor(numbers))
+        return numbers.astype(np.int64) if is_whole.all() else numbers
+    return numbers
+
+
+def distinct_names(names: dict[int, str]) -> list[str]:
+    """Number every column that shares its name, so that the bare name picks none by chance."""
+    while repeated := {name for name, count in Counter(names.values()).items() if count > 1}:
+        names = {at: f"{n} (column {at + 1})" if n in repeated else n for at, n in names.items()}
+        example = next(name for name in names.values() if name.startswith(min(repeated) + " (col"))
+        warn(f"Columns that share a name have had their position added to it, as in {example!r}.")
+    return list(names.values())
+
+
+def row_above(head: Sequence[Row], header: int) -> Row:
+    """The upper half of a header in two rows, which names what the lower half leaves blank."""
+    return head[header - 1] if header and sum(map(bool, head[header - 1])) > 1 else []

@@ -1,0 +1,122 @@
+"""Excel and OpenDocument workbooks."""
+
+import re
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+from survmark.data.reading.cells import Column
+from survmark.data.reading.layout import (
+    HEAD_ROWS,
+    Grid,
+    Row,
+    find_header,
+    row_above,
+    shown,
+    value_columns,
+)
+from survmark.data.reading.limits import MAX_SHEET_CELLS, check_bytes, refusing_damage
+from survmark.data.reading.options import Options
+from survmark.errors import InputError
+
+WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_FILLED_CELL = re.compile(rb"""c\s[^<>]{0,200}?\br=["']([A-Z]{1,9})(\d{1,12})["'][^<>/]{0,200}>""")
+
+
+def read_workbook(path: Path, options: Options) -> pd.DataFrame:
+    options.allow_only("a workbook", "sheet", "decimal", "header_row")
+    with refusing_damage("a workbook"):
+        is_xlsx = zipfile.is_zipfile(path) and _check_archive(path)
+        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
+            sheet = _choose_sheet(workbook, options.sheet, has_merges=is_xlsx)
+            _check_extent(sheet.total_height + 1, sheet.total_width + 1)
+            cells = np.array(sheet.to_python(skip_empty_area=False), dtype=object, ndmin=2)
+            merges = sheet.merged_cell_ranges if is_xlsx else None
+    for (top, left), (bottom, _) in merges or []:
+        if top < cells.shape[0] and left < cells.shape[1]:
+            cells[top : bottom + 1, left] = cells[top, left]  # it stands in each row that it spans
+    if options.header_row and options.header_row > len(cells):
+        raise InputError(f"header_row is {options.header_row}, but the sheet ends before that row.")
+    first = options.header_row - 1 if options.header_row else (sheet.start or (0, 0))[0]
+    head = [shown(row) for row in cells[first : first + HEAD_ROWS, :300]]
+    at = 0 if options.header_row else find_header(head)
+    body = cells[first + at + 1 :]
+    grid = Grid(
+        header=shown(cells[first + at]),
+        columns=[_narrowed(column) for column in body.T],
+        lines=np.arange(len(body)) + first + at + 2,
+        unit="row",
+        above=row_above(head, at),
+    )
+    grid.trim()
+    return grid.to_frame(options, proven=set(), between_commas=False)
+
+
+def _narrowed(column: Column) -> Column:
+    """Floats if every filled cell is a number. Empty cells and errors arrive as ""."""
+    column = np.where(column == "", np.nan, column)
+    return column.astype(float) if set(map(type, column)) <= {float, int} else column
+
+
+def _choose_sheet(workbook: CalamineWorkbook, name: str | None, has_merges: bool) -> CalamineSheet:
+    """The sheet named, or else the only visible one that holds data."""
+    sheets = [sheet for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+    if name is None:
+        names = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
+    else:
+        names = [s.name for s in sheets if s.name.strip().lower() == str(name).strip().lower()]
+    if not names:
+        raise InputError(
+            f"sheet is {name!r}, but must be one of the names {[sheet.name for sheet in sheets]}."
+        )
+    loaded = [workbook.get_sheet_by_name(name, load_merged_cells=has_merges) for name in names]
+    filled = [sheet for sheet in loaded if sheet.height > 1] or loaded[:1]
+    tables = [sheet for sheet in filled if _holds_data(sheet)] or filled
+    if len(tables) > 1:
+        found = ", ".join(f"{sheet.name!r} ({sheet.height:,} rows)" for sheet in tables)
+        raise InputError(f"Several sheets hold data: {found}. Name one as sheet (--sheet).")
+    return tables[0]
+
+
+def _holds_data(sheet: CalamineSheet) -> bool:
+    """Unlike notes and code books, data have several rows of numbers or dates side by side."""
+    head: list[Row] = [shown(row[:300]) for row in sheet.to_python(nrows=HEAD_ROWS)]
+    return len(value_columns(head)) > 1 or (sheet.height > 50 and sheet.width > 1)
+
+
+def _check_archive(path: Path) -> bool:
+    """Refuse a workbook that would exhaust memory, and say whether it is an .xlsx.
+
+    The reader sets aside the whole rectangle up to the farthest cell, and aborts the process if
+    it cannot, so that cell has to be found beforehand.
+    """
+    with zipfile.ZipFile(path) as archive:
+        members = archive.infolist()
+        check_bytes(sum(member.file_size for member in members), path.stat().st_size)
+        for member in members:
+            rows = columns = 0
+            with archive.open(member) as stream:
+                piece = b""
+                while more := stream.read(2**22):
+                    piece = piece[-500:] + more
+                    if found := _FILLED_CELL.findall(piece):
+                        letters, digits = map(set, zip(*found, strict=True))
+                        rows = max(rows, *map(int, digits))
+                        columns = max(columns, *map(_column_number, letters))
+                        _check_extent(rows, columns)
+        return "xl/workbook.xml" in archive.namelist()
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
+
+
+def _check_extent(rows: int, columns: int) -> None:
+    if rows * columns > MAX_SHEET_CELLS:
+        raise InputError(
+            f"A sheet reaches row {rows:,} and column {columns:,}; the limit is "
+            f"{MAX_SHEET_CELLS:,} cells. Delete stray cells far from the table, or save it as CSV."
+        )
