@@ -1,0 +1,70 @@
+"""What one cell means, whichever way a file or a library happened to store it."""
+
+import math
+import re
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from survmark.arrays import Indices
+from survmark.errors import InputError
+
+_NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
+_WHOLE = re.compile(r"[+-]?[0-9]{1,30}")
+_TRUTH = {"true": True, "false": False}
+
+
+def plain(cell: object) -> bool | int | float | str:
+    """The cell as a JSON value. 1, 1.0 and " 1" all give 1; "TRUE" gives True."""
+    if isinstance(cell, bool | np.bool_):
+        return bool(cell)
+    if isinstance(cell, Integral) and not isinstance(cell, np.timedelta64):
+        return int(cell)
+    text = str(cell).strip()
+    if _WHOLE.fullmatch(text):
+        return int(text)
+    if _NUMBER.fullmatch(text):
+        number = float(text)
+        return int(number) if number.is_integer() and abs(number) < 2**53 else number
+    return _TRUTH.get(text.lower(), text)
+
+
+def label(cell: object) -> str:
+    """The name of the cell's category; empty for a blank cell."""
+    return str(plain(cell))
+
+
+def number(cell: object) -> float:
+    """The cell as a number, or NaN if it is none."""
+    value = plain(cell)
+    return math.nan if isinstance(value, str) else float(value)
+
+
+def distinct(column: "pd.Series[Any]") -> tuple[Indices, list[Any]]:
+    """Each row's position among the column's distinct cells (-1 if missing), and those cells."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return column.cat.codes.to_numpy(np.intp), column.cat.categories.tolist()
+    try:
+        codes, cells = pd.factorize(
+            column.to_numpy() if holds_plain_numbers(column) else column.array  # type: ignore[arg-type]
+        )
+    except (TypeError, NotImplementedError):
+        raise InputError(
+            f"Column {column.name!r} holds lists or other objects. Each cell must be one number "
+            "or one piece of text."
+        ) from None
+    return codes, list(cells) if cells.dtype == np.float32 else cells.tolist()
+
+
+def holds_plain_numbers(column: "pd.Series[Any]") -> bool:
+    """Whether the column is a NumPy array of booleans, integers or floats."""
+    dtype = column.dtype
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+
+
+def show(cells: list[Any], limit: int = 5) -> str:
+    """The first few cells, for a message."""
+    shown = ", ".join(repr(plain(cell))[:60] for cell in cells[:limit])
+    return shown + (f" and {len(cells) - limit:,} more" if len(cells) > limit else "")

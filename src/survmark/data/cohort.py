@@ -1,0 +1,206 @@
+"""The subjects of a study: their data, follow-up, outcome and sampling weights."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from survmark.arrays import Codes, Floats
+from survmark.data.cells import show
+from survmark.data.columns import (
+    as_frame,
+    describe_rows,
+    get_column,
+    numeric_column,
+    require_columns,
+)
+from survmark.data.dates import days_between, holds_dates
+from survmark.data.fingerprint import fingerprint
+from survmark.data.horizons import DAYS_PER_UNIT
+from survmark.data.status import Value, read_status
+from survmark.errors import InputError, check_choice
+
+_COPY_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
+
+
+@dataclass(frozen=True, init=False, repr=False, eq=False)
+class Cohort:
+    """Subjects, one per row, with a right-censored outcome. Checked once, then immutable.
+
+    Args:
+        data: A pandas or polars frame, or a dict of arrays.
+        time: The column of follow-up times; with `start`, of the dates on which follow-up ended.
+        event: The column that says how follow-up ended.
+        event_values: Its values that are events. Only 0/1 and true/false columns can do without.
+        competing_values: Its values that are competing events, each a cause of its own.
+        censored_values: Its values that mean censoring. Needed if more than one is left over.
+        weights: The column of sampling weights.
+        start: The column of dates on which follow-up began.
+        time_unit: "days", "weeks", "months" or "years": the unit of `time`, or the unit to
+            convert dates and durations to (by default, days).
+        date_order: "dmy" or "mdy", for dates such as 03/04/2020.
+
+    Rows with gaps are kept: `time` and `weights` are NaN there, and `status` is -1. Otherwise
+    `status` is 0 for censored, 1 for the event, and 2, 3, ... for each of `competing_values`.
+    """
+
+    data: pd.DataFrame
+    time: Floats
+    status: Codes
+    weights: Floats | None
+    time_name: str
+    event_name: str
+    weights_name: str | None
+    start_name: str | None
+    time_unit: str | None
+    date_order: str | None
+    event_values: tuple[Value, ...]
+    competing_values: tuple[Value, ...]
+    censored_values: tuple[Value, ...]
+
+    def __init__(
+        self,
+        data: object,
+        *,
+        time: str,
+        event: str,
+        event_values: object = None,
+        competing_values: object = None,
+        censored_values: object = None,
+        weights: str | None = None,
+        start: str | None = None,
+        time_unit: str | None = None,
+        date_order: str | None = None,
+    ) -> None:
+        frame = as_frame(data)
+        if not _COPY_ON_WRITE:
+            frame = frame.copy()
+        _check_roles(frame, {"time": time, "event": event, "weights": weights, "start": start})
+        if time_unit is not None:
+            check_choice("time_unit", time_unit, DAYS_PER_UNIT)
+        if date_order is not None:
+            check_choice("date_order", date_order, ("dmy", "mdy"))
+            if start is None:
+                raise InputError("date_order is for dates: give start as well, or leave it out.")
+        follow_up, time_unit = _read_time(frame, time, start, time_unit, date_order)
+        status, coding = read_status(frame, event, event_values, competing_values, censored_values)
+        vars(self).update(
+            coding._asdict(),
+            data=frame,
+            time=follow_up,
+            status=status,
+            weights=None if weights is None else _read_weights(frame, weights),
+            time_name=time,
+            event_name=event,
+            weights_name=weights,
+            start_name=start,
+            time_unit=time_unit,
+            date_order=date_order,
+        )
+
+    @property
+    def n_causes(self) -> int:
+        """The event, and each competing event."""
+        return 1 + len(self.competing_values)
+
+    def settings(self) -> dict[str, Any]:
+        """The keyword arguments that rebuild this cohort from its data, as JSON values."""
+        return {
+            "time": self.time_name,
+            "event": self.event_name,
+            "event_values": list(self.event_values),
+            "competing_values": list(self.competing_values) or None,
+            "censored_values": list(self.censored_values) or None,
+            "weights": self.weights_name,
+            "start": self.start_name,
+            "time_unit": self.time_unit,
+            "date_order": self.date_order,
+        }
+
+    def fingerprint(self, columns: Iterable[str]) -> str:
+        """A hash of the outcome, the weights and `columns`, over all rows.
+
+        The order of rows and columns, the dtypes, and digits past the seventh do not change it.
+        """
+        outcome = [self.time, self.status, *([] if self.weights is None else [self.weights])]
+        return fingerprint(outcome, [get_column(self.data, name) for name in sorted(set(columns))])
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    def __repr__(self) -> str:
+        status = np.where(np.isnan(self.time), -1, np.minimum(self.status, 2))
+        missing, censored, events, competing = np.bincount(status + 1, minlength=4)
+        parts = [f"{len(self):,} rows", f"{events:,} events"]
+        parts += [f"{competing:,} competing events"] * (self.n_causes > 1)
+        parts += [f"{censored:,} censored"]
+        parts += [f"{missing:,} without an outcome"] * bool(missing)
+        parts += [f"follow-up to {np.nanmax(self.time):g} {self.time_unit or ''}".rstrip()]
+        parts += [f"weighted by {self.weights_name!r}"] * (self.weights is not None)
+        return f"Cohort({', '.join(parts)})"
+
+
+def _check_roles(frame: pd.DataFrame, roles: dict[str, str | None]) -> None:
+    taken: dict[str, str] = {}
+    for role, name in roles.items():
+        if name is None and role in ("weights", "start"):
+            continue
+        if not isinstance(name, str):
+            raise InputError(f"{role} is a {type(name).__name__}, but must be a column's name.")
+        if taken.setdefault(name, role) != role:
+            raise InputError(
+                f"{taken[name]} and {role} are both {name!r}. Each needs its own column."
+            )
+    require_columns(frame, taken)
+    if not len(frame):
+        raise InputError("data has no rows. A cohort needs a row for each subject.")
+
+
+def _read_time(
+    frame: pd.DataFrame, name: str, start: str | None, unit: str | None, date_order: str | None
+) -> tuple[Floats, str | None]:
+    """Follow-up, and its unit."""
+    if start is not None:
+        unit = unit or "days"
+        time = days_between(frame, start, name, date_order) / DAYS_PER_UNIT[unit]
+    else:
+        try:
+            time = numeric_column(frame, name) + 0.0  # a copy, and without -0.0
+        except InputError:
+            if pd.api.types.infer_dtype(frame[name]).startswith("timedelta"):
+                unit = unit or "days"
+                days = pd.to_timedelta(frame[name]) / pd.Timedelta(days=1)
+                time = days.to_numpy(np.float64, na_value=np.nan) / DAYS_PER_UNIT[unit]
+            elif holds_dates(frame, name):
+                raise InputError(
+                    f"The time column {name!r} holds dates, not lengths of follow-up. Name the "
+                    "column of dates on which follow-up began with start (--start)."
+                ) from None
+            else:
+                raise
+    shortest = np.fmin.reduce(time)
+    if np.isnan(shortest):
+        raise InputError(f"No row has a follow-up time in {name!r}. Check the column.")
+    if shortest < 0:
+        rows = np.flatnonzero(time < 0)
+        problem = f"is before {start!r}" if start else "is negative"
+        raise InputError(
+            f"The time column {name!r} {problem} in {describe_rows(rows)} "
+            f"({show(frame[name].iloc[rows].tolist(), 3)}). Follow-up must be zero or more: "
+            "correct these cells, or empty them if the time is unknown."
+        )
+    return time, unit
+
+
+def _read_weights(frame: pd.DataFrame, name: str) -> Floats:
+    weights = numeric_column(frame, name).copy()
+    if (rows := np.flatnonzero(weights < 0)).size:
+        raise InputError(
+            f"The weights column {name!r} is negative in {describe_rows(rows)} "
+            f"({show(weights[rows].tolist(), 3)}). Sampling weights must be zero or more."
+        )
+    if not (weights > 0).any():
+        raise InputError(f"The weights column {name!r} has no value above zero. Check the column.")
+    return weights

@@ -1,0 +1,240 @@
+"""Columns of a user's table as checked arrays: numbers, categories and gaps."""
+
+import difflib
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from survmark.arrays import Flags, Floats, Indices
+from survmark.data.cells import distinct, holds_plain_numbers, label, number, plain, show
+from survmark.errors import InputError
+
+MAX_LEVELS = 1000
+_FEW_LEVELS = 20
+_BOUND = re.compile(r"[<>≤≥]=?\s*[+-]?[.,]?\d")
+_RANGE = re.compile(r"\d\s*(?:-|\N{EN DASH}|to)\s*<?\d")
+_STARTS_AS_NUMBER = re.compile(r"[<>≤≥=~$€£\s]*[+\-\N{MINUS SIGN}]?[.,]?\d")
+_DECIMAL_COMMA = re.compile(r"[+-]?\d+,\d+")
+
+
+def as_frame(data: object) -> pd.DataFrame:
+    """A pandas or polars frame, or a dict of arrays, as a frame indexed by position."""
+    if isinstance(data, pd.DataFrame):
+        frame = data.copy(deep=False)
+        frame.index = pd.RangeIndex(len(frame))
+    else:
+        frame = _from_mapping(data if isinstance(data, Mapping) else _other_frame(data))
+    names = frame.columns.tolist()
+    if not all(isinstance(name, str) for name in names):
+        frame.columns = pd.Index(names := [str(name) for name in names])
+    if len(set(names)) < len(names):
+        repeated = [name for name, count in Counter(names).items() if count > 1]
+        raise InputError(f"More than one column is named {show(repeated)}. Rename all but one.")
+    return frame
+
+
+def _other_frame(data: Any) -> dict[str, Any]:
+    import narwhals as nw
+
+    frame = nw.from_native(data, eager_only=True, pass_through=True)
+    if not isinstance(frame, nw.DataFrame):
+        raise InputError(
+            f"data is a {type(data).__name__}, but must be a pandas or polars DataFrame or a dict "
+            "of arrays. Read a file with read_table(path); collect a lazy frame first."
+        )
+    columns: dict[str, Any] = {}
+    for column in frame.iter_columns():
+        if isinstance(column.dtype, nw.Enum):
+            columns[column.name] = pd.Categorical(column.to_list(), column.dtype.categories)
+        else:
+            columns[column.name] = column.to_numpy()
+    return columns
+
+
+def _from_mapping(data: Mapping[Any, Any]) -> pd.DataFrame:
+    columns = {}
+    for name, values in data.items():
+        is_array = getattr(values, "ndim", None) == 1 or hasattr(values, "to_list")
+        if not (is_array or isinstance(values, list | tuple | range)):
+            raise InputError(f"data[{name!r}] must be a list or a 1-D array, with a value per row.")
+        # Rows pair up by position, never by the index of a Series.
+        columns[name] = values.array if isinstance(values, pd.Series) else values
+    if len({len(values) for values in columns.values()}) > 1:
+        lengths = show([f"{name}: {len(values)}" for name, values in columns.items()], 10)
+        raise InputError(f"The columns differ in length ({lengths}). Each needs a value per row.")
+    return pd.DataFrame(columns, copy=True)
+
+
+def require_columns(frame: pd.DataFrame, names: Iterable[str]) -> None:
+    """Refuse a name that is not a column, with the nearest names."""
+    for name in names:
+        if not isinstance(name, str):
+            raise InputError(f"A column is named by text, not by a {type(name).__name__}.")
+        if name not in frame.columns:
+            known = {str(column).casefold(): column for column in frame.columns}
+            nearest = [known[key] for key in difflib.get_close_matches(name.casefold(), known)]
+            hint = (
+                f"Did you mean {' or '.join(map(repr, nearest))}?"
+                if nearest
+                else f"The columns are {show(list(frame.columns), 30)}."
+            )
+            raise InputError(f"There is no column {name!r}. {hint}")
+
+
+def get_column(frame: pd.DataFrame, name: str) -> "pd.Series[Any]":
+    """The named column, or a refusal with the nearest names."""
+    require_columns(frame, [name])
+    return frame[name]
+
+
+def describe_rows(indices: Indices | Sequence[int]) -> str:
+    """Positions as people count data rows, from 1: "rows 3, 7, 9 and 12 more"."""
+    rows = np.sort(np.asarray(indices)) + 1
+    words = [str(row) for row in rows[:3]]
+    if len(rows) > 3:
+        words.append(str(rows[3]) if len(rows) == 4 else f"{len(rows) - 3:,} more")
+    if len(words) < 2:
+        return f"row {words[0]}" if words else "no rows"
+    return f"rows {', '.join(words[:-1])} and {words[-1]}"
+
+
+def missing_rows(frame: pd.DataFrame, name: str) -> Flags:
+    """Which rows have no value: a null of any kind, or blank text."""
+    column = get_column(frame, name)
+    if column.dtype.kind in "biufmM":
+        return np.asarray(pd.isna(column.array))
+    codes, cells = distinct(column)
+    return np.array([isinstance(cell, str) and not cell.strip() for cell in cells] + [True])[codes]
+
+
+def numeric_column(frame: pd.DataFrame, name: str) -> Floats:
+    """The column as floats, NaN where missing. May be a view of the frame: do not write to it."""
+    column = get_column(frame, name)
+    values: Floats
+    if holds_plain_numbers(column):
+        values = np.asarray(column.to_numpy(), dtype=np.float64)
+    elif column.dtype.kind in "biuf":
+        values = column.to_numpy(dtype=np.float64, na_value=np.nan)
+    else:
+        codes, cells = distinct(column)
+        numbers = np.array([*map(number, cells), np.nan])
+        text = [code for code in np.flatnonzero(np.isnan(numbers[:-1])) if label(cells[code])]
+        _refuse_text(name, codes, cells, text)
+        values = numbers[codes]
+    if np.isinf(values).any():
+        rows = describe_rows(np.flatnonzero(np.isinf(values)))
+        raise InputError(
+            f"Column {name!r} is infinite (inf) in {rows}. Values must be finite: correct these "
+            "cells, or empty them if the value is unknown."
+        )
+    return values
+
+
+def _refuse_text(
+    name: str, codes: Indices, cells: list[Any], text: Sequence[Any], hint: str = ""
+) -> None:
+    """Refuse the rows, if any, whose codes are in `text`."""
+    rows = np.flatnonzero(np.isin(codes, text))
+    if len(rows):
+        found = show([cells[code] for code in pd.unique(codes[rows])])
+        raise InputError(
+            f"Column {name!r} must hold numbers, but has {found} in {describe_rows(rows)}. "
+            "Replace each with a number (for a value past a detection limit, the limit is a "
+            f"common choice), or empty the cell if the value is unknown.{hint}"
+        )
+
+
+def is_categorical(frame: pd.DataFrame, name: str) -> bool:
+    """Whether the column holds categories. Numbers mixed with stray text are refused."""
+    column = get_column(frame, name)
+    if column.dtype.kind in "biufmM":
+        return False
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return True
+    codes, cells = distinct(column)
+    values = [plain(cell) for cell in cells]
+    text = [code for code, value in enumerate(values) if isinstance(value, str) and value]
+    numbers = [code for code, value in enumerate(values) if not isinstance(value, str)]
+    if len(numbers) > 1 and text:
+        counts = np.bincount(codes + 1)[1:]
+        if len(numbers) >= len(text) or counts[numbers].sum() >= counts[text].sum():
+            hint = " If these are categories, put the name inside C() in the formula."
+            _refuse_text(name, codes, cells, text, hint)
+    return bool(text)
+
+
+def _refuse_measurements(name: str, codes: Indices, cells: list[Any], used: Indices) -> None:
+    """Refuse as categories what are plainly measurements: 7.1, "<5", "1,25", "12 mg"."""
+    values = {code: plain(cells[code]) for code in used}
+    text = {code: value for code, value in values.items() if isinstance(value, str) and value}
+    n_numbers = sum(not isinstance(value, str) for value in values.values())
+    has_bound = any(map(_BOUND.match, text.values()))
+    has_range = any(map(_RANGE.search, text.values()))  # "0", "1-3", ">3" are proper groups
+    n_like_numbers = n_numbers + sum(bool(_STARTS_AS_NUMBER.match(v)) for v in text.values())
+    if (
+        (n_numbers and has_bound and not has_range)
+        or n_numbers > _FEW_LEVELS / 2
+        or (n_like_numbers > _FEW_LEVELS and not has_range)
+        or (text and all(map(_DECIMAL_COMMA.fullmatch, text.values())))
+    ):
+        hint = " If these are categories, give them names that start with a letter."
+        _refuse_text(name, codes, cells, list(text), hint)
+
+
+def categories(frame: pd.DataFrame, name: str, rows: Indices) -> tuple[Indices, list[str]]:
+    """The code of each of `rows` (-1 if missing), and the levels that occur in them.
+
+    Levels keep the order of a pandas categorical. Otherwise numbers come first, in numeric order,
+    and then text, alphabetically.
+    """
+    column = get_column(frame, name)
+    codes, cells = distinct(column)
+    chosen = codes[rows]
+    used = np.flatnonzero(np.bincount(chosen + 1)[1:])
+    if len(used) <= MAX_LEVELS:
+        _refuse_measurements(name, codes, cells, used)
+    if len(used) > min(MAX_LEVELS, max(_FEW_LEVELS, len(rows) / 2)):
+        raise InputError(
+            f"Column {name!r} has {len(used):,} different values in {len(rows):,} rows "
+            f"({show([cells[code] for code in used[:3]])}, ...), like an identifier or a "
+            f"measurement. Categories are limited to {MAX_LEVELS:,}, and to half the rows. Group "
+            "the values, or store them as numbers."
+        )
+    values = [plain(cells[code]) for code in used]
+    if not isinstance(column.dtype, pd.CategoricalDtype):
+        values.sort(key=lambda v: (1, v.casefold(), v) if isinstance(v, str) else (0, v, str(v)))
+    levels = [level for level in dict.fromkeys(map(str, values)) if level]
+    return _recode(name, chosen, cells, rows, levels), levels
+
+
+def category_codes(frame: pd.DataFrame, name: str, rows: Indices, levels: Sequence[str]) -> Indices:
+    """The position in `levels` of each of `rows` (-1 if missing). Any other level is refused."""
+    codes, cells = distinct(get_column(frame, name))
+    return _recode(name, codes[rows], cells, rows, levels)
+
+
+def _recode(
+    name: str, codes: Indices, cells: list[Any], rows: Indices, levels: Sequence[str]
+) -> Indices:
+    unseen = -2
+    position = {level: code for code, level in enumerate(levels)} | {"": -1}
+    table = np.array([position.get(label(cell), unseen) for cell in cells] + [-1], dtype=np.intp)
+    recoded = table[codes]
+    if unseen in table and (bad := recoded == unseen).any():
+        found = [cells[code] for code in pd.unique(codes[bad])]
+        raise unseen_category(name, found, np.asarray(rows)[bad], levels)
+    return recoded
+
+
+def unseen_category(
+    name: str, found: list[Any], rows: Indices, levels: Sequence[str]
+) -> InputError:
+    """The refusal of categories that a fitted model does not know."""
+    return InputError(
+        f"{name!r} has the category {show(found)} in {describe_rows(rows)}, which the model never "
+        f"saw. It knows {show(list(levels), 20)}. Recode or remove these rows, or refit the model."
+    )

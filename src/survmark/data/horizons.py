@@ -1,0 +1,80 @@
+"""Time units, and horizons as people type them."""
+
+import math
+import re
+from collections.abc import Iterable
+from numbers import Real
+
+import numpy as np
+
+from survmark.arrays import Floats
+from survmark.errors import InputError, check_choice
+
+DAYS_PER_UNIT = {"days": 1.0, "weeks": 7.0, "months": 365.25 / 12, "years": 365.25}
+MAX_HORIZONS = 1000
+
+_SPELLINGS = {
+    spelling: unit
+    for unit, short in {"days": "d", "weeks": "wk", "months": "mo", "years": "yr"}.items()
+    for spelling in (unit, unit[:-1], unit[0], short, short + "s")
+}
+_HORIZON = re.compile(r"([+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?)\s*([a-z]*)")
+
+
+def parse_horizons(values: object, time_unit: str | None) -> Floats:
+    """One or more horizons in the cohort's time unit, in the caller's order.
+
+    Each is a number, or text such as "1826", "90d", "6w", "18m" or "5y". A year is 365.25 days,
+    and a month a twelfth of that.
+    """
+    if time_unit is not None:
+        check_choice("time_unit", time_unit, DAYS_PER_UNIT)
+    if isinstance(values, np.ndarray) and values.ndim == 0:
+        values = values[()]
+    many = isinstance(values, Iterable) and not isinstance(values, str | bytes)
+    horizons: list[float] = []
+    for value in values if many else [values]:  # type: ignore[attr-defined]
+        if len(horizons) == MAX_HORIZONS:
+            raise InputError(f"horizons has more than the limit of {MAX_HORIZONS:,}. Give fewer.")
+        horizon = _parse_horizon(value, time_unit)
+        if not 0 <= horizon < math.inf:
+            raise InputError(f"horizons has {value}, but each must be finite and not negative.")
+        if horizon in horizons:
+            raise InputError(f"horizons has {format_time(horizon, time_unit)} twice. Give it once.")
+        horizons.append(horizon)
+    if not horizons:
+        raise InputError("horizons is empty. Give at least one time at which to judge the scores.")
+    return np.array(horizons)
+
+
+def _parse_horizon(value: object, time_unit: str | None) -> float:
+    if isinstance(value, Real) and not isinstance(value, bool | np.timedelta64):
+        return float(value)
+    match = _HORIZON.fullmatch(value.strip().lower()) if isinstance(value, str) else None
+    if match is None or (match[2] and match[2] not in _SPELLINGS):
+        raise InputError(
+            f"horizons has {value!r}, but each must be a number, or a number with a unit such as "
+            "'90d', '6w', '18m' or '5y'."
+        )
+    if not match[2] or _SPELLINGS[match[2]] == time_unit:
+        return float(match[1])
+    if time_unit is None:
+        raise InputError(
+            f"The horizon {value!r} has a unit, but the unit of the time column is not known. Give "
+            "time_unit (--time-unit) as days, weeks, months or years, or a plain number."
+        )
+    return float(match[1]) * DAYS_PER_UNIT[_SPELLINGS[match[2]]] / DAYS_PER_UNIT[time_unit]
+
+
+def format_time(value: float, time_unit: str | None) -> str:
+    """A time in words: "5 years", "1826 days", or "time 1826" if the unit is not known.
+
+    Days or weeks that make whole years are given in years, so "5y" reads back as typed.
+    """
+    if time_unit is None:
+        return f"time {value:.7g}"
+    years = value * DAYS_PER_UNIT[time_unit] / DAYS_PER_UNIT["years"]
+    if time_unit in ("days", "weeks") and years >= 1 and round(years, 9) % 1 == 0:
+        value, time_unit = years, "years"
+    amount = f"{value:.7g}"
+    return f"{amount} {time_unit[:-1] if amount == '1' else time_unit}"

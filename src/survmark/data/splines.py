@@ -1,0 +1,60 @@
+"""Restricted cubic splines (Harrell, Regression Modeling Strategies, 2015, section 2.4)."""
+
+import numpy as np
+
+from survmark.arrays import Floats
+
+
+def harrell_knots(values: Floats, k: int) -> Floats:
+    """`k` knots at Harrell's quantiles of the last axis: (..., n) gives (..., k).
+
+    The quantiles are evenly spaced from 10% to 90% for three knots, from 5% to 95% for four to
+    six, and from 2.5% to 97.5% for more. From 20 to 99 values, the outer knots are the fifth
+    smallest and fifth largest. Tied values can give tied knots: see `distinct_knots`.
+    """
+    outer = 0.1 if k == 3 else 0.05 if k <= 6 else 0.025
+    ordered = np.sort(values, axis=-1)
+    n = ordered.shape[-1]
+    positions = (outer + (1 - 2 * outer) * np.arange(k) / (k - 1)) * (n - 1)
+    if 20 <= n < 100 and positions[1] > 4:
+        positions[0], positions[-1] = 4, n - 5
+    below = positions.astype(np.intp)
+    low, high = ordered[..., below], ordered[..., np.minimum(below + 1, n - 1)]
+    knots: Floats = low + (positions - below) * (high - low)
+    return knots
+
+
+def distinct_knots(values: Floats, k: int) -> Floats:
+    """Harrell's knots for one variable, or where they tie, those of its distinct values.
+
+    A variable with fewer than `k` distinct values gets a knot at each.
+    """
+    knots = harrell_knots(values, k)
+    if (knots[1:] > knots[:-1]).all():
+        return knots
+    unique = np.unique(values)
+    return unique if len(unique) <= k else harrell_knots(unique, k)
+
+
+def rcs_basis(values: Floats, knots: Floats) -> Floats:
+    """The k - 1 columns of the spline: values (..., n) and knots (..., k) give (..., k - 1, n).
+
+    The first is x. With knots t and P(u) = max(u, 0)^3, column j + 1 is
+
+        [P(x - t_j) - P(x - t_{k-1}) (t_k - t_j) / (t_k - t_{k-1})
+                    + P(x - t_k) (t_{k-1} - t_j) / (t_k - t_{k-1})] / (t_k - t_1)^2.
+
+    These columns are not finite where the last two knots tie.
+    """
+    t = knots[..., None]
+    x = values[..., None, :]
+    early, before_last, last = t[..., :-2, :], t[..., -2:-1, :], t[..., -1:, :]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        cubes = np.maximum(x - t, 0.0)
+        cubes *= np.square(cubes / (last - t[..., :1, :]))
+        ratio = (last - early) / (last - before_last)
+        basis = np.empty_like(cubes[..., 1:, :])
+        basis[..., :1, :] = x
+        basis[..., 1:, :] = cubes[..., :-2, :] - cubes[..., -2:-1, :] * ratio
+        basis[..., 1:, :] += cubes[..., -1:, :] * (ratio - 1)
+    return basis

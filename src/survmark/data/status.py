@@ -1,0 +1,121 @@
+"""From a status column, however it is coded, to censored, event and competing events."""
+
+import re
+from collections.abc import Iterable
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from survmark.arrays import Codes, Indices
+from survmark.data.cells import distinct, plain, show
+from survmark.data.columns import get_column
+from survmark.errors import InputError, warn
+
+Value: TypeAlias = bool | int | float | str
+
+MAX_STATUS_VALUES = 100
+_NAMES_CENSORING = re.compile(r"cnsr|censor", re.IGNORECASE)
+
+
+class Coding(NamedTuple):
+    """The status values of each kind. As in Python, True is 1 and False is 0."""
+
+    event_values: tuple[Value, ...]
+    competing_values: tuple[Value, ...]
+    censored_values: tuple[Value, ...]
+
+
+def read_status(
+    frame: pd.DataFrame, name: str, events: object, competing: object, censored: object
+) -> tuple[Codes, Coding]:
+    """Each row's status (-1 missing, 0 censored, 1 event, 2.. competing), and the coding used."""
+    codes, cells = distinct(get_column(frame, name))
+    if len(cells) > MAX_STATUS_VALUES:
+        raise InputError(
+            f"The event column {name!r} has {len(cells):,} different values ({show(cells)}), but a "
+            f"status has at most {MAX_STATUS_VALUES}. Are time and event the wrong way round?"
+        )
+    values = [plain(cell) for cell in cells]
+    given = Coding(*map(_as_values, Coding._fields, (events, competing, censored)))
+    # A pandas categorical can list values that no row has.
+    found = [value for code, value in enumerate(values) if value != "" and code in codes]
+    try:
+        coding = _resolve(name, list(dict.fromkeys(found)), given)
+    except InputError as error:
+        raise InputError(f"{_describe(name, codes, values)} {error}") from None
+    status = dict.fromkeys(coding.censored_values, 0) | dict.fromkeys(coding.event_values, 1)
+    status |= {value: code for code, value in enumerate(coding.competing_values, start=2)}
+    table = np.array([status.get(value, -1) for value in values] + [-1], dtype=np.int8)
+    return table.take(codes), coding
+
+
+def _as_values(argument: str, given: Any) -> tuple[Value, ...]:
+    if given is None:
+        return ()
+    many = isinstance(given, Iterable) and not isinstance(given, str)
+    cells = sorted(given, key=str) if isinstance(given, set | frozenset) else given
+    values = tuple(map(plain, cells if many and getattr(given, "ndim", 1) else [cells]))
+    if "" in values or len(values) > MAX_STATUS_VALUES:
+        raise InputError(
+            f"{argument} is {show(list(values))}, but must name at most {MAX_STATUS_VALUES} values "
+            "of the event column, none of them blank."
+        )
+    return values
+
+
+def _resolve(name: str, found: list[Value], given: Coding) -> Coding:
+    """Complete the coding, where that takes no guess."""
+    if not given.event_values:
+        if any(given) or not set(found) <= {0, 1}:
+            raise InputError(
+                "Say which of them are events with event_values (--event-values), and name any "
+                "competing events with competing_values. Only 0/1 and true/false need no word."
+            )
+        if _NAMES_CENSORING.search(name):
+            raise InputError(
+                "Its name suggests that 1 means censored and 0 the event, as in CDISC's CNSR. Say "
+                "which is the event with event_values (--event-values)."
+            )
+        given = Coding((1,), (), (0,))
+    named = [value for values in given for value in values]
+    if twice := [value for value in dict.fromkeys(named) if named.count(value) > 1]:
+        raise InputError(
+            f"{show(twice)} is named twice in event_values, competing_values and censored_values. "
+            "Name each value once."
+        )
+    left = [value for value in found if value not in named]
+    for argument, values in given._asdict().items():
+        # With every value accounted for, an absent one is no slip: a small cohort may lack it.
+        absent = [value for value in values if value not in found]
+        if absent and (left or not given.censored_values):
+            raise InputError(
+                f"{argument} names {show(absent)}, which never occurs. Check the spelling. If this "
+                "cohort just has no such rows, name all the other values, with censored_values too."
+            )
+    if not set(given.event_values) & set(found):
+        raise InputError(
+            f"No row has an event ({show(list(given.event_values))}), so there is nothing to "
+            "predict. Check event and event_values."
+        )
+    if len(left) > (0 if given.censored_values else 1):
+        raise InputError(
+            f"That leaves {show(left, 20)} unexplained. Name each in censored_values "
+            "(--censored-values), competing_values or event_values: a competing event must not "
+            "count as censoring by accident."
+        )
+    if absent := [v for v in given.event_values + given.competing_values if v not in found]:
+        warn(f"No row of the event column {name!r} has the status {show(absent)}.")
+    return given._replace(censored_values=given.censored_values + tuple(left))
+
+
+def _describe(name: str, codes: Indices, values: list[Value]) -> str:
+    counts: dict[Value, int] = {}
+    for value, count in zip(values, np.bincount(codes + 1)[1:], strict=False):
+        if count and value != "":
+            counts[value] = counts.get(value, 0) + count
+    listed = ", ".join(
+        f"{value!r} ({counts[value]} row{'s' * int(counts[value] != 1)})"
+        for value in sorted(counts, key=str)
+    )
+    return f"The event column {name!r} holds {listed or 'no values'}."
