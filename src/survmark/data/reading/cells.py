@@ -14,18 +14,17 @@ from survmark.errors import InputError
 
 Column = NDArray[Any]
 
-MISSING = frozenset(
-    ["", ".", "NA", "na", "N/A", "n/a", "N/a", "N.A.", "n.a.", "<NA>", "NaN", "nan", "NAN", "NaT"]
-    + ["NULL", "null", "\\N", "#N/A", "#NA", "#NULL!", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?"]
-    + ["#NUM!", "#NV", "#WERT!", "#ZAHL!", "#BEZUG!", "#N/D", "#N/B", "#VALEUR!", "#¡VALOR!"]
-)
+_ABBREVIATIONS = r". NA na N/A n/a N/a N.A. n.a. <NA> NaN nan NAN NaT NULL null \N"
+_ERRORS = "N/A NA NULL! DIV/0! VALUE! REF! NAME? NUM! NV WERT! ZAHL! BEZUG! N/D N/B VALEUR! ¡VALOR!"
+MISSING = frozenset(["", *_ABBREVIATIONS.split(), *(f"#{error}" for error in _ERRORS.split())])
 # Among text these may be categories. "None" and "ND" are absent, since they can mean zero.
 _MISSING_AMONG_NUMBERS = re.compile(
     r"[-\u2010-\u2015\u2212?]+|\.[a-z]|n[./]?[ak]\.?|nan|null|missing|unk(nown)?"
     r"|not (available|applicable|done|known|measured|recorded)",
     re.IGNORECASE,
 )
-_INVISIBLE = re.compile("[\u200b\u200e\u200f\u2060\ufeff]")
+# Full-width points and minus signs become plain ones; invisible marks go.
+_LOOKALIKES = str.maketrans("\uff0e\uff0d", ".-", "\u200b\u200e\u200f\u2060\ufeff")
 _SIGN = "[-+\u2212\u2013]?"
 _PLAIN_SIGNS = {"\u2212": "-", "\u2013": "-", " ": "", "'": "", "\u2019": ""}
 _TRUTH = {"true": True, "false": False}
@@ -47,7 +46,7 @@ _TO_PLAIN = {
 def tidy(text: str) -> str:
     """Text with single plain spaces, none at its ends, and one spelling of each accent."""
     if not text.isascii():
-        text = unicodedata.normalize("NFC", _INVISIBLE.sub("", text))
+        text = unicodedata.normalize("NFC", text.translate(_LOOKALIKES))
     return " ".join(text.split())
 
 

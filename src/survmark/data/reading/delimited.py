@@ -27,9 +27,10 @@ from survmark.data.reading.layout import (
 )
 from survmark.data.reading.limits import check_shape, expand, refusing_damage
 from survmark.data.reading.options import Options
-from survmark.errors import InputError
+from survmark.errors import InputError, warn
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "mac_roman"]
+_ACCENTED = re.compile(r"\w{0,12}[^\x00-\x7f\xa0]\w{0,12}")
 _HEAD_BYTES = 2**20
 
 
@@ -51,6 +52,8 @@ def read_delimited(path: Path, options: Options) -> pd.DataFrame:
     at = 0 if options.header_row else find_header(head)
     header_line, header_end, header_cells = records[at]
     header = shown(header_cells)
+    if not any(header):
+        raise InputError(f"Line {header_line} is empty, so it cannot be the header_row.")
     body = _from_line(content, header_end - first_line + 2)
     usual = statistics.mode([len(r[2]) for r in records[at + 1 :] if any(r[2])] or [len(header)])
     quotes_names = _from_line(start, header_line - first_line + 1).startswith(b'"')
@@ -86,12 +89,20 @@ def _utf8_lines(path: Path, encoding: str | None) -> bytes:
         except UnicodeError as error:
             raise InputError(f"It is not {encoding} text ({error}). {remedy}") from None
     else:
-        match = charset_normalizer.from_bytes(
+        matches = charset_normalizer.from_bytes(
             content, cp_isolation=_ENCODINGS, threshold=10, preemptive_behaviour=False
-        ).best()
+        )
+        # Valid UTF-8 is no accident, though symbols among digits may score worse than mojibake.
+        match = min(matches, key=lambda m: m.encoding != "utf_8" or "\0" in str(m), default=None)
         if match is None:
             raise InputError(f"It is not text in a usual encoding. {remedy}")
-        content = str(match).encode(errors="replace")
+        content = content if match.encoding == "utf_8" else str(match).encode(errors="replace")
+        if not match.encoding.startswith("utf") and (word := _ACCENTED.search(str(match))):
+            warn(
+                f"{path.name} does not state its encoding and was read as {match.encoding}, giving "
+                f"{word[0]!r}. If that is misspelt, give the encoding (--encoding), such as "
+                "cp1252, mac_roman or cp1250."
+            )
     if (nul := content.find(b"\0")) >= 0:
         line = content.count(b"\n", 0, nul) + 1
         raise InputError(f"Line {line} holds a NUL character, so this is not plain text. {remedy}")
@@ -138,7 +149,7 @@ def _find_delimiter(start: bytes) -> str:
         lines = sample.splitlines()
         rows = [cells for line in lines for _, _, cells in _records(line, delimiter, 1) if cells]
         is_split = 2 * sum(len(row) > 1 for row in rows) >= len(rows)
-        has_header = any(len(row) > 1 and sum(map(is_label, row[:9])) > 1 for row in rows)
+        has_header = any(len(row) > 1 and any(map(is_label, row[:9])) for row in rows)
         values = sum(is_value(tidy(cell)) for row in rows if len(row) > 1 for cell in row[:50])
         fits = is_split and has_header
         return (
@@ -159,13 +170,17 @@ def _rectangular(
     skeleton = body.translate(None, others).replace(b'""', b"")
     count = skeleton.count(b"\n")
     check_shape(count, width)
-    if delimiter != " " and skeleton == (separator * (width - 1) + b"\n") * count:
-        return body, np.arange(count) + first_line, np.full(count, width)
-
-    texts = body.split(b"\n")
+    # Lines with just the right delimiters, none of them quoted, need no closer look.
+    expected = np.frombuffer(separator * (width - 1) + b"\n", np.uint8)
+    found = np.frombuffer(skeleton, np.uint8, len(skeleton) // width * width).reshape(-1, width)
+    plain = int(np.append(found != expected, True).argmax()) // width
+    if delimiter == " " or width == 1:  # the count misses runs of spaces, and blank lines
+        plain = 0
+    rest = _from_line(body, plain + 1) if plain < count else b""
+    texts, rest_line = rest.split(b"\n"), first_line + plain
     records, lines, lengths = [], [], []
-    for line, last, cells in _records(body + b"\n", delimiter, first_line):
-        spanned = texts[line - first_line : last - first_line + 1]
+    for line, last, cells in _records(rest + b"\n", delimiter, rest_line):
+        spanned = texts[line - rest_line : last - rest_line + 1]
         if last > line and (
             last == first_line + count
             or (width > 1 and all(text.count(separator) >= width - 1 for text in spanned))
@@ -174,17 +189,22 @@ def _rectangular(
                 f"A quotation mark on line {line} is not closed there, so the lines after it "
                 "would become part of one cell. Close or remove it."
             )
-        if cells:
+        if any(cells):
             records.append(b"\n".join(spanned))
             lines.append(line)
             lengths.append(len(cells))
     longest = max([width, *lengths])
-    check_shape(len(lines), longest)
+    check_shape(count, longest)
     filler = separator + b'""' if delimiter == " " else separator
-    padded = (
-        text + filler * (longest - n) + b"\n" for text, n in zip(records, lengths, strict=True)
+    top = body[: len(body) - len(rest)]
+    if longest > width:
+        top = top.replace(b"\n", filler * (longest - width) + b"\n")
+    padded = (t + filler * (longest - n) + b"\n" for t, n in zip(records, lengths, strict=True))
+    return (
+        b"".join([top, *padded]),
+        np.append(np.arange(first_line, rest_line), np.array(lines, dtype=int)),
+        np.append(np.full(plain, width), np.array(lengths, dtype=int)),
     )
-    return b"".join(padded), np.array(lines, dtype=int), np.array(lengths, dtype=int)
 
 
 def _check_lengths(grid: Grid, lengths: Column, delimiter: str) -> None:

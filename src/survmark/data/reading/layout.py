@@ -71,9 +71,9 @@ def find_header(head: Sequence[Row]) -> int:
         return next(at for at in rows if 2 * filled[at] > max(filled.values()))
     numeric = value_columns(head[start:])
 
-    def merit(at: int) -> tuple[int, int]:
+    def merit(at: int) -> tuple[int, int, int]:
         names = {column: text for column, text in enumerate(rows[at]) if is_label(text)}
-        return len({names[column] for column in numeric if column in names}), len(names)
+        return len({names[column] for column in numeric if column in names}), len(names), filled[at]
 
     best = max((at for at in rows if at <= start), key=merit)
     is_title = filled[best] == 1 and usual > 2
@@ -82,7 +82,11 @@ def find_header(head: Sequence[Row]) -> int:
             f"No row of column names stands above the data ({_excerpt(rows[start])}). Add one, or "
             "if the names are numbers, give their row as header_row (--header-row)."
         )
-    return best
+    below = rows.get(best + 1, []) if best + 1 < start else []
+    names_more = any(
+        is_label(low) and not high for high, low in zip(rows[best], below, strict=False)
+    )
+    return best + names_more  # the lower half of a header in two rows
 
 
 def _excerpt(row: Row) -> str:
@@ -111,7 +115,7 @@ class Grid:
     def trim(self) -> None:
         """Leave out empty rows and, with a warning, a row of units, totals and footnotes."""
         empty = np.arange(len(self.lines))
-        for column in self.columns:
+        for column in sorted(self.columns, key=lambda column: column.dtype == object):
             if len(empty := empty[pd.isna(column[empty]) | _is_blank(column[empty])]) == 0:
                 break
         wanted = np.ones(len(self.lines), dtype=bool)
@@ -140,9 +144,12 @@ class Grid:
             column = self.columns[filled[0]]
             is_new = not (column[:at] == column[at]).any()
             return is_new and (filled[0] in numeric or len(label) > 2)
+        stands_apart = self.lines[at] > self.lines[at - 1] + 1
+        if stands_apart and filled[0] in numeric and is_label(label) and " " in label:
+            return True
         if any(map(is_number, row)):
             return self._is_sum(at, filled)
-        if means_missing(label) or is_value(label) or label[0] in "<>":
+        if means_missing(label) or any(is_value(t) or t.startswith(("<", ">")) for t in row):
             return False
         return filled[0] in numeric or " " in label or not label[-1].isalnum()
 
@@ -191,10 +198,14 @@ def _is_blank(column: Column) -> Column:
 
 
 def _is_units(row: Row, numeric: list[int]) -> bool:
-    if not numeric or any(is_value(text) for text in row):
+    if not numeric or not any(row) or any(map(is_value, row)):
         return False
     units = [at for at in numeric if not means_missing(row[at]) and row[at][0] not in "<>"]
-    return bool(units) or (any(row) and all(map(means_missing, row)))
+    return (
+        2 * len(units) > len(numeric)
+        or any(re.search(r"[/%(\[]", row[at]) for at in units)
+        or len(units) == sum(not means_missing(text) for text in row)
+    )
 
 
 def _whole_if_possible(numbers: Column) -> Column:

@@ -1,0 +1,208 @@
+"""Text files as people save them."""
+
+import gzip
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import survmark as sm
+from survmark.data.reading import limits
+
+CLEAN = "time,status,bili,arm\n1200,1,1.5,a\n30,0,-0.25,None\n45,1,,a\n"
+EXPECTED = {
+    "time": [1200, 30, 45],
+    "status": [1, 0, 1],
+    "bili": [1.5, -0.25, np.nan],
+    "arm": ["a", "None", "a"],
+}
+GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, **options):
+        path = tmp_path / "cohort.csv"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return sm.read_table(path, **options)
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        GERMAN,
+        GERMAN.replace(";", "\t"),
+        GERMAN.replace("1200", "1.200"),
+        GERMAN.replace("1200", "1\u202f200"),
+        CLEAN.replace("1200", '"1,200"'),
+        CLEAN.replace("1200", "1'200"),
+        CLEAN.replace("1.5", '"1,5"').replace("-0.25", '"-0,25"'),
+        CLEAN.replace(",", "|"),
+        CLEAN.replace(",", " , "),
+        CLEAN.replace(",", ",\xa0"),
+        CLEAN.replace("-", "\u2212"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace("\n", ",,\r\n"),
+        CLEAN.replace("\n", ",\n").replace("arm,", "arm"),
+        CLEAN.replace("\n", "\n\n \n,,,\n"),
+        "".join(f",{line}\n" for line in CLEAN.splitlines()),
+        "sep=;\n" + GERMAN,
+        "Trial export, final\nPatients:,3\n\n" + CLEAN,
+        "Outcome,,Baseline,\n" + CLEAN,
+        "time,Outcome,Baseline,\n" + CLEAN.removeprefix("time"),
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        CLEAN.encode("utf-16-le"),
+        gzip.compress(CLEAN.encode(), mtime=0),
+        *(CLEAN.replace(",,", f",{gap},") for gap in ("NA", " n/a ", ".", "-", "#N/A", "Unknown")),
+    ],
+)
+def test_every_form_gives_the_same_table(read, content):
+    pd.testing.assert_frame_equal(read(content), pd.DataFrame(EXPECTED), check_exact=True)
+
+
+@pytest.mark.parametrize(
+    ("content", "line"),
+    [
+        (CLEAN + "\nSource: registry, 2020, v2, final, checked\n", 6),
+        (CLEAN + "* measured twice,,,\n", 5),
+        (CLEAN + "Total,2,1.25,\n", 5),
+        (CLEAN.replace("arm\n", "arm\ndays,,mg/dl,\n"), 2),
+    ],
+)
+def test_units_totals_and_notes_are_left_out_and_named(read, content, line):
+    with pytest.warns(sm.SurvmarkWarning, match=f"line {line} "):
+        pd.testing.assert_frame_equal(read(content), pd.DataFrame(EXPECTED))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "surgery,time\nTotal,1\nPartial,2\nTotal,3\n",
+        "id,time,x\nP 1,1,2\nP 2,2,3\nP 3,,<5\n",
+        "id,time,x\nP1,,pending\nP2,2,3\nP3,4,5\n",
+        "time,x\n1,2\n2,3\n3,5\n",
+    ],
+)
+def test_patients_are_not_taken_for_notes(read, content):
+    assert len(read(content)) == 3
+
+
+def test_windows_text_is_read_and_the_guess_is_shown(read):
+    text = "Größe;Ort\n1,5;München\n2,5;Köln\n"
+    with pytest.warns(sm.SurvmarkWarning, match="cp1252, giving 'Größe'"):
+        assert read(text.encode("cp1252"))["Ort"].tolist() == ["München", "Köln"]
+    assert list(read(text.encode("mac_roman"), encoding="mac_roman")) == ["Größe", "Ort"]
+
+
+@pytest.mark.parametrize(("delimiter", "decimal"), [(",", "."), (";", ",")])
+@pytest.mark.parametrize("gap", ["", "-"])
+def test_floats_are_exact(read, delimiter, decimal, gap):
+    rng = np.random.default_rng(1)
+    values = np.append(rng.normal(size=500) * 10.0 ** rng.integers(-20, 20, 500), np.nan)
+    text = pd.DataFrame({"x": values}).to_csv(sep=delimiter, decimal=decimal, na_rep=gap)
+    np.testing.assert_array_equal(read(text)["x"], values)
+
+
+@pytest.mark.parametrize(
+    ("content", "point", "comma"),
+    [
+        ("id;x\n1;7\n2;1.234\n", 1.234, 1234),
+        ("id\tx\n1\t7\n2\t1,234\n", 1234, 1.234),
+        ('id,x\n1,7\n2,"1,234"\n', 1234, 1.234),
+        ('id,x\n1,7\n2,"1,000"\n', 1000, 1),
+    ],
+)
+def test_ambiguous_numbers_are_refused_until_the_mark_is_given(read, content, point, comma):
+    with pytest.raises(sm.InputError, match=r"'1[.,]\d{3}' in column 'x', line 3.*decimal="):
+        read(content)
+    assert read(content, decimal=".")["x"][1] == point
+    assert read(content, decimal=",")["x"][1] == comma
+
+
+def test_evidence_far_down_the_file_settles_a_number(read):
+    assert read("x;y\n" + "1.234;1\n" * 500 + "2;0,5\n")["x"][0] == 1234
+    assert read("x;y\n" + "1.234;1\n" * 500 + "2;0.5\n")["x"][0] == 1.234
+
+
+def test_what_is_not_a_number_stays_text(read):
+    table = read("x;n;sign;day;y\n<5;none;+;01.02.2020;1\n7,5;2;-;03.02.2020;2\n8;ND;-;;-99\n")
+    assert table["x"].tolist() == ["<5", "7.5", "8"]
+    assert table["n"].tolist() == ["none", "2", "ND"]
+    assert table["sign"].tolist() == ["+", "-", "-"]
+    assert table["day"][0] == "01.02.2020"
+
+
+def test_own_codes_for_missing(read):
+    table = read("x,y\n1,ND\n-99.0,2\n3,4\n5,6\n", missing=[-99, "ND"])
+    assert table.isna().sum().tolist() == [1, 1]
+
+
+def test_truth_values_with_a_gap(read):
+    table = read("id,dead\n1,TRUE\n2,\n3,false\n")
+    assert table["dead"].tolist() == [True, pd.NA, False]
+
+
+def test_repeated_and_absent_names_lose_no_column(read):
+    with pytest.warns(sm.SurvmarkWarning, match="share a name"):
+        table = read("time,x,x,,empty\n1,2,3,4,\n")
+    assert list(table) == ["time", "x (column 2)", "x (column 3)", "column 4", "empty"]
+
+
+def test_quoted_cells_and_r_row_names(read):
+    assert read('x,note\n1,"a,\n""b"""\n2,5\'10"\n')["note"].tolist() == ['a, "b"', "5'10\""]
+    table = read('"x" "y"\n"1" 5 6\n"2" 7 8\n')
+    assert table[["x", "y"]].to_numpy().tolist() == [[5, 6], [7, 8]]
+
+
+def test_one_column_and_numeric_names(read):
+    assert read("bili\n1,5\n2,5\n")["bili"].tolist() == [1.5, 2.5]
+    assert list(read("Title\ntime,101,102,103\n1,2,3,4\n")) == ["time", "101", "102", "103"]
+    assert list(read("Title\n101,102\n1,2\n", header_row=2)) == ["101", "102"]
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        (CLEAN.replace("1.5", "1,5"), {}, "Line 2 has 5 cells but the header has 4"),
+        (CLEAN.replace("30,0,", "30,"), {}, "Line 3 has 3 cells"),
+        ("x,y\n1,2,5\n3,4,5\n", {}, "Line 2 has 3 cells"),
+        ('x,y\n1,"a\n2,b\n3,c\n', {}, "quotation mark on line 2"),
+        ('x,y\n1,"\n2,"\n3,c\n', {}, "quotation mark on line 2"),
+        ("1,2,a\n3,4,b\n", {}, "No row of column names"),
+        ("", {}, "empty"),
+        ("x,y\n", {}, "no rows"),
+        ("x,y\n1,2\x003\n", {"encoding": "utf-8"}, "NUL"),
+        ("<html><table>", {}, "HTML"),
+        (b"x,y\n1,\xe9\n", {"encoding": "utf-8"}, "not utf-8"),
+        (CLEAN, {"encoding": "rot13"}, "encoding is"),
+        (CLEAN, {"sheet": "a"}, "does not apply"),
+        (CLEAN, {"header_row": 0}, "counted from 1"),
+        (CLEAN, {"header_row": 9}, "ends before"),
+        (CLEAN, {"decimal": ";"}, "decimal is"),
+    ],
+)
+def test_refusals_name_the_cause(read, content, options, message):
+    with pytest.raises(sm.InputError, match=message):
+        read(content, **options)
+
+
+def test_only_local_files_are_read(tmp_path):
+    (tmp_path / "a.csv").write_text(CLEAN)
+    for path, message in [
+        ((tmp_path / "a.csv").as_uri(), "Only local files"),
+        (tmp_path, "not a file"),
+        (tmp_path / "b.csv", "no such file"),
+    ]:
+        with pytest.raises(sm.InputError, match=message):
+            sm.read_table(path)
+
+
+@pytest.mark.parametrize("limit", ["MAX_BYTES", "MAX_ROWS", "MAX_COLUMNS", "MAX_CELLS"])
+def test_limits(read, monkeypatch, limit):
+    monkeypatch.setattr(limits, limit, 2)
+    with pytest.raises(sm.InputError, match="limit"):
+        read(CLEAN)
