@@ -70,6 +70,9 @@ def test_every_form_gives_the_same_table(read, content):
         (CLEAN + "\nSource: registry, 2020, v2, final, checked\n", 6),
         (CLEAN + "* measured twice,,,\n", 5),
         (CLEAN + "Total,2,1.25,\n", 5),
+        (CLEAN + "Mean,0.7,0.6,\nN,3,2,\n", 6),
+        (CLEAN + "\n1275,2,1.25,\n", 6),
+        (CLEAN + ",0.6667,0.625,\n", 5),
         (CLEAN.replace("arm\n", "arm\ndays,,mg/dl,\n"), 2),
     ],
 )
@@ -173,6 +176,7 @@ def test_one_column_and_numeric_names(read):
         ('x,y\n1,"a\n2,b\n3,c\n', {}, "quotation mark on line 2"),
         ('x,y\n1,"\n2,"\n3,c\n', {}, "quotation mark on line 2"),
         ("1,2,a\n3,4,b\n", {}, "No row of column names"),
+        ("id,x\na,1\nA Total,1\nb,2\nGrand Total,3\n", {}, "'A Total' in line 3"),
         ("", {}, "empty"),
         ("x,y\n", {}, "no rows"),
         ("x,y\n1,2\x003\n", {"encoding": "utf-8"}, "NUL"),
@@ -206,3 +210,8 @@ def test_limits(read, monkeypatch, limit):
     monkeypatch.setattr(limits, limit, 2)
     with pytest.raises(sm.InputError, match="limit"):
         read(CLEAN)
+
+
+def test_text_at_the_end_of_a_long_file_leaves_earlier_codes_as_typed(read):
+    table = read("code,x\n" + "01,1\n" * 270_000 + "A,2\nB,3\nC,4\n01,5\n")
+    assert sorted(table["code"].unique()) == ["01", "A", "B", "C"]

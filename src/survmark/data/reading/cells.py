@@ -110,7 +110,7 @@ class TypedCells:
         present = [cell for cell in self.cells if cell is not None]
         if present and all(str(cell).lower() in _TRUTH for cell in present):
             truths = [_TRUTH.get(str(cell).lower()) for cell in self.cells]
-            flags = pd.array(self._spread(truths), dtype="boolean")
+            flags = pd.array([*truths, None], dtype="boolean")[self.codes]
             return flags if flags.isna().any() else flags.to_numpy(bool)
         if any(isinstance(cell, datetime.date) for cell in present) and all(
             isinstance(cell, datetime.date) or means_missing(str(cell)) for cell in present
@@ -118,17 +118,13 @@ class TypedCells:
             dates = [cell if isinstance(cell, datetime.date) else None for cell in self.cells]
             return np.array([*dates, None], dtype="datetime64[us]")[self.codes]
         cells = self.cells
-        if self.mostly_numbers:
-            settled = self.marks & marks or either_way
+        if self.mostly_numbers and self.marks <= marks:
+            settled = self.marks or either_way
             cells = [self._number(at, marks, settled, lines, unit) for at in range(len(cells))]
             if not any(isinstance(cell, str | datetime.date) for cell in cells) and not self.words:
                 return np.array([*cells, None], dtype=float)[self.codes]
-        return self._spread([None if cell is None else as_text(cell) for cell in cells])
-
-    def _spread(self, distinct: list[Any]) -> Column:
-        values = np.array([*distinct, None], dtype=object)
-        values[pd.isna(values)] = np.nan
-        return values[self.codes]
+        texts = [np.nan if cell is None else as_text(cell) for cell in (*cells, None)]
+        return pd.Series(texts).array[self.codes]
 
     def _number(self, at: int, marks: set[str], settled: set[str], lines: Column, unit: str) -> Any:
         """One distinct cell as a number, None if it is missing, or else as it was."""

@@ -5,9 +5,11 @@ import gzip
 import io
 import re
 import statistics
+import warnings
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
+from typing import cast
 
 import charset_normalizer
 import numpy as np
@@ -231,30 +233,32 @@ def _parse(body: bytes, delimiter: str, options: Options, proven: set[str]) -> l
         return []
     decimal = options.decimal or ("," if proven == {","} else ".")
 
-    def parse(dtype: type | None) -> list[Column]:
-        with refusing_damage("a table"):
+    def parse(as_text: list[int] | None = None) -> dict[int, Column]:
+        with (
+            refusing_damage("a table"),
+            warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning),
+        ):
             table = read_exact_csv(
                 io.BytesIO(body),
                 sep=delimiter,
                 decimal=decimal,
-                dtype=dtype,
+                usecols=as_text,
+                dtype=object if as_text else None,
                 header=None,
                 na_values=MISSING | options.missing,
                 keep_default_na=False,
                 skipinitialspace=True,
                 skip_blank_lines=False,
-                low_memory=False,
+                low_memory=body.find(b"\n") < 10_000,  # pieces are quicker, unless rows are long
             )
-        return [column.to_numpy() for _, column in table.items()]
+        return {cast(int, at): column.to_numpy() for at, column in table.items()}
 
-    columns = parse(None)
+    columns = parse()
+    distinct = {at: pd.unique(column) for at, column in columns.items() if column.dtype == object}
     # 1.234 was taken as a decimal fraction. That stands if the file knows no other mark.
-    texts = (pd.unique(column)[:1000] for column in columns if column.dtype == object)
-    seen = proven.union(*map(decimal_marks, texts))
+    seen = proven.union(*(decimal_marks(cells[:1000]) for cells in distinct.values()))
     is_certain = seen == {decimal} or (delimiter == "," and (not seen or "." in seen))
-    if options.decimal or is_certain or all(column.dtype.kind != "f" for column in columns):
-        return columns
-    return [
-        text if column.dtype.kind == "f" else column
-        for column, text in zip(columns, parse(object), strict=True)
-    ]
+    doubtful = [at for at, cells in distinct.items() if pd.api.types.infer_dtype(cells) != "string"]
+    if not (options.decimal or is_certain):
+        doubtful += [at for at, column in columns.items() if column.dtype.kind == "f"]
+    return list((columns | parse(doubtful) if doubtful else columns).values())

@@ -1,5 +1,6 @@
 """Find the table among a sheet's titles, units, totals and footnotes."""
 
+import math
 import re
 import statistics
 from collections import Counter
@@ -29,10 +30,11 @@ _FOOT_ROWS = 100
 _LETTER = re.compile(r"[^\W\d_]")
 _DATE = re.compile(r"\d{1,4}([-/. ])\w{1,9}\1\d{2,4}\b|\d{1,2}[A-Za-z]{3}\d{4}\b")
 _SUMMARY = re.compile(
-    r"((grand |sub)?totals?|totale|totaal|sum|summe|suma|somme|gesamt|mean|average|mittelwert"
-    r"|moyenne|median|sd|std\.? ?dev|min(imum)?|max(imum)?|count|n) ?(\(.*\))? ?[:=]?",
+    r"((grand |sub)?totals?( \w+)?|totale|totaal|sum|summe|suma|somme|gesamt|mean|average"
+    r"|mittelwert|moyenne|median|sd|std\.? ?dev|min(imum)?|max(imum)?|count|n) ?(\(.*\))? ?[:=]?",
     re.IGNORECASE,
 )
+_SUBTOTAL = re.compile(r"\b(sub-?)?total$", re.IGNORECASE)
 
 
 def is_value(text: str) -> bool:
@@ -139,30 +141,43 @@ class Grid:
         filled = [column for column, text in enumerate(row) if text]
         if not filled or not numeric:
             return False
-        label = row[filled[0]]
-        if _SUMMARY.fullmatch(label):  # unless it is a category, as in "Total" gastrectomy
-            column = self.columns[filled[0]]
-            is_new = not (column[:at] == column[at]).any()
-            return is_new and (filled[0] in numeric or len(label) > 2)
+        label, column = row[filled[0]], self.columns[filled[0]]
         stands_apart = self.lines[at] > self.lines[at - 1] + 1
+        if _SUMMARY.fullmatch(label) and not (column[:at] == column[at]).any():  # else a category
+            if "total" in label.lower():
+                self._refuse_subtotals(column[:at])
+            follows_summary = bool(_SUMMARY.fullmatch(self.row(at - 1)[filled[0]]))
+            return filled[0] in numeric or len(label) > 2 or stands_apart or follows_summary
         if stands_apart and filled[0] in numeric and is_label(label) and " " in label:
             return True
         if any(map(is_number, row)):
-            return self._is_sum(at, filled)
+            return self._summarises(at, filled, looks_apart=stands_apart or not row[0])
         if means_missing(label) or any(is_value(t) or t.startswith(("<", ">")) for t in row):
             return False
         return filled[0] in numeric or " " in label or not label[-1].isalnum()
 
-    def _is_sum(self, at: int, filled: list[int]) -> bool:
-        """Whether the row holds the sums of the columns above it, with no label to say so."""
-        sums = 0
+    def _refuse_subtotals(self, labels: Column) -> None:
+        for line, label in zip(self.lines, labels, strict=False):
+            if isinstance(label, str) and _SUBTOTAL.search(label):
+                raise InputError(
+                    f"{label!r} in {self.unit} {line} looks like a subtotal, but each row must be "
+                    "one patient. Remove the rows of totals."
+                )
+
+    def _summarises(self, at: int, filled: list[int], looks_apart: bool) -> bool:
+        """Whether the row holds the sums or means of the columns, with no label to say so."""
+        telling = 0
         for column in (self.columns[position] for position in filled):
-            if not isinstance(column[at], str) and is_number(column[at]):
-                numbers = np.nan_to_num(pd.to_numeric(column[:at], errors="coerce").astype(float))
-                if not abs(numbers.sum() - column[at]) <= 1e-9 * abs(column[at]):
-                    return False
-                sums += np.count_nonzero(numbers) >= 5
-        return sums > 0 and (sums > 1 or len(filled) == 1)
+            if isinstance(value := column[at], str) or not is_number(value):
+                continue
+            above = pd.to_numeric(pd.Series(column[:at]), errors="coerce").astype(float)
+            above = above[np.isfinite(above)]
+            is_mean = looks_apart and math.isclose(above.mean(), value, rel_tol=1e-3)
+            if not (is_mean or math.isclose(above.sum(), value)):
+                return False
+            is_long = np.count_nonzero(above) >= (2 if looks_apart else 5)
+            telling += bool(is_long and above.nunique() > 1)
+        return telling > 1 or telling == len(filled)
 
     def to_frame(self, options: Options, proven: set[str], between_commas: bool) -> pd.DataFrame:
         """The typed table. `proven` holds the decimal marks seen in columns already parsed."""

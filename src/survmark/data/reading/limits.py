@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO
+from io import BufferedIOBase
 
 from survmark.errors import InputError
 
@@ -38,7 +38,7 @@ def check_shape(rows: int, columns: int) -> None:
             raise InputError(f"It has {count:,} {unit}; the limit is {limit:,}. {_REMEDY}")
 
 
-def expand(stream: IO[bytes], packed: int) -> bytes:
+def expand(stream: BufferedIOBase, packed: int) -> bytes:
     """All of a decompressing stream, refused as soon as it passes the limits."""
     pieces, size = [], 0
     while piece := stream.read(2**24):

@@ -105,7 +105,7 @@ def _read_rds(path: Path, options: Options) -> Labelled:
             if isinstance(column, tuple):
                 columns[name], labels[name] = column
             elif isinstance(column, np.ma.MaskedArray):
-                columns[name] = column.astype(float).filled(np.nan)
+                columns[name] = np.ma.filled(column.astype(float), np.nan)
         return pd.DataFrame(columns)
 
     def labelled(values: Any, attributes: Mapping[str, Any]) -> tuple[Any, Mapping[Any, str]]:
@@ -170,5 +170,5 @@ def _with_labels(
             )
         return column
     uses = Counter(named.values())
-    texts = [t if uses[t] == 1 else f"{t} ({as_text(code)})" for code, t in named.items()]
+    texts = {code: t if uses[t] == 1 else f"{t} ({as_text(code)})" for code, t in named.items()}
     return pd.Series(pd.Categorical(column, categories=codes).rename_categories(texts))
