@@ -1,5 +1,17 @@
+from .analyses.accuracy import brier as brier
+from .analyses.accuracy import calibration as calibration
+from .analyses.accuracy import concordance as concordance
+from .analyses.accuracy import net_benefit as net_benefit
+from .analyses.evaluate import evaluate as evaluate
+from .analyses.reclassification import reclassification as reclassification
+from .analyses.results.study import Study as Study
+from .analyses.roc import roc as roc
 from .data.cohort import Cohort as Cohort
 from .data.datasets import load_dataset as load_dataset
 from .data.reading import read_table as read_table
 from .errors import InputError as InputError
 from .errors import SurvmarkWarning as SurvmarkWarning
+from .models.cox import Cox as Cox
+from .models.fixed import Marker as Marker
+from .models.fixed import Risk as Risk
+from .models.regression import FittedModel as FittedModel

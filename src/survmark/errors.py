@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from numbers import Integral, Real
 
 
 class InputError(ValueError):
@@ -45,3 +46,21 @@ def check_choice(argument: str, value: object, choices: Collection[str]) -> None
     if not isinstance(value, str) or value not in choices:
         allowed = ", ".join(repr(choice) for choice in choices)
         raise InputError(f"{argument} is {value!r}, but must be one of {allowed}.")
+
+
+def check_fraction(argument: str, value: object, *, low: float = 0.0) -> None:
+    """Refuse a value that is not strictly between `low` and 1, with a hint for percent."""
+    if isinstance(value, Real) and low < float(value) < 1:
+        return
+    hint = ""
+    if isinstance(value, Real) and 1 <= float(value) < 100:
+        hint = f" If that is in percent, use {float(value) / 100:g}."
+    raise InputError(f"{argument} is {value!r}, but must be above {low:g} and below 1.{hint}")
+
+
+def check_count(argument: str, value: object, low: int, high: int) -> None:
+    """Refuse a value that is not a whole number from `low` to `high`."""
+    if isinstance(value, bool) or not (isinstance(value, Integral) and low <= int(value) <= high):
+        raise InputError(
+            f"{argument} is {value!r}, but must be a whole number from {low:,} to {high:,}."
+        )

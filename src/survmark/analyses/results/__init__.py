@@ -1,0 +1,1 @@
+"""What the analyses return: frozen results that tabulate, print and plot."""

@@ -1,0 +1,162 @@
+"""Time-dependent ROC analysis."""
+
+from collections.abc import Iterable, Mapping
+from numbers import Real
+from typing import Literal, TypeAlias, Unpack
+
+import numpy as np
+
+from survmark.analyses.results.roc import RocResult
+from survmark.analyses.setup import MAX_THRESHOLDS, Horizons, Scores, Setup, as_tuple
+from survmark.data.cohort import Cohort
+from survmark.errors import InputError, check_choice, check_fraction, collect_warnings, warn
+from survmark.inference.estimates import Estimates
+from survmark.inference.options import CommonOptions, Options
+from survmark.inference.plan import Task
+from survmark.measures.auc import Auc, RocEstimator
+from survmark.measures.cumulative import CumulativeRoc
+from survmark.measures.cutoffs import Cutoffs, OperatingPoints, Rule
+from survmark.measures.outcomes import Controls
+
+Definition: TypeAlias = Literal["cumulative/dynamic", "incident/dynamic", "incident/static"]
+Numbers: TypeAlias = float | Iterable[float] | None
+DEFINITIONS = ("cumulative/dynamic", "incident/dynamic", "incident/static")
+
+
+def roc(
+    cohort: Cohort,
+    scores: Scores,
+    horizons: Horizons,
+    *,
+    definition: Definition = "cumulative/dynamic",
+    method: str | None = None,
+    span: float | None = None,
+    static_time: float | str | None = None,
+    controls: Controls = "non-cases",
+    censoring: str | None = None,
+    cutoffs: Numbers | Mapping[str, Numbers] = None,
+    sensitivity: Numbers = None,
+    specificity: Numbers = None,
+    youden: bool = False,
+    bands: bool = False,
+    **options: Unpack[CommonOptions],
+) -> RocResult:
+    """How well each score tells cases from controls: ROC curves, AUCs and their differences.
+
+    Args:
+        cohort: The subjects and their outcomes.
+        scores: One score, or a mapping of names to scores.
+        horizons: The times at which cases and controls are defined.
+        definition: Cases have the event by the horizon (cumulative) or at it (incident). Controls
+            are event-free at the horizon (dynamic) or at `static_time` (static).
+        method: For cumulative cases `"conditional"` (default), `"nne"`, `"km"` or `"ipcw"`; for
+            incident cases `"rank"` (default) or `"cox"`.
+        span: The half-width of a method's window, as a share of the subjects.
+        static_time: When static controls are event-free.
+        controls: `"event-free"` leaves those with a competing event out of the controls.
+        censoring: A formula for a Cox model of censoring, with `method="ipcw"`.
+        cutoffs: Where to report sensitivity, specificity, PPV and NPV, in the score's units; with
+            several scores, a mapping of their names to cut-offs.
+        sensitivity: Also report the most specific cut-off that reaches each such sensitivity.
+        specificity: Likewise, the most sensitive cut-off that reaches each such specificity.
+        youden: Also report the cut-off that maximises sensitivity plus specificity.
+        bands: Add limits for the AUC and its differences that hold at all horizons at once.
+        **options: The keywords common to all analyses.
+    """
+    check_choice("definition", definition, DEFINITIONS)
+    if static_time is not None and definition != "incident/static":
+        raise InputError("static_time applies only to definition='incident/static'. Leave it out.")
+    estimator = CumulativeRoc(method or "conditional", span, controls)  # type: ignore[arg-type]
+    if censoring is not None and estimator.name != "ipcw":
+        raise InputError(f"censoring applies only to method='ipcw', but it is {estimator.name!r}.")
+    rules = parse_rules(sensitivity, specificity, youden=youden)
+    with collect_warnings() as warnings:
+        setup = Setup(cohort, scores, horizons, Options.of(options), censoring=censoring)
+        tasks = setup.tasks(Auc(estimator)) + cutoff_tasks(setup, estimator, cutoffs, rules)
+        run = setup.run(tasks, bands=bands)
+        doubt_aucs(setup, run.estimates)
+    return RocResult(setup, run.estimates, run.notes, tuple(warnings), estimator)
+
+
+def parse_rules(sensitivity: Numbers, specificity: Numbers, *, youden: bool) -> list[Rule]:
+    """The rules that choose cut-offs."""
+    rules = [Rule("youden")] if youden else []
+    rules += [Rule("sensitivity", wanted) for wanted in as_tuple(sensitivity)]
+    rules += [Rule("specificity", wanted) for wanted in as_tuple(specificity)]
+    for rule in rules:
+        if rule.kind != "youden" and rule.wanted != 1:
+            check_fraction(rule.kind, rule.wanted)
+    return list(dict.fromkeys(rules))
+
+
+def cutoff_tasks(
+    setup: Setup,
+    estimator: RocEstimator,
+    cutoffs: Numbers | Mapping[str, Numbers],
+    rules: list[Rule],
+) -> list[Task]:
+    """The rates at the given cut-offs, and at those that the rules choose on all the rows."""
+    given, tasks = _cutoffs_by_score(setup, cutoffs), []
+    for name, predictor in setup.predictors.items():
+        for horizon in setup.horizons.tolist():
+            points: list[tuple[float, Rule | None]] = [(c, None) for c in given.get(name, ())]
+            if rules:
+                with np.errstate(all="ignore"):
+                    prediction = setup.prediction(name, horizon)
+                    curve = OperatingPoints(estimator, setup.outcomes(horizon), prediction)
+                    found = [curve.cutoff(rule.choose(curve.curve)[:, None]) for rule in rules]
+                points += zip((predictor.sign * c.item() for c in found), rules, strict=True)
+            if points:
+                measure = Cutoffs(estimator, predictor.sign, tuple(points))
+                tasks.append(Task(measure, horizon, (name,)))
+    return tasks
+
+
+def _cutoffs_by_score(
+    setup: Setup, cutoffs: Numbers | Mapping[str, Numbers]
+) -> dict[str, tuple[float, ...]]:
+    if cutoffs is None:
+        return {}
+    if not isinstance(cutoffs, Mapping):
+        if len(setup.scores) > 1:
+            raise InputError(
+                "Each score has its own units, so with several scores cutoffs must map names to "
+                f"values, such as {{{setup.reference!r}: {cutoffs!r}}}."
+            )
+        cutoffs = {setup.reference: cutoffs}
+    checked = {}
+    for name, given in cutoffs.items():
+        check_choice("A score named in cutoffs", name, setup.scores)
+        values = as_tuple(given)
+        finite = all(isinstance(value, Real) and np.isfinite(float(value)) for value in values)
+        if not finite or len(values) > MAX_THRESHOLDS:
+            raise InputError(
+                f"cutoffs for {name!r} is {given!r:.80}, but must be at most {MAX_THRESHOLDS} "
+                "finite numbers."
+            )
+        checked[name] = tuple(dict.fromkeys(map(float, values)))
+    return checked
+
+
+def doubt_aucs(setup: Setup, estimates: Estimates) -> None:
+    """Warn of a cumulative AUC that points the wrong way, and of rates outside [0, 1]."""
+    for row, value in zip(estimates.rows, estimates.numbers["estimate"], strict=True):
+        measure, method = row.quantity.measure, row.quantity.method
+        if method == "km" and row.quantity.scale == "logit" and abs(value - 0.5) > 0.5 + 1e-9:
+            warn(
+                f"The {measure} of {row.score!r} by method 'km' is {value:.3f}, outside [0, 1]. "
+                "That method can do so in small samples; the default one cannot."
+            )
+        overall = not dict(row.quantity.labels).get("group")
+        cumulative = measure == "auc" and method in ("conditional", "nne", "km", "ipcw")
+        if cumulative and overall and not row.refits and value < 0.48:
+            stop = setup.sample.stop(row.horizon)
+            n_cases = np.count_nonzero(setup.sample.status[:stop] == 1)
+            null_se = np.sqrt((1 / n_cases + 1 / (len(setup.sample) - stop)) / 12)
+            if value < 0.5 - min(3 * null_se, 0.3):
+                flipped = setup.predictors[row.score].sign < 0
+                bad, remedy = ("high", "higher") if flipped else ("low", "lower")
+                warn(
+                    f"The AUC of {row.score!r} is clearly under 0.5: its {bad} values go with the "
+                    f"event. If that is expected, use Marker(..., direction={remedy!r})."
+                )

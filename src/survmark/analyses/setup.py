@@ -1,0 +1,205 @@
+"""The start that all analyses share: scores named, rows chosen, models fitted."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from survmark.arrays import Flags, Floats
+from survmark.data.cohort import Cohort
+from survmark.data.columns import categories
+from survmark.data.formula import Formula
+from survmark.data.horizons import parse_horizons
+from survmark.data.prediction import Prediction
+from survmark.data.sample import Sample, check_cohort
+from survmark.errors import InputError, check_fraction, warn
+from survmark.inference.engine import Run, run_plan
+from survmark.inference.options import Options
+from survmark.inference.plan import Plan, Task
+from survmark.measures.censoring import CensoringModel
+from survmark.measures.measure import Measure
+from survmark.measures.outcomes import Outcomes, Weights
+from survmark.models.fixed import Marker
+from survmark.models.score import Predictor, Score
+
+Scores: TypeAlias = Score | str | Floats | Mapping[str, Any] | Iterable[Any]
+Horizons: TypeAlias = float | str | Iterable[float | str]
+MAX_SCORES = 100
+MAX_GROUPS = 50
+MAX_THRESHOLDS = 200
+
+
+class Setup:
+    """Scores bound to one common set of rows. `horizons=None` means the whole follow-up."""
+
+    def __init__(
+        self,
+        cohort: Cohort,
+        scores: Scores,
+        horizons: Horizons | None,
+        options: Options,
+        *,
+        censoring: str | None = None,
+        whole_follow_up: bool = False,
+    ) -> None:
+        check_cohort(cohort)
+        self.options, self.censoring = options, censoring
+        self.scores = name_scores(scores)
+        self.reference = next(iter(self.scores)) if options.reference is None else options.reference
+        if self.reference not in self.scores:
+            raise InputError(
+                f"reference is {self.reference!r}, but must name a score: "
+                f"{', '.join(map(repr, self.scores))}."
+            )
+        self.horizons = np.array([np.inf])
+        if horizons is not None or not whole_follow_up:
+            self.horizons = parse_horizons(horizons, cohort.time_unit)
+        self.sample = self._select(cohort)
+        timed = self.horizons[self.horizons < np.inf]
+        self.sample.check_horizons(timed)
+        self.predictors = {name: self._prepare(name, timed) for name in self.scores}
+        self.groups = self._groups()
+        self.censoring_model = None
+        if censoring is not None:
+            self.censoring_model = CensoringModel(Formula(censoring), self.sample)
+
+    @property
+    def with_risks(self) -> list[str]:
+        """The scores that predict probabilities."""
+        return [name for name, predictor in self.predictors.items() if predictor.has_risk]
+
+    @property
+    def risk_reference(self) -> str:
+        """The reference for measures of risk: the first score with risks, if its own has none."""
+        return self.reference if self.reference in self.with_risks else self.with_risks[0]
+
+    def require_risks(self, analysis: str) -> None:
+        """Refuse a bare marker."""
+        for name in self.scores:
+            if name not in self.with_risks:
+                raise InputError(
+                    f"{analysis} needs predicted risks, but {name!r} is a marker, which only "
+                    "ranks. Use Cox on it to get risks, or Risk if it holds probabilities."
+                )
+
+    def tasks(self, measure: Measure | Callable[[str, float], Measure]) -> list[Task]:
+        """The measure for each score that it suits, at each horizon.
+
+        A function of the score's name and the horizon may stand for a measure that depends on them.
+        """
+        tasks = []
+        for name in self.scores:
+            for horizon in self.horizons.tolist():
+                chosen = measure if isinstance(measure, Measure) else measure(name, horizon)
+                if chosen.needs_risk and name not in self.with_risks:
+                    continue
+                reference = self.risk_reference if chosen.needs_risk else self.reference
+                if chosen.n_scores == 1:
+                    tasks.append(Task(chosen, horizon, (name,), reference))
+                elif chosen.n_scores == 2 and name != reference:
+                    tasks.append(Task(chosen, horizon, (name, reference)))
+                elif chosen.n_scores == 0 and name == reference:
+                    tasks.append(Task(chosen, horizon, ()))
+        return tasks
+
+    def run(self, tasks: list[Task], *, bands: bool = False) -> Run:
+        """Estimate the tasks from one set of resamples."""
+        plan = Plan(self.sample, self.predictors, tasks, self.groups, self.censoring_model)
+        return run_plan(plan, self.options, bands=bands)
+
+    def outcomes(self, horizon: float) -> Outcomes:
+        """All the rows used, seen from a horizon."""
+        weights = Weights(self.sample, self.sample.ones(), len(self.sample), self.censoring_model)
+        return Outcomes(weights, horizon)
+
+    def prediction(self, name: str, horizon: float) -> Prediction:
+        """A score's prediction from all the rows used."""
+        return self.predictors[name].apparent.at(horizon)
+
+    def _select(self, cohort: Cohort) -> Sample:
+        given = {name: score.check(cohort) for name, score in self.scores.items()}
+        columns = [column for score in self.scores.values() for column in score.columns]
+        if self.censoring is not None:
+            Formula(self.censoring).check(cohort.data)
+            columns += Formula(self.censoring).columns
+        columns += [c for c in (self.options.by, self.options.leave_out) if isinstance(c, str)]
+        arrays = {name: values for name, values in given.items() if values is not None}
+        sample = Sample.select(cohort, columns, arrays, for_resampling=self.options.resamples)
+        if len(sample) < len(cohort) / 2:
+            worst = max(sample.missing, key=sample.missing.__getitem__)
+            warn(
+                f"Only {len(sample):,} of {len(cohort):,} rows are complete, mostly because of "
+                f"{worst!r}. The results may not hold for the whole cohort."
+            )
+        return sample
+
+    def _prepare(self, name: str, horizons: Floats) -> Predictor:
+        try:
+            predictor = self.scores[name].prepare(self.sample)
+            predictor.check_horizons(horizons)
+        except InputError as error:
+            if len(self.scores) == 1:
+                raise
+            raise InputError(f"In the score {name!r}: {error}") from None
+        return predictor
+
+    def _groups(self) -> dict[str, Flags]:
+        if (by := self.options.by) is None:
+            return {}
+        codes, levels = categories(self.sample.cohort.data, by, self.sample.rows)
+        if len(levels) > MAX_GROUPS:
+            raise InputError(
+                f"by names {by!r}, which has {len(levels)} levels; the limit is {MAX_GROUPS}."
+            )
+        return {level: codes == code for code, level in enumerate(levels)}
+
+
+def name_scores(scores: Scores) -> dict[str, Score]:
+    """Scores by name. One without a name is called by its column or formula."""
+    if isinstance(scores, Mapping):
+        given = list(scores.items())
+    else:
+        several = isinstance(scores, list | tuple) and all(
+            isinstance(score, Score | str) for score in scores
+        )
+        given = [(None, score) for score in (scores if several else [scores])]  # type: ignore[union-attr]
+    if not 0 < len(given) <= MAX_SCORES:
+        raise InputError(
+            f"scores has {len(given)} entries, but needs 1 to {MAX_SCORES}. For more, use screen."
+        )
+    named: dict[str, Score] = {}
+    for key, value in given:
+        score = value if isinstance(value, Score) else Marker(value)
+        name = score.name if key is None else str(key)
+        if not name.strip() or name in named:
+            raise InputError(
+                f"The score name {name!r} is empty or used twice. Give a mapping of distinct "
+                "names to scores."
+            )
+        named[name] = score
+    return named
+
+
+def as_tuple(values: Any) -> tuple[Any, ...]:
+    """None, one value or several, as a tuple."""
+    if values is None:
+        return ()
+    return tuple(np.atleast_1d(np.asarray(values, object)).ravel().tolist())
+
+
+def parse_thresholds(thresholds: float | Iterable[float] | None) -> tuple[float, ...]:
+    """Risk thresholds, in rising order."""
+    values = as_tuple(thresholds)
+    if len(values) > MAX_THRESHOLDS:
+        raise InputError(f"thresholds has {len(values)} values; the limit is {MAX_THRESHOLDS}.")
+    for value in sorted(values, key=lambda value: value == 1):  # 5 hints at percent better than 1
+        check_fraction("A risk threshold", value)
+    if len(set(values)) < len(values):
+        raise InputError(f"thresholds is {list(values)}, with a value twice. Give each once.")
+    return tuple(sorted(map(float, values)))
+
+
+def point_only(tasks: list[Task]) -> list[Task]:
+    """The tasks, without intervals or validation."""
+    return [replace(task, point_only=True) for task in tasks]

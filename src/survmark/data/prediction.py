@@ -1,0 +1,105 @@
+"""What a model hands to a measure."""
+
+from collections.abc import Callable, Hashable
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numpy as np
+
+from survmark.arrays import Flags, Floats
+from survmark.kernels.ranking import Ranking, rank
+
+Value = TypeVar("Value")
+ByHorizon: TypeAlias = Callable[[float], Floats]
+
+_KEPT_VALUES = 4_000_000  # per forecast, over the horizons that it remembers
+
+
+class Memo:
+    """Works things out once. `functools.cached_property` would make threads queue on 3.11."""
+
+    def __init__(self) -> None:
+        self._known: dict[Hashable, Any] = {}
+
+    def once(self, key: Hashable, make: Callable[[], Value]) -> Value:
+        """The value of `make()`, remembered under `key`."""
+        if key not in self._known:
+            self._known[key] = make()
+        return cast(Value, self._known[key])
+
+
+class Forecast(Memo):
+    """The scores and risks of one block of fits, worked out for a horizon when asked.
+
+    Arrays are (B, n), or (1, n) for a fixed score. A higher score means a higher risk.
+
+    Args:
+        n_subjects: The n of those arrays.
+        score: One array if it orders the risks at every horizon, else a function of the horizon.
+        risk: The probability of the event by a horizon; None for a bare marker.
+        cloglog: log(-log(1 - risk)), where the model has it without rounding a risk to 0 or 1.
+        failed: (B,) fits that failed. Their scores and risks may hold anything.
+    """
+
+    def __init__(
+        self,
+        n_subjects: int,
+        score: Floats | ByHorizon,
+        risk: ByHorizon | None = None,
+        cloglog: ByHorizon | None = None,
+        failed: Flags | None = None,
+    ) -> None:
+        super().__init__()
+        self.score, self.risk, self.cloglog = score, risk, cloglog
+        self.failed = np.zeros(1, np.bool_) if failed is None else failed
+        self._room = _KEPT_VALUES // (n_subjects * self.failed.size)
+        self._by_horizon: dict[float, Memo] = {}
+
+    def at(self, horizon: float) -> "Prediction":
+        """The prediction for one horizon."""
+        memo = self._by_horizon.get(horizon, Memo())
+        if len(self._by_horizon) < self._room:
+            self._by_horizon[horizon] = memo
+        return Prediction(self, horizon, memo)
+
+
+class Prediction:
+    """A forecast at one horizon."""
+
+    def __init__(self, forecast: Forecast, horizon: float, memo: Memo) -> None:
+        self.forecast, self.horizon, self._memo = forecast, horizon, memo
+
+    @property
+    def score(self) -> Floats:
+        """What the subjects are ranked by."""
+        score = self.forecast.score
+        return self._evaluate(score) if callable(score) else score
+
+    @property
+    def ranking(self) -> Ranking:
+        """The score as ranks."""
+        memo = self._memo if callable(self.forecast.score) else self.forecast
+        return memo.once("ranking", lambda: rank(self.score))
+
+    @property
+    def risk(self) -> Floats:
+        """The probability of the event by the horizon."""
+        assert self.forecast.risk is not None, "analyses refuse a bare marker before this"
+        return self._evaluate(self.forecast.risk)
+
+    @property
+    def cloglog(self) -> Floats:
+        """log(-log(1 - risk)). A risk of 0 or 1 takes the most extreme finite value in its row."""
+        if self.forecast.cloglog is not None:
+            values = self.forecast.cloglog(self.horizon)
+        else:
+            with np.errstate(divide="ignore"):
+                values = np.log(-np.log1p(-self.risk))
+        finite = np.isfinite(values)
+        if finite.all():
+            return values
+        low = values.min(axis=1, keepdims=True, where=finite, initial=40.0)
+        high = values.max(axis=1, keepdims=True, where=finite, initial=-40.0)
+        return np.asarray(np.clip(values, low, high))
+
+    def _evaluate(self, function: ByHorizon) -> Floats:
+        return self._memo.once(function, lambda: function(self.horizon))

@@ -1,0 +1,146 @@
+"""The rows that an analysis uses, sorted once by time."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from survmark.arrays import Codes, Floats, Indices
+from survmark.data.cohort import Cohort
+from survmark.data.columns import missing_rows, numeric_column, require_columns
+from survmark.data.horizons import format_time
+from survmark.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Complete rows in time order. At a tied time: events, competing events, then censorings."""
+
+    cohort: Cohort
+    rows: Indices
+    """Each subject's position in the cohort."""
+    time: Floats
+    status: Codes
+    """0 censored, 1 event, 2 and up competing events."""
+    sampling: Floats
+    """Sampling weights with a mean of one; all ones if the cohort has none."""
+    missing: dict[str, int]
+    """For each column that cost rows, how many it lacks."""
+
+    @classmethod
+    def select(
+        cls,
+        cohort: Cohort,
+        columns: Iterable[str] = (),
+        arrays: Mapping[str, Floats] | None = None,
+        *,
+        for_resampling: bool = False,
+    ) -> "Sample":
+        """Keep the rows complete in the outcome, `columns` and `arrays`.
+
+        `for_resampling` orders tied rows by their values, so that a seed draws the same subjects
+        whatever the order of the file.
+        """
+        columns, arrays = list(dict.fromkeys(columns)), arrays or {}
+        require_columns(cohort.data, columns)
+        gaps = {cohort.time_name: np.isnan(cohort.time), cohort.event_name: cohort.status < 0}
+        if cohort.weights is not None:
+            gaps[f"{cohort.weights_name} (missing or zero)"] = ~(cohort.weights > 0)
+        gaps |= {name: missing_rows(cohort.data, name) for name in columns if name not in gaps}
+        gaps |= {name: np.isnan(values) for name, values in arrays.items()}
+        missing = {name: int(gap.sum()) for name, gap in gaps.items() if gap.any()}
+        if missing:
+            rows = np.flatnonzero(~np.logical_or.reduce([gaps[name] for name in missing]))
+            rows = rows[np.argsort(cohort.time[rows])]
+        else:
+            rows = np.argsort(cohort.time)
+        time = cohort.time[rows]
+        keys = [cohort.data[name] for name in columns] if for_resampling else None
+        _order_ties(cohort, rows, time, None if keys is None else [*keys, *arrays.values()])
+        status = cohort.status[rows]
+        if not (status == 1).any():
+            lost = ", ".join(f"{name} lacks {count}" for name, count in missing.items())
+            raise InputError(
+                f"The {rows.size} rows that are complete in every column used hold no event "
+                f"(of {len(cohort)} rows, {lost}). Leave out the columns with the most gaps."
+            )
+        sampling = np.ones(rows.size)
+        if cohort.weights is not None:
+            sampling = cohort.weights[rows] / cohort.weights[rows].mean()
+        return cls(cohort, rows, time, status, sampling, missing)
+
+    def __len__(self) -> int:
+        return self.rows.size
+
+    @property
+    def weighted(self) -> bool:
+        """Whether the cohort has sampling weights."""
+        return self.cohort.weights is not None
+
+    @property
+    def competing(self) -> bool:
+        """Whether any subject has a competing event."""
+        return bool(self.status.max() > 1)
+
+    def ones(self) -> Floats:
+        """The block whose one row gives the point estimate."""
+        return np.ones((1, len(self)))
+
+    def column(self, name: str) -> Floats:
+        """A numeric column, in time order."""
+        return numeric_column(self.cohort.data, name)[self.rows]
+
+    def stop(self, horizon: float) -> int:
+        """The first row followed to `horizon`: past it, or censored exactly at it."""
+        start, end = self.time.searchsorted(horizon), self.time.searchsorted(horizon, "right")
+        return int(start + np.count_nonzero(self.status[start:end]))
+
+    def check_horizons(self, horizons: Floats, argument: str = "horizon") -> None:
+        """Refuse a time with no case before it, or with nobody followed to it."""
+        first, last = self.time[np.argmax(self.status == 1)], self.time[-1]
+        unit = self.cohort.time_unit
+        for horizon in horizons:
+            if horizon >= first and self.stop(horizon) < len(self):
+                continue
+            fault = "before the first event" if horizon < first else "past the end of follow-up"
+            end = "" if self.status[-1] == 0 else "just under "
+            hint = ""
+            if first <= horizon * 365.25 <= last:
+                hint = f" If you mean years and the times are days, use {horizon * 365.25:g}."
+            elif horizon > 20 * last and first <= horizon / 365.25 <= last:
+                hint = f" If you mean days and the times are years, use {horizon / 365.25:.3g}."
+            raise InputError(
+                f"The {argument} ({format_time(horizon, unit)}) is {fault}. The usable range of "
+                f"{self.cohort.time_name!r} is {first:g} to {end}{last:g}.{hint}"
+            )
+
+
+def check_cohort(cohort: object) -> None:
+    """Refuse a bare table where a cohort belongs."""
+    if not isinstance(cohort, Cohort):
+        raise InputError(
+            f"cohort is a {type(cohort).__name__}, but must be a Cohort: "
+            "use survmark.Cohort(data, time=..., event=...)."
+        )
+
+
+def _order_ties(
+    cohort: Cohort, rows: Indices, time: Floats, keys: "list[pd.Series | Floats] | None"
+) -> None:
+    """Reorder `rows` in place within each tied time: by status, and then by `keys`."""
+    same = time[1:] == time[:-1]
+    if not same.any():
+        return
+    tied = np.flatnonzero(np.r_[same, False] | np.r_[False, same])
+    members = rows[tied]
+    moment = np.cumsum(np.r_[True, ~same][tied])
+    # Less one and unsigned, the censored 0 sorts last.
+    place = moment * 256 + (cohort.status[members] - 1).view(np.uint8)
+    if keys is None:
+        rows[tied] = members[np.argsort(place)]
+        return
+    codes = [pd.factorize(key.take(members), sort=True)[0] for key in keys]
+    if cohort.weights is not None:
+        codes.append(pd.factorize(cohort.weights[members], sort=True)[0])
+    rows[tied] = members[np.lexsort([*reversed(codes), place])]

@@ -1,0 +1,93 @@
+"""The one loop that runs blocks of work, on threads or on any executor."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from typing import TypeVar
+
+import numpy as np
+
+from survmark.inference.options import thread_count
+
+Part = TypeVar("Part")
+
+_BLOCK_VALUES = 100_000  # per (B, n) array: small enough for the processor's cache
+_PATIENCE = 2.0  # seconds before a bar appears
+_MOST_PENDING = 512
+
+
+def block_size_for(n_values: int) -> int:
+    """How many rows of `n_values` make a block."""
+    return max(1, _BLOCK_VALUES // n_values)
+
+
+def run_blocks(
+    work: Callable[[range], Part],
+    n_items: int,
+    block_size: int,
+    *,
+    label: str,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+    executor: Executor | None = None,
+) -> list[Part]:
+    """Call `work` on consecutive ranges of items, and return its results in order.
+
+    What `work` gives for an item must depend on the item's number alone. An error or Ctrl-C
+    cancels the blocks not yet started. For another process, `work` must pickle.
+    """
+    blocks = [range(at, min(at + block_size, n_items)) for at in range(0, n_items, block_size)]
+    n_threads = min(thread_count(n_jobs), len(blocks))
+    parts: list[Part] = []
+    with ExitStack() as stack:
+        advance = stack.enter_context(_progress(label, n_items, progress))
+        if executor is None and n_threads > 1:
+            executor = ThreadPoolExecutor(n_threads, "survmark")
+            stack.callback(executor.shutdown, wait=False)
+        pending: deque[Future[Part]] = deque()
+        stack.callback(lambda: [future.cancel() for future in pending])
+        for done, block in enumerate(blocks):
+            if executor is None:
+                parts.append(_quietly(work, block))
+            else:
+                for ahead in blocks[done + len(pending) : done + _MOST_PENDING]:
+                    pending.append(executor.submit(_quietly, work, ahead))
+                parts.append(pending[0].result())
+                pending.popleft()
+            advance(block.stop)
+    return parts
+
+
+def _quietly(work: Callable[[range], Part], block: range) -> Part:
+    """An undefined estimate is a NaN, which is counted later."""
+    with np.errstate(all="ignore"):
+        return work(block)
+
+
+@contextmanager
+def _progress(label: str, total: int, wanted: bool | None) -> Iterator[Callable[[int], None]]:
+    started, update = time.monotonic(), None
+    with ExitStack() as stack:
+
+        def advance(done: int) -> None:
+            nonlocal update
+            waited = time.monotonic() - started > _PATIENCE and done < total
+            if update is None and (wanted or (wanted is None and waited)):
+                update = _start_bar(stack, label, total, forced=bool(wanted))
+            if update is not None:
+                update(done)
+
+        yield advance
+
+
+def _start_bar(stack: ExitStack, label: str, total: int, *, forced: bool) -> Callable[[int], None]:
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    hidden = not (forced or console.is_terminal or console.is_jupyter)
+    bar = stack.enter_context(Progress(console=console, transient=not forced, disable=hidden))
+    task = bar.add_task(label, total=total)
+    return lambda done: bar.update(task, completed=done)

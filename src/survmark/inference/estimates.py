@@ -1,0 +1,145 @@
+"""Estimates with their intervals and tests, and the one results table."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, logit, ndtr, ndtri
+
+from survmark.arrays import Flags, Floats
+from survmark.measures.measure import Quantity
+
+COLUMNS = (
+    "measure", "score", "reference", "horizon", "method", "validation",
+    "estimate", "se", "lower", "upper", "p_value",
+)  # fmt: skip
+_TEXT_COLUMNS = ("measure", "score", "reference", "method", "validation")
+
+
+@dataclass(frozen=True)
+class Row:
+    """What one line of the results table is about."""
+
+    quantity: Quantity
+    score: str
+    reference: str
+    horizon: float
+    """Infinite for a measure over the whole follow-up; NaN in the table."""
+    refits: bool
+    validation: str = ""
+
+    def minus(self, other: "Row") -> "Row":
+        """The row of a paired difference."""
+        name = f"delta_{self.quantity.measure}"
+        quantity = replace(self.quantity, measure=name, scale="linear", null=0.0)
+        return Row(quantity, self.score, other.score, self.horizon, self.refits or other.refits)
+
+
+@dataclass(frozen=True, eq=False)
+class Estimates:
+    """Rows, and numeric columns of the same length: `estimate`, `se`, and so on."""
+
+    rows: tuple[Row, ...]
+    numbers: Mapping[str, Floats]
+
+    @classmethod
+    def join(cls, parts: Sequence["Estimates"]) -> "Estimates":
+        """One after another. A column that a part lacks is NaN there."""
+        names = dict.fromkeys(name for part in parts for name in part.numbers)
+        numbers = {
+            name: np.concatenate([p.numbers.get(name, np.full(len(p.rows), np.nan)) for p in parts])
+            for name in names
+        }
+        return cls(tuple(row for part in parts for row in part.rows), numbers)
+
+    def where(self, keep: Callable[[Row], bool] | Flags) -> "Estimates":
+        """The rows that pass."""
+        at = np.flatnonzero([keep(row) for row in self.rows] if callable(keep) else keep)
+        numbers = {name: values[at] for name, values in self.numbers.items()}
+        return Estimates(tuple(self.rows[k] for k in at), numbers)
+
+    def table(self) -> pd.DataFrame:
+        """The results table."""
+        columns: dict[str, Any] = {
+            "measure": [row.quantity.measure for row in self.rows],
+            "score": [row.score for row in self.rows],
+            "reference": [row.reference for row in self.rows],
+            "horizon": [row.horizon if row.horizon < np.inf else np.nan for row in self.rows],
+            "method": [row.quantity.method for row in self.rows],
+            "validation": [row.validation for row in self.rows],
+        }
+        labels = [dict(row.quantity.labels) for row in self.rows]
+        for name, example in {k: v for label in labels for k, v in label.items()}.items():
+            empty = "" if isinstance(example, str) else np.nan
+            columns[name] = [label.get(name, empty) for label in labels]
+        return results_table(columns | dict(self.numbers))
+
+
+def results_table(columns: Mapping[str, Any]) -> pd.DataFrame:
+    """The standard columns, empty where not given, and then any others."""
+    standard = {name: "" if name in _TEXT_COLUMNS else np.nan for name in COLUMNS}
+    return pd.DataFrame(standard | dict(columns), copy=True)
+
+
+def mean_of_defined(values: Floats, weights: Floats | float = 1.0) -> Floats:
+    """The mean of each column, leaving out NaN."""
+    used = np.where(np.isnan(values), 0.0, weights)
+    with np.errstate(invalid="ignore"):
+        return np.asarray((np.nan_to_num(values) * used).sum(axis=0) / used.sum(axis=0))
+
+
+def standard_errors(draws: Floats) -> Floats:
+    """The standard deviation of each column over the resamples that did not fail."""
+    count = (~np.isnan(draws)).sum(axis=0)
+    variance = mean_of_defined((draws - mean_of_defined(draws)) ** 2)
+    return np.sqrt(variance * count / np.where(count > 1, count - 1, np.nan))
+
+
+def wald(
+    estimate: Floats, se: Floats, scale: Any, null: Floats | float, critical: Floats | float
+) -> dict[str, Floats]:
+    """Intervals of `critical` standard errors, and two-sided tests, on each estimate's scale.
+
+    `scale` holds "linear", "logit" or "log". An estimate outside its scale's range falls back to
+    linear, and one on the very edge with no spread gets no interval.
+    """
+    on_logit = (scale == "logit") & (estimate > 0) & (estimate < 1)
+    on_log = (scale == "log") & (estimate > 0)
+
+    def by_scale(if_logit: Any, if_log: Any, otherwise: Any) -> Floats:
+        return np.where(on_logit, if_logit, np.where(on_log, if_log, otherwise))
+
+    with np.errstate(all="ignore"):
+        centre = by_scale(logit(estimate), np.log(estimate), estimate)
+        spread = se / by_scale(estimate * (1 - estimate), estimate, 1.0)
+        on_edge = (scale == "logit") & (np.abs(estimate - 0.5) > 0.5 - 1e-9) & (se < 1e-9)
+        spread = np.where(on_edge, np.nan, spread)
+        distance = np.abs(centre - by_scale(logit(null), np.log(null), null))
+        # Two scores that agree in every resample differ by rounding alone: no evidence.
+        z = np.where((distance < 1e-12) & (spread >= 0), 0.0, distance / spread)
+        lower, upper = (
+            by_scale(expit(end), np.exp(end), end)
+            for end in (centre - critical * spread, centre + critical * spread)
+        )
+    return {"estimate": estimate, "se": se, "lower": lower, "upper": upper, "p_value": 2 * ndtr(-z)}
+
+
+def critical_value(confidence_level: float) -> float:
+    """The normal quantile of a two-sided interval."""
+    return float(ndtri(0.5 + confidence_level / 2))
+
+
+def band_critical_value(covariance: Floats, confidence_level: float) -> float:
+    """How many standard errors cover correlated normal estimates all at once."""
+    varying = np.flatnonzero(np.diag(covariance) > 0)
+    if varying.size < 2:
+        return critical_value(confidence_level)
+    part = np.nan_to_num(covariance[np.ix_(varying, varying)])
+    values, vectors = np.linalg.eigh(part / np.sqrt(np.outer(np.diag(part), np.diag(part))))
+    root = vectors * np.sqrt(np.maximum(values, 0)) @ vectors.T
+    # A numerical integral and no resampling, so its seed is fixed.
+    normal = np.random.default_rng(0).standard_normal((20_000, varying.size)) @ root
+    simulated = float(np.quantile(np.abs(normal).max(axis=1), confidence_level))
+    return max(simulated, critical_value(confidence_level))

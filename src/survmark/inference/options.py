@@ -1,0 +1,119 @@
+"""The keywords that every analysis shares."""
+
+import os
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias, TypedDict
+
+import numpy as np
+
+from survmark.errors import InputError, check_choice, check_count, check_fraction
+
+Inference: TypeAlias = Literal["bootstrap", "influence", "none"]
+Validation: TypeAlias = Literal["apparent", "optimism", "cv", "jackknife"]
+Seed: TypeAlias = int | np.random.Generator | np.random.SeedSequence | None
+MAX_RESAMPLES = 1_000_000
+
+
+class CommonOptions(TypedDict, total=False):
+    """The `**options` of an analysis. `Options` gives their meaning and defaults."""
+
+    inference: Inference
+    validation: Validation | Sequence[Validation]
+    n_resamples: int
+    confidence_level: float
+    interval: Literal["wald", "percentile"]
+    rng: Seed
+    reference: str | None
+    by: str | None
+    folds: int
+    repeats: int
+    leave_out: int | str
+    n_jobs: int | None
+    progress: bool | None
+    block_size: int | None
+
+
+@dataclass(frozen=True)
+class Options:
+    """Checked settings, with the seed that was really used."""
+
+    seed: int
+    inference: Inference = "bootstrap"
+    validation: tuple[Validation, ...] = ("apparent",)
+    n_resamples: int = 1000
+    confidence_level: float = 0.95
+    interval: Literal["wald", "percentile"] = "wald"
+    reference: str | None = None
+    """The score that the others are compared with; the first by default."""
+    by: str | None = None
+    """A column within whose levels the evaluation is repeated."""
+    folds: int = 10
+    repeats: int = 5
+    leave_out: int | str = 1
+    """For the jackknife: how many subjects to hold out at a time, or a column of groups."""
+    n_jobs: int | None = None
+    progress: bool | None = None
+    """By default a bar appears when the work is long and someone is watching."""
+    block_size: int | None = None
+    """Resamples per kernel call. It changes memory and speed, never a result."""
+
+    @classmethod
+    def of(cls, given: CommonOptions) -> "Options":
+        """Check the caller's keywords."""
+        values: dict[str, Any] = dict(given)
+        if unknown := values.keys() - CommonOptions.__annotations__.keys():
+            raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+        chosen = values.pop("validation", "apparent")
+        many = isinstance(chosen, list | tuple) and len(chosen) > 0
+        validation = tuple(dict.fromkeys(chosen)) if many else (chosen,)
+        options = cls(make_seed(values.pop("rng", None)), validation=validation, **values)
+        for name, needed in (("folds", "cv"), ("repeats", "cv"), ("leave_out", "jackknife")):
+            if name in given and needed not in validation:
+                raise InputError(f"{name} applies only to validation={needed!r}. Leave it out.")
+        return options
+
+    def __post_init__(self) -> None:
+        check_choice("inference", self.inference, ("bootstrap", "influence", "none"))
+        check_choice("interval", self.interval, ("wald", "percentile"))
+        for validation in self.validation:
+            check_choice("validation", validation, ("apparent", "optimism", "cv", "jackknife"))
+        check_count("n_resamples", self.n_resamples, 2, MAX_RESAMPLES)
+        check_fraction("confidence_level", self.confidence_level)
+        check_count("folds", self.folds, 2, 1000)
+        check_count("repeats", self.repeats, 1, 1000)
+        if not isinstance(self.leave_out, str):
+            check_count("leave_out", self.leave_out, 1, 10**9)
+        if self.block_size is not None:
+            check_count("block_size", self.block_size, 1, MAX_RESAMPLES)
+        thread_count(self.n_jobs)
+        if self.interval == "percentile" and self.inference != "bootstrap":
+            raise InputError(
+                f"interval='percentile' needs resamples, but inference is {self.inference!r}. "
+                "Use inference='bootstrap'."
+            )
+
+    @property
+    def resamples(self) -> bool:
+        """Whether subjects are drawn or split, so that their order must be settled."""
+        return self.inference == "bootstrap" or self.validation != ("apparent",)
+
+
+def make_seed(rng: Seed) -> int:
+    """One whole number that repeats the run."""
+    if rng is None:
+        return secrets.randbits(32)
+    if isinstance(rng, np.random.Generator | np.random.SeedSequence | np.random.BitGenerator):
+        return int(np.random.default_rng(rng).integers(2**32))
+    check_count("rng (the seed)", rng, 0, 2**64 - 1)
+    return int(rng)
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """The threads to use: all usable cores for None or -1."""
+    if n_jobs is None or n_jobs == -1:
+        affinity = getattr(os, "sched_getaffinity", None)  # Linux alone has it
+        return len(affinity(0)) if affinity else os.cpu_count() or 1
+    check_count("n_jobs", n_jobs, 1, 1024)
+    return n_jobs

@@ -1,0 +1,180 @@
+"""What an analysis will estimate, and its values for any block of weights."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from survmark.arrays import Flags, Floats
+from survmark.data.horizons import format_time
+from survmark.data.prediction import Forecast
+from survmark.data.sample import Sample
+from survmark.errors import warn
+from survmark.inference.estimates import Row
+from survmark.measures.censoring import CensoringModel
+from survmark.measures.measure import Measure
+from survmark.measures.outcomes import Outcomes, Weights
+from survmark.models.score import Predictor
+
+EVERYONE = ""
+"""The `group` of the whole cohort."""
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """One measure of some scores at one horizon."""
+
+    measure: Measure
+    horizon: float
+    scores: tuple[str, ...]
+    reference: str = ""
+    """The score whose values are subtracted to give the `delta_` rows."""
+    point_only: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """A block of counts to evaluate on. `size` is the number of subjects that a row stands for."""
+
+    counts: Floats
+    size: int
+    wanted: Callable[[Task], bool] = lambda task: not task.point_only
+    use_censoring_model: bool = True
+
+
+class Plan:
+    """Lays tasks out as columns: the measured ones, then integrals, then differences."""
+
+    def __init__(
+        self,
+        sample: Sample,
+        predictors: Mapping[str, Predictor],
+        tasks: Sequence[Task],
+        groups: Mapping[str, Flags],
+        censoring_model: CensoringModel | None,
+    ) -> None:
+        self.sample, self.predictors, self.groups = sample, predictors, groups
+        self.censoring_model = censoring_model
+        self.rows: list[Row] = []
+        self.owners: list[Task] = []
+        self._jobs: dict[float, dict[str, list[tuple[Task, slice]]]] = {}
+        for group in (EVERYONE, *groups):
+            for task in tasks:
+                self._add(task, group)
+        self.n_measured = len(self.rows)
+        self._integrals = self._add_integrals()
+        self._differences = self._add_differences()
+
+    def refits(self, task: Task) -> bool:
+        """Whether any of the task's scores is fitted here."""
+        return any(self.predictors[name].refits for name in task.scores)
+
+    def forecasts(self, counts: Floats | None) -> dict[str, Forecast]:
+        """Every score, fitted to each row of `counts`, or to all the rows for None."""
+        return {
+            name: predictor.apparent if counts is None else predictor.refit(counts)
+            for name, predictor in self.predictors.items()
+        }
+
+    def measure(self, forecasts: Mapping[str, Forecast], *evaluations: Evaluation) -> list[Floats]:
+        """For each evaluation the measured columns, (B, n_measured); NaN where undefined."""
+        size = max(len(part.failed) for part in forecasts.values())
+        results = [
+            np.full((max(size, len(evaluation.counts)), self.n_measured), np.nan)
+            for evaluation in evaluations
+        ]
+        blocks = [self._weights(evaluation) for evaluation in evaluations]
+        for horizon, by_group in self._jobs.items():
+            at_horizon = {name: forecast.at(horizon) for name, forecast in forecasts.items()}
+            for evaluation, block, result in zip(evaluations, blocks, results, strict=True):
+                for group, jobs in by_group.items():
+                    outcomes = Outcomes(block[group], horizon)
+                    for task, columns in jobs:
+                        if evaluation.wanted(task):
+                            predictions = [at_horizon[name] for name in task.scores]
+                            result[:, columns] = task.measure.compute(outcomes, predictions)
+                            for name in task.scores:
+                                result[np.flatnonzero(forecasts[name].failed), columns] = np.nan
+        for result in results:
+            result[np.isinf(result)] = np.nan
+        return results
+
+    def influence(self) -> Floats:
+        """(n_measured, n) for fixed scores, in single precision to halve the memory."""
+        result = np.full((self.n_measured, len(self.sample)), np.nan, np.float32)
+        block = self._weights(Evaluation(self.sample.ones(), len(self.sample)))
+        for horizon, by_group in self._jobs.items():
+            for group, jobs in by_group.items():
+                outcomes = Outcomes(block[group], horizon)
+                for task, columns in jobs:
+                    if not task.point_only:
+                        prediction = self.predictors[task.scores[0]].apparent.at(horizon)
+                        result[columns] = task.measure.influence(outcomes, prediction)
+        return result  # type: ignore[return-value]
+
+    def expand(self, measured: Floats) -> Floats:
+        """Add the derived columns, which are linear in the measured ones."""
+        integrals = [(measured[:, at] * by).sum(axis=1) for at, by in self._integrals]
+        values = np.column_stack([measured, *integrals])
+        new, old = self._differences
+        return np.hstack([values, values[:, new] - values[:, old]])
+
+    def _weights(self, evaluation: Evaluation) -> dict[str, Weights]:
+        model = self.censoring_model if evaluation.use_censoring_model else None
+        counts, size = evaluation.counts, evaluation.size
+        blocks = {EVERYONE: Weights(self.sample, counts, size, model)}
+        for group, members in self.groups.items():
+            share = max(round(size * members.mean()), 2)
+            blocks[group] = Weights(self.sample, counts * members, share, model)
+        return blocks
+
+    def _add(self, task: Task, group: str) -> None:
+        start = len(self.rows)
+        score, reference = (*task.scores, "", "")[:2]
+        labels = (("group", group),) if self.groups else ()
+        for quantity in task.measure.quantities():
+            labelled = replace(quantity, labels=labels + quantity.labels) if labels else quantity
+            self.rows.append(Row(labelled, score, reference, task.horizon, self.refits(task)))
+            self.owners.append(task)
+        if group == EVERYONE or self._reaches(group, task.horizon):
+            jobs = self._jobs.setdefault(task.horizon, {}).setdefault(group, [])
+            jobs.append((task, slice(start, len(self.rows))))
+
+    def _reaches(self, group: str, horizon: float) -> bool:
+        members, stop = self.groups[group], self.sample.stop(horizon)
+        has_case = (self.sample.status[:stop][members[:stop]] == 1).any()
+        if has_case and (members[stop:].any() or horizon == np.inf):
+            return True
+        lack = "nobody followed to" if has_case else "no event by"
+        when = format_time(horizon, self.sample.cohort.time_unit)
+        warn(f"The subgroup {group!r} has {lack} {when}, so its estimates there are left empty.")
+        return False
+
+    def _add_integrals(self) -> list[tuple[list[int], Floats]]:
+        """Average by the trapezoid rule from the first horizon to the last."""
+        series: dict[Row, list[int]] = {}
+        for column, row in enumerate(self.rows):
+            if (name := row.quantity.integral) is not None:
+                quantity = replace(row.quantity, measure=name, integral=None)
+                series.setdefault(replace(row, quantity=quantity, horizon=0.0), []).append(column)
+        integrals = []
+        for row, columns in series.items():
+            if len(columns) > 1:
+                columns.sort(key=lambda column: self.rows[column].horizon)
+                times = np.array([self.rows[column].horizon for column in columns])
+                widths = np.diff(times, prepend=times[0]) + np.diff(times, append=times[-1])
+                integrals.append((columns, widths / widths.sum()))
+                self.rows.append(replace(row, horizon=float(times[-1])))
+                self.owners.append(self.owners[columns[-1]])
+        return integrals
+
+    def _add_differences(self) -> tuple[list[int], list[int]]:
+        found = {(r.quantity, r.score, r.horizon): k for k, r in enumerate(self.rows)}
+        new, old = [], []
+        for column, (row, task) in enumerate(list(zip(self.rows, self.owners, strict=True))):
+            if row.quantity.compared and task.reference not in ("", row.score):
+                new.append(column)
+                old.append(found[row.quantity, task.reference, row.horizon])
+                self.rows.append(row.minus(self.rows[old[-1]]))
+                self.owners.append(task)
+        return new, old

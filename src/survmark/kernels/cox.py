@@ -1,0 +1,133 @@
+"""The Cox partial likelihood, for a block of weight rows."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from survmark.arrays import Floats, Indices
+from survmark.kernels.compile import kernel
+from survmark.kernels.linear import add_gram, dot, linear_predictor
+from survmark.kernels.newton import Derivatives
+from survmark.kernels.risk_sets import RiskSets, sum_at_risk, sum_while_at_risk
+
+
+@dataclass(frozen=True, eq=False)
+class PartialLikelihood:
+    """An objective for `newton.maximise`. An array with one row serves the whole block.
+
+    `counts` act as repeated rows, so they lengthen Efron's sum; `sampling` weights do not.
+    """
+
+    sets: RiskSets
+    x: Floats
+    """(B or 1, p, n), roughly centred."""
+    counts: Floats
+    sampling: Floats
+    efron: bool = True
+    lingering: Floats = field(default_factory=lambda: np.empty((1, 0)))
+    """For Fine and Gray: 1 / G(V-) in rows with a competing event, and 0 in the others."""
+    uncensored: Floats = field(default_factory=lambda: np.empty((1, 0)))
+    """For Fine and Gray: G(V-) in every row."""
+
+    def __call__(self, coefficients: Floats, members: Indices) -> Derivatives:
+        x = self.x if len(self.x) in (1, len(members)) else self.x[members]
+        return self._evaluate(linear_predictor(coefficients, x), x, members)[:3]
+
+    def hazard_steps(self, score: Floats) -> Floats:
+        """The baseline hazard's jump at each risk set, (B, sets), given linear predictors."""
+        return self._evaluate(score, np.empty((1, 0, score.shape[1])), np.arange(len(score)))[3]
+
+    def _evaluate(
+        self, score: Floats, x: Floats, members: Indices
+    ) -> tuple[Floats, Floats, Floats, Floats]:
+        # NumPy's exp is vectorised and its large arrays get huge pages; Numba's do neither.
+        return _evaluate(
+            self.sets, x, score, np.exp(score), self.counts, self.sampling, members, self.efron,
+            self.lingering, self.uncensored, np.empty((5, score.shape[1] + 1)),
+            np.empty((2, x.shape[1], self.sets.first.size)), np.empty((6, self.sets.first.size)),
+        )  # fmt: skip
+
+
+@kernel
+def _evaluate(
+    sets: RiskSets, x: Floats, score: Floats, relative: Floats, counts: Floats, sampling: Floats,
+    members: Indices, efron: bool, lingering: Floats, uncensored: Floats, by_row: Floats,
+    by_term: Floats, by_set: Floats,
+) -> tuple[Floats, Floats, Floats, Floats]:  # fmt: skip
+    """The information is a Gram matrix over subjects less two over risk sets, so it vectorises."""
+    size, width, n, n_sets = members.size, x.shape[1], sampling.size, sets.first.size
+    loglik, gradient = np.zeros(size), np.empty((size, width))
+    information, hazard = np.zeros((size, width, width)), np.empty((size, n_sets))
+    risk, expected, residual = by_row[0, :n], by_row[1, :n], by_row[2, :n]
+    ones, running = by_row[3, :n], by_row[4]
+    at_risk, tied, spared, outer, shift, inner = (
+        by_set[0], by_set[1], by_set[2], by_set[3], by_set[4], by_set[5]
+    )  # fmt: skip
+    for k in range(size):
+        count, columns = counts[members[k] % counts.shape[0]], x[k % x.shape[0]]
+        linger = lingering[members[k] % lingering.shape[0]]
+        seen = uncensored[members[k] % uncensored.shape[0]]
+        for i in range(n):
+            risk[i] = count[i] * sampling[i] * relative[k, i] if count[i] > 0 else 0.0
+            ones[i] = 1.0
+        sum_at_risk(sets, risk, ones, linger, seen, running, at_risk, tied)
+        loglik[k] = _tie_sums(
+            sets, count, sampling, score[k], efron, at_risk, tied, hazard[k], spared, outer, shift,
+            inner,
+        )  # fmt: skip
+        if not width:
+            continue
+        sum_while_at_risk(sets, hazard[k], linger, seen, expected)
+        for i in range(n):
+            expected[i] *= risk[i]
+            residual[i] = -expected[i]
+        for g in range(n_sets):
+            for i in range(np.uintp(sets.begin[g]), np.uintp(sets.end[g])):
+                expected[i] -= risk[i] * spared[g]
+                residual[i] = count[i] * sampling[i] - expected[i]
+        for j in range(width):
+            gradient[k, j] = dot(residual, columns[j])
+            total, total_tied = by_term[0, j], by_term[1, j]
+            sum_at_risk(sets, risk, columns[j], linger, seen, running, total, total_tied)
+            for g in range(n_sets):
+                total[g] -= shift[g] * total_tied[g]
+        add_gram(information[k], columns, expected)
+        add_gram(information[k], by_term[0], outer)
+        add_gram(information[k], by_term[1], inner)
+    return loglik, gradient, information, hazard
+
+
+@kernel
+def _tie_sums(
+    sets: RiskSets, count: Floats, sampling: Floats, score: Floats, efron: bool, at_risk: Floats,
+    tied: Floats, hazard: Floats, spared: Floats, outer: Floats, shift: Floats, inner: Floats,
+) -> float:  # fmt: skip
+    """Sum over Efron's steps at each event time, and return the log-likelihood.
+
+    With S and D the sums of risk * x over those at risk and over the tied events, the time adds
+    `outer * (S - shift * D)^2 + inner * D^2` to the information. `spared` is the part of `hazard`
+    that the tied events are not exposed to.
+    """
+    loglik = 0.0
+    for g in range(at_risk.size):
+        events = weight = 0.0
+        for i in range(np.uintp(sets.begin[g]), np.uintp(sets.end[g])):
+            events += count[i]
+            weight += count[i] * sampling[i]
+            loglik += count[i] * sampling[i] * score[i]
+        n_steps = int(events if efron else min(events, 1.0))
+        share, stride = weight / n_steps, 1.0 / n_steps
+        jump = spare = a = b = c = 0.0
+        for step in range(n_steps):
+            gone = step * stride
+            inverse = 1.0 / (at_risk[g] - gone * tied[g])
+            loglik += share * np.log(inverse)
+            jump += share * inverse
+            spare += share * inverse * gone
+            a += share * inverse * inverse
+            b += share * inverse * inverse * gone
+            c += share * inverse * inverse * gone * gone
+        hazard[g], spared[g], outer[g] = jump, spare, -a
+        shift[g] = b / a if a > 0 else 0.0
+        inner[g] = b * shift[g] - c
+    return loglik

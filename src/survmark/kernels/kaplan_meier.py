@@ -1,0 +1,172 @@
+"""The product-limit estimator, for rows sorted by time with events before censorings.
+
+`product_limit` gives a whole curve. The rest give the risk by one horizon, in many overlapping
+windows at once, through Efron's identity: going back from the horizon, a censored subject is
+a case with the same probability as those still at risk. Under competing risks that is the
+Aalen-Johansen estimate. Rows from `stop` on are followed to the horizon.
+"""
+
+import numpy as np
+
+from survmark.arrays import Flags, Floats, Indices
+from survmark.kernels.compile import kernel
+
+_NOBODY = 1e-9  # less weight than this is rounding error: weights have a mean of one
+_TILE = 2048  # windows that stay in cache together
+
+
+@kernel
+def product_limit(weights: Floats, drops: Flags) -> Floats:
+    """(B, n + 1): the curve that falls at the rows marked in `drops`, before each row and last.
+
+    Tied rows telescope, so the value before the first of them is the curve just before that time.
+    """
+    size, n = weights.shape
+    curve = np.empty((size, n + 1))
+    for b in range(size):
+        later = 0.0
+        for i in range(n - 1, -1, -1):
+            at_risk = later + weights[b, i]
+            curve[b, i + 1] = later / at_risk if drops[i] & (weights[b, i] > 0) else 1.0
+            later = at_risk
+        curve[b, 0] = level = 1.0
+        for i in range(n):
+            level *= curve[b, i + 1]
+            curve[b, i + 1] = level
+    return curve
+
+
+@kernel
+def _enter(
+    at_risk: Floats, cases: Floats, low: int, high: int, weight: float, censored: bool, hit: bool
+) -> None:
+    """Add one subject to windows `low` to `high`, which hold those who outlast it."""
+    if censored:
+        for g in range(np.uintp(low), np.uintp(high)):
+            cases[g] += weight * cases[g] / max(at_risk[g], _NOBODY)
+            at_risk[g] += weight
+    else:
+        gained = weight if hit else 0.0
+        for g in range(np.uintp(low), np.uintp(high)):
+            cases[g] += gained
+            at_risk[g] += weight
+
+
+@kernel
+def window_cases(
+    censored: Flags, hit: Flags, stop: int, weights: Floats, low: Indices, high: Indices,
+    n_windows: int,
+) -> tuple[Floats, Floats]:  # fmt: skip
+    """The estimated cases and the whole weight in each window, both (B, n_windows).
+
+    Subject i is in windows `low[i]` to `high[i]`. `hit` marks the events that make a case.
+    """
+    size = max(weights.shape[0], high.shape[0])
+    cases, at_risk = np.zeros((size, n_windows)), np.empty((size, n_windows))
+    edges, present = np.empty(n_windows + 1), np.empty(stop + 1, np.intp)
+    for b in range(size):
+        weight, lows, highs = weights[b % len(weights)], low[b % len(low)], high[b % len(high)]
+        found, total = cases[b], at_risk[b]
+        for g in range(edges.size):
+            edges[g] = 0.0
+        for i in range(stop, weight.size):
+            edges[np.uintp(lows[i])] += weight[i]
+            edges[np.uintp(highs[i])] -= weight[i]
+        followed = 0.0
+        for g in range(n_windows):
+            followed += edges[g]
+            total[g] = followed if followed > _NOBODY else 0.0
+        n_present = 0
+        for i in range(stop - 1, -1, -1):
+            present[n_present] = i
+            n_present += weight[i] > 0
+        for tile in range(0, n_windows, _TILE):
+            for k in range(n_present):
+                i = present[k]
+                start, end = max(lows[i], tile), min(highs[i], tile + _TILE)
+                if start < end:
+                    _enter(total, found, start, end, weight[i], censored[i], hit[i])
+    return cases, at_risk
+
+
+@kernel
+def neighbour_windows(
+    level: Indices, mass: Floats, mid_rank: Floats, span: float
+) -> tuple[Indices, Indices, Indices, int]:
+    """One window around each level that has weight, holding the levels less than `span` away.
+
+    Returns each subject's own window, the range of windows that it is in, and their number.
+    """
+    size, n_levels, n = mass.shape[0], mass.shape[1], level.shape[1]
+    result = np.empty((3, size, n), np.intp)
+    centre, window = np.empty(n_levels + 1), np.empty(n_levels, np.intp)
+    low, high = np.zeros(n_levels + 1, np.intp), np.zeros(n_levels + 1, np.intp)
+    reach, most = span - 1e-12, 1  # so that rounding cannot let in a level exactly a span away
+    for b in range(size):
+        count = 0
+        for k in range(n_levels):
+            centre[count] = mid_rank[b, k]
+            count += mass[b, k] > 0
+            window[k] = max(count - 1, 0)
+        centre[count], most = np.inf, max(most, count)
+        # Merge the centres with the centres plus the span; selects are faster here than branches.
+        behind = ahead = 0
+        while behind < count:
+            inside = centre[ahead] - centre[behind] < reach
+            low[ahead], high[behind] = behind, ahead
+            ahead += inside
+            behind += not inside
+        levels = level[b % level.shape[0]]
+        for i in range(n):
+            own = np.uintp(window[np.uintp(levels[i])])
+            result[0, b, i], result[1, b, i], result[2, b, i] = own, low[own], high[own]
+    return result[0], result[1], result[2], most
+
+
+@kernel
+def conditional_risk(
+    time: Floats, censored: Flags, hit: Flags, stop: int, weights: Floats, level: Indices,
+    mid_rank: Floats, span: float,
+) -> Floats:  # fmt: skip
+    """Each subject's probability of being a case, given its score and its follow-up, (B, n).
+
+    Anchors stand half a span apart, each with the subjects within one span, so a subject is in
+    four windows. A censored subject interpolates between the two anchors around it.
+    """
+    size, per_unit = mid_rank.shape[0], 2.0 / span
+    everyone = int(per_unit) + 5  # window g is anchor g - 1, and the last holds everyone
+    risk = np.zeros((size, time.size))
+    at_risk, cases, place = np.empty(everyone + 1), np.empty(everyone + 1), np.empty(time.size)
+    for b in range(size):
+        weight, levels = weights[b % len(weights)], level[b % len(level)]
+        for i in range(time.size):
+            place[i] = mid_rank[b, np.uintp(levels[i])] * per_unit
+        for g in range(everyone + 1):
+            at_risk[g] = cases[g] = 0.0
+        for i in range(stop, time.size):
+            at_risk[np.uintp(place[i])] += weight[i]
+        at_risk[everyone] = at_risk.sum()
+        for g in range(everyone - 1, 0, -1):
+            for back in range(1, min(g, 3) + 1):
+                at_risk[g] += at_risk[g - back]
+        entered = stop
+        for i in range(stop - 1, -1, -1):
+            if not censored[i]:
+                risk[b, i] = hit[i]
+                continue
+            while time[entered - 1] > time[i]:
+                entered -= 1
+                j, g = entered, int(place[entered])
+                if weight[j] > 0:
+                    _enter(at_risk, cases, g, g + 4, weight[j], censored[j], hit[j])
+                    _enter(at_risk, cases, everyone, everyone + 1, weight[j], censored[j], hit[j])
+            g = int(place[i])
+            part, left, right = place[i] - g, g + 1, g + 2
+            if at_risk[left] == 0:
+                left = right if at_risk[right] > 0 else everyone
+            if at_risk[right] == 0:
+                right = left
+            if at_risk[left] > 0:
+                risk[b, i] = (1 - part) * cases[left] / at_risk[left]
+                risk[b, i] += part * cases[right] / at_risk[right]
+    return risk

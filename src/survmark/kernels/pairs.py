@@ -1,0 +1,52 @@
+"""Weighted pair counts in O(n log n)."""
+
+import numpy as np
+
+from survmark.arrays import Floats, Indices
+from survmark.kernels.compile import summing_kernel
+
+# A tree of sums with 16 children to a node: shallow, and a node is one short vector sum.
+_BITS = 4
+_FAN = 1 << _BITS
+
+
+@summing_kernel
+def weight_below(
+    level: Indices, n_levels: int, weights: Floats, subjects: Indices, cuts: Indices, later: bool
+) -> tuple[Floats, Floats]:
+    """For each of `subjects`, the weight of its partners that rank below it, and of them all.
+
+    The partners of `subjects[k]` are the rows from `cuts[k]` on if `later`, else the rows before
+    it. `cuts` must not fall. Tied levels count half. Both results are (B, subjects).
+    """
+    size, n = max(level.shape[0], weights.shape[0]), level.shape[1]
+    below, total = np.empty((size, subjects.size)), np.empty((size, subjects.size))
+    offsets, depth, nodes = np.zeros(64 // _BITS + 1, np.intp), 0, n_levels
+    while depth == 0 or nodes > 1:
+        nodes = (nodes + _FAN - 1) >> _BITS
+        offsets[depth + 1] = offsets[depth] + nodes * _FAN
+        depth += 1
+    tree = np.empty(offsets[depth])
+    for b in range(size):
+        levels, weight = level[b % level.shape[0]], weights[b % weights.shape[0]]
+        for node in range(tree.size):
+            tree[node] = 0.0
+        n_entered, entered = 0, 0.0
+        for step in range(subjects.size):
+            k = subjects.size - 1 - step if later else step
+            while n_entered < (n - cuts[k] if later else cuts[k]):
+                i = np.uintp(n - 1 - n_entered if later else n_entered)
+                for d in range(depth):
+                    tree[np.uintp(offsets[d] + (levels[i] >> (d * _BITS)))] += weight[i]
+                n_entered, entered = n_entered + 1, entered + weight[i]
+            own = levels[subjects[k]]
+            lower = 0.5 * tree[own]
+            for d in range(depth):
+                digit = own & (_FAN - 1)
+                first = np.uintp(offsets[d] + own - digit)
+                for child in range(_FAN):
+                    sibling = tree[first + np.uintp(child)]
+                    lower += sibling if child < digit else 0.0
+                own >>= _BITS
+            below[b, k], total[b, k] = lower, entered
+    return below, total

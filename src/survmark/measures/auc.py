@@ -1,0 +1,73 @@
+"""The area under a time-dependent ROC curve."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from survmark.arrays import Floats
+from survmark.data.prediction import Prediction
+from survmark.kernels.ranking import Curve, roc_curve
+from survmark.measures.measure import HeldOut, Measure, Quantity
+from survmark.measures.outcomes import Outcomes
+
+
+class RocEstimator(ABC):
+    """Says how much each subject counts as a case and as a control."""
+
+    held_out: HeldOut = "pair"
+
+    @property
+    @abstractmethod
+    def name(self) -> str:
+        """The `method` of the results table."""
+
+    @abstractmethod
+    def weigh(self, outcomes: Outcomes, prediction: Prediction) -> tuple[Floats, Floats]:
+        """Case weights and control weights, each (B, n)."""
+
+    @property
+    def has_influence(self) -> bool:
+        """Whether the weights are inverse-censoring ones, whose influence is known."""
+        return False
+
+    def whole_cohort(self) -> "RocEstimator | None":
+        """The variant whose cases and controls add up to everyone, as predictive values need."""
+        return None
+
+    def curve(self, outcomes: Outcomes, prediction: Prediction) -> Curve:
+        """The ROC curves of the block."""
+        return roc_curve(prediction.ranking, *self.weigh(outcomes, prediction))
+
+    def area(self, outcomes: Outcomes, prediction: Prediction) -> Floats:
+        """(B,) their areas."""
+        return self.curve(outcomes, prediction).area
+
+
+@dataclass(frozen=True)
+class Auc(Measure):
+    """The probability that a case outranks a control, with half credit for ties."""
+
+    estimator: RocEstimator
+
+    def quantities(self) -> list[Quantity]:
+        held_out = self.estimator.held_out
+        return [Quantity("auc", self.estimator.name, "logit", 0.5, held_out=held_out)]
+
+    def compute(self, outcomes: Outcomes, predictions: Sequence[Prediction]) -> Floats:
+        return self.estimator.area(outcomes, predictions[0])[:, None]
+
+    @property
+    def has_influence(self) -> bool:
+        return self.estimator.has_influence
+
+    def influence(self, outcomes: Outcomes, prediction: Prediction) -> Floats:
+        case, control = self.estimator.weigh(outcomes, prediction)
+        area, cases, controls = (part[0] for part in roc_curve(prediction.ranking, case, control))
+        # Each level's placement: the controls that it beats, and the cases that beat it.
+        beats = ((controls[:-1] + controls[1:]) / (2 * controls[-1]) - area) / cases[-1]
+        beaten = (1 - (cases[:-1] + cases[1:]) / (2 * cases[-1]) - area) / controls[-1]
+        level = prediction.ranking.level[0]
+        gradient = np.asarray(case * beats[level] + control * beaten[level])
+        return outcomes.influence(gradient, direct=gradient)

@@ -1,0 +1,89 @@
+"""Calibration: do the predicted risks match the observed ones?"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from survmark.arrays import Floats
+from survmark.data.prediction import Prediction
+from survmark.data.splines import distinct_knots, rcs_basis
+from survmark.kernels.cox import PartialLikelihood
+from survmark.kernels.linear import linear_predictor, row_dots
+from survmark.kernels.newton import Maximum, maximise
+from survmark.kernels.ranking import weighted_quantiles
+from survmark.kernels.risk_sets import risk_sets
+from survmark.measures.measure import Measure, Quantity
+from survmark.measures.outcomes import Outcomes
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration(Measure):
+    """Calibration of one score at one horizon, as in McLernon et al. (2023).
+
+    The outcome, censored at the horizon, is regressed on log(-log(1 - risk)) by a Cox model, or
+    by Fine and Gray's under competing risks: linearly for the slope, and on a three-knot spline
+    for the smooth curve (Austin, Harrell and van Klaveren 2020). ICI, E50 and E90 are the mean,
+    median and 90th percentile of the curve's distance from the predicted risk.
+    """
+
+    centre: float
+    knots: Floats | None
+    """None where there are too few distinct risks for a spline."""
+    needs_risk = True
+
+    @classmethod
+    def of(cls, apparent: Prediction) -> "Calibration":
+        """Fix the knots from the predictions for all the rows used."""
+        values = apparent.cloglog[0]
+        knots = distinct_knots(values, 3)
+        return cls(float(values.mean()), knots if knots.size == 3 else None)
+
+    def quantities(self) -> list[Quantity]:
+        return [
+            Quantity("oe_ratio", "km", "log", 1.0, compared=False),
+            Quantity("calibration_slope", "regression", null=1.0, compared=False),
+            *(Quantity(name, "spline", "log") for name in ("ici", "e50", "e90")),
+        ]
+
+    def compute(self, outcomes: Outcomes, predictions: Sequence[Prediction]) -> Floats:
+        risk, weights, total = predictions[0].risk, outcomes.weights, outcomes.block.total
+        slope, observed = self.regress(outcomes, predictions[0])
+        gap = np.abs(observed - risk)
+        unit_weights = weights * (outcomes.block.counts.sum(axis=1) / total)[:, None]
+        return np.column_stack(
+            [
+                outcomes.observed_risk * total / row_dots(weights, risk),
+                slope,
+                row_dots(weights, gap) / total,
+                weighted_quantiles(gap, unit_weights, np.array([0.5, 0.9])),
+            ]
+        )
+
+    def regress(self, outcomes: Outcomes, prediction: Prediction) -> tuple[Floats, Floats]:
+        """The slope, (B,), and the smooth curve at each subject's risk, (B, n)."""
+        values = prediction.cloglog - self.centre
+        likelihood = replace(outcomes.once("cox", lambda: _likelihood(outcomes)), x=values[:, None])
+        size = max(len(values), len(outcomes.weights))
+        line = curve = maximise(likelihood, np.ones((size, 1)))
+        if self.knots is not None:
+            likelihood = replace(likelihood, x=rcs_basis(values, self.knots - self.centre))
+            curve = maximise(likelihood, np.column_stack([_slope(line, 0.0), np.zeros(size)]))
+        score = linear_predictor(curve.coefficients, likelihood.x)
+        hazard = np.where(curve.converged, likelihood.hazard_steps(score).sum(axis=1), np.nan)
+        return _slope(line, np.nan), -np.expm1(-hazard[:, None] * np.exp(score))
+
+
+def _slope(line: Maximum, otherwise: float) -> Floats:
+    return np.where(line.regular, line.coefficients[:, 0], otherwise)
+
+
+def _likelihood(outcomes: Outcomes) -> PartialLikelihood:
+    sample = outcomes.sample
+    sets = risk_sets(sample.time, outcomes.is_case)
+    likelihood = PartialLikelihood(sets, np.empty(0), outcomes.block.counts, sample.sampling)
+    if not sample.competing:
+        return likelihood
+    curve = outcomes.block.censoring_curve
+    lingering = curve.inverse * (sample.status > 1)
+    return replace(likelihood, lingering=lingering, uncensored=curve.before)

@@ -1,0 +1,118 @@
+"""Harrell's and Uno's concordance."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from survmark.arrays import Floats, Indices
+from survmark.data.prediction import Prediction
+from survmark.errors import check_choice
+from survmark.kernels.linear import row_dots
+from survmark.kernels.pairs import weight_below
+from survmark.kernels.ranking import Ranking
+from survmark.measures.measure import Measure, Quantity
+from survmark.measures.outcomes import Outcomes
+
+ConcordanceMethod: TypeAlias = Literal["harrell", "uno"]
+
+
+@dataclass(frozen=True)
+class Concordance(Measure):
+    """The share of comparable pairs in which the earlier event has the higher score.
+
+    A pair is an event by the horizon and a subject who outlasts it, or who had a competing event
+    before it (Wolbers et al. 2014). Harrell's C (1982) counts pairs equally; Uno's (2011) divides
+    each by the chance that censoring left it comparable.
+    """
+
+    methods: tuple[ConcordanceMethod, ...] = ("harrell", "uno")
+
+    def __post_init__(self) -> None:
+        for method in self.methods:
+            check_choice("method", method, ("harrell", "uno"))
+
+    def quantities(self) -> list[Quantity]:
+        return [Quantity(f"c_{method}", method, "logit", 0.5) for method in self.methods]
+
+    def compute(self, outcomes: Outcomes, predictions: Sequence[Prediction]) -> Floats:
+        pairs = _Pairs(outcomes, predictions[0].ranking)
+        return np.stack([pairs.concordance(method) for method in self.methods], axis=1)
+
+    @property
+    def has_influence(self) -> bool:
+        return True
+
+    def influence(self, outcomes: Outcomes, prediction: Prediction) -> Floats:
+        pairs = _Pairs(outcomes, prediction.ranking)
+        return np.stack([pairs.influence(method) for method in self.methods])
+
+
+class _Pairs:
+    """The comparable pairs of one block, counted from the side of the case."""
+
+    def __init__(self, outcomes: Outcomes, ranking: Ranking) -> None:
+        self.outcomes, self.ranking = outcomes, ranking
+        self.cases, self.cuts = outcomes.once("cuts", lambda: cases_and_cuts(outcomes))
+        self.later = self._count(outcomes.weights, self.cases, self.cuts, later=True)
+
+    def concordance(self, method: str) -> Floats:
+        concordant, comparable = self._by_case(method)
+        weight = self.outcomes.weights.take(self.cases, axis=1)
+        return row_dots(weight, concordant) / row_dots(weight, comparable)
+
+    def influence(self, method: str) -> Floats:
+        """The infinitesimal jackknife with G held fixed, as in R's `concordance`."""
+        weight, inverse = self.outcomes.weights[0], self._inverse(method)
+        concordant, comparable = (part[0] for part in self._by_case(method))
+        pairs = weight[self.cases] @ comparable
+        estimate = weight[self.cases] @ concordant / pairs
+        case_weight = self.outcomes.weights * self.outcomes.is_case
+        rows = np.arange(weight.size)
+        # Cases before a row's cut are those that it outlasts; the rest come after it.
+        cuts = rows.copy()
+        cuts[self.cases] = self.outcomes.sample.time.searchsorted(
+            self.outcomes.sample.time[self.cases]
+        )
+        below, total = self._count(case_weight * inverse**2, rows, cuts, later=False)
+        slope = (total - below - estimate * total)[0]
+        slope[self.cases] += concordant - estimate * comparable
+        if (rivals := np.flatnonzero(self.outcomes.sample.status > 1)).size:
+            below, total = self._count(case_weight * inverse, rivals, rivals, later=True)
+            slope += np.bincount(rivals, (total - below - estimate * total)[0], rows.size) * (
+                np.ravel(inverse)
+            )
+        return np.asarray(weight * slope / pairs)
+
+    def _by_case(self, method: str) -> tuple[Floats, Floats]:
+        """The concordant and the comparable weight of each case's partners."""
+        inverse = self._inverse(method)
+        own = inverse.take(self.cases, axis=1) if method == "uno" else inverse
+        concordant, comparable = (part * own**2 for part in self.later)
+        if self.outcomes.sample.competing:
+            rivals = self.outcomes.weights * inverse * (self.outcomes.sample.status > 1)
+            below, total = self._count(rivals, self.cases, self.cases, later=False)
+            return concordant + below * own, comparable + total * own
+        return concordant, comparable
+
+    def _inverse(self, method: str) -> Floats:
+        """1 / G(V-) for Uno, and ones for Harrell."""
+        if method == "harrell":
+            return np.ones((1, 1))
+        return self.outcomes.block.censoring_curve.inverse
+
+    def _count(
+        self, weights: Floats, subjects: Indices, cuts: Indices, *, later: bool
+    ) -> tuple[Floats, Floats]:
+        level, _, n_levels = self.ranking
+        return weight_below(level, n_levels, weights, subjects, cuts, later)
+
+
+def cases_and_cuts(outcomes: Outcomes) -> tuple[Indices, Indices]:
+    """The rows of the cases, and for each the first row past the events tied with it."""
+    cases = np.flatnonzero(outcomes.is_case)
+    time = outcomes.sample.time[cases]
+    last_of_time = np.append(time[1:] != time[:-1], True)[: cases.size]
+    cuts = np.where(last_of_time, cases + 1, len(outcomes.sample))
+    return cases, np.minimum.accumulate(cuts[::-1])[::-1].copy()

@@ -1,0 +1,114 @@
+"""Net reclassification improvement and integrated discrimination improvement."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from survmark.arrays import Floats, Indices
+from survmark.data.prediction import Prediction
+from survmark.errors import InputError, check_choice
+from survmark.kernels.linear import row_dots
+from survmark.kernels.ranking import categorise, tally
+from survmark.measures.cumulative import CumulativeRoc
+from survmark.measures.measure import Measure, Quantity
+from survmark.measures.outcomes import CONTROLS, Controls, Outcomes
+
+NriMethod: TypeAlias = Literal["km", "prospective", "ipcw"]
+
+
+def cases_and_controls(
+    outcomes: Outcomes, group: Indices, n_groups: int, controls: Controls
+) -> tuple[Floats, Floats, Floats]:
+    """The estimated cases, controls and whole weight of each group, by its own Kaplan-Meier."""
+    cases, everyone = outcomes.in_windows(group, group + 1, n_groups)
+    excluded = outcomes.not_control(controls)
+    if excluded is outcomes.is_case:
+        return cases, everyone - cases, everyone
+    return cases, everyone - outcomes.in_windows(group, group + 1, n_groups, excluded)[0], everyone
+
+
+@dataclass(frozen=True)
+class Nri(Measure):
+    """(up - down) among cases plus (down - up) among controls. Category-free without thresholds.
+
+    - `km` (French et al. 2016): a Kaplan-Meier risk in each cell of the table.
+    - `prospective` (Pencina, D'Agostino and Steyerberg 2011): one for all who move up, and one
+      for all who move down.
+    - `ipcw`: proportions among known cases and controls, weighted by 1 / G.
+    """
+
+    thresholds: tuple[float, ...]
+    method: NriMethod
+    controls: Controls = "non-cases"
+    name: str = "nri"
+    needs_risk = True
+    n_scores = 2
+
+    def __post_init__(self) -> None:
+        check_choice("method", self.method, ("km", "prospective", "ipcw"))
+        check_choice("controls", self.controls, CONTROLS)
+        if self.method == "km" and not self.thresholds:
+            raise InputError(
+                "method 'km' needs the cells of a table, but no thresholds were given. Give "
+                "thresholds, or use 'prospective' or 'ipcw' for the category-free NRI."
+            )
+
+    def quantities(self) -> list[Quantity]:
+        parts = ("", "_cases", "_controls")
+        return [Quantity(self.name + part, self.method, null=0, held_out="pair") for part in parts]
+
+    def compute(self, outcomes: Outcomes, predictions: Sequence[Prediction]) -> Floats:
+        group, move = self._groups(predictions[0].risk, predictions[1].risk)
+        if self.method == "ipcw":
+            weights = CumulativeRoc("ipcw", None, self.controls).weigh(outcomes, predictions[0])
+            cases, controls = (tally(group, weight, move.size) for weight in weights)
+            all_cases, all_controls = cases.sum(axis=1), controls.sum(axis=1)
+        else:
+            cases, controls, _ = cases_and_controls(outcomes, group, move.size, self.controls)
+            all_cases, all_controls = outcomes.once(
+                ("totals", self.controls), lambda: self._totals(outcomes)
+            )
+        gain_cases = (cases * move).sum(axis=1) / all_cases
+        gain_controls = (controls * -move).sum(axis=1) / all_controls
+        return np.stack([gain_cases + gain_controls, gain_cases, gain_controls], axis=1)
+
+    def _groups(self, new: Floats, old: Floats) -> tuple[Indices, Floats]:
+        """Each subject's group, and each group's direction of movement."""
+        if not self.thresholds:
+            return (new >= old).astype(np.intp) + (new > old), np.arange(-1.0, 2.0)
+        to, start = (categorise(risk, np.array(self.thresholds)) for risk in (new, old))
+        if self.method != "km":
+            return np.sign(to - start) + 1, np.arange(-1.0, 2.0)
+        steps = np.arange(len(self.thresholds) + 1.0)
+        return start * steps.size + to, np.sign(steps - steps[:, None]).ravel()
+
+    def _totals(self, outcomes: Outcomes) -> tuple[Floats, Floats]:
+        everyone = np.zeros((1, len(outcomes.sample)), np.intp)
+        cases, controls, _ = cases_and_controls(outcomes, everyone, 1, self.controls)
+        return cases[:, 0], controls[:, 0]
+
+
+@dataclass(frozen=True)
+class Idi(Measure):
+    """The change in the mean risk of cases less that of controls (Pencina et al. 2008).
+
+    Each score's means use its own `conditional` case and control weights.
+    """
+
+    controls: Controls = "non-cases"
+    needs_risk = True
+    n_scores = 2
+
+    def quantities(self) -> list[Quantity]:
+        return [Quantity("idi", "conditional", null=0, held_out="pair")]
+
+    def compute(self, outcomes: Outcomes, predictions: Sequence[Prediction]) -> Floats:
+        new, old = (self._slope(outcomes, prediction) for prediction in predictions)
+        return (new - old)[:, None]
+
+    def _slope(self, outcomes: Outcomes, prediction: Prediction) -> Floats:
+        weights = CumulativeRoc(controls=self.controls).weigh(outcomes, prediction)
+        cases, controls = (row_dots(prediction.risk, w) / w.sum(axis=1) for w in weights)
+        return np.asarray(cases - controls)

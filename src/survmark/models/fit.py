@@ -1,0 +1,119 @@
+"""A model's estimates: the block that predicts, and the coefficient table."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr, ndtri
+
+from survmark.arrays import Flags, Floats
+from survmark.data.prediction import Forecast
+from survmark.errors import InputError
+from survmark.kernels.linear import linear_predictor
+from survmark.kernels.newton import Maximum
+from survmark.models.encoding import Encoding, Inputs
+
+
+@dataclass(frozen=True, eq=False)
+class Fit(ABC):
+    """All that prediction needs, for a block of fits. It holds no subject's data."""
+
+    coefficients: Floats
+    """(B, p), on the standardised columns, signed so that a higher score is a higher risk."""
+    failed: Flags
+
+    @abstractmethod
+    def forecast(self, inputs: Inputs) -> Forecast:
+        """Scores and risks for these subjects."""
+
+    @abstractmethod
+    def risk_formula(self) -> str:
+        """How a reader gets a risk from the score M and the `baseline` table."""
+
+    @abstractmethod
+    def baseline(self, encoding: Encoding, horizons: Floats) -> pd.DataFrame:
+        """The first fit's numbers that `risk_formula` names, in rows by `horizon`."""
+
+    def score(self, inputs: Inputs, horizon: float | None = None) -> Floats:
+        """The composite marker M, (B, n). Only time-varying effects need the horizon."""
+        return linear_predictor(self.coefficients, inputs.x[None])
+
+
+@dataclass(frozen=True, eq=False)
+class Summary:
+    """The point estimate in the caller's units. The design's columns come first, in order."""
+
+    terms: tuple[str, ...]
+    estimate: Floats
+    covariance: Floats
+    loglik: float | None
+    """None where a likelihood-ratio test would not be valid."""
+    robust: bool = False
+    """Whether `covariance` is a sandwich estimate."""
+
+    @classmethod
+    def from_information(
+        cls,
+        terms: Sequence[str],
+        estimate: Floats,
+        information: Floats,
+        spread: Floats,
+        *,
+        loglik: float | None,
+        scores: Floats | None = None,
+    ) -> "Summary":
+        """Undo the standardisation. `scores`, each subject's weighted gradient, ask for a sandwich."""
+        covariance = np.linalg.inv(information)
+        if scores is not None:
+            influence = covariance @ scores
+            covariance, loglik = influence @ influence.T, None
+        covariance = covariance / np.outer(spread, spread)
+        return cls(tuple(terms), estimate / spread, covariance, loglik, scores is not None)
+
+    def table(self, confidence_level: float = 0.95) -> pd.DataFrame:
+        """Coefficients with Wald intervals and tests."""
+        se = np.sqrt(np.diag(self.covariance))
+        margin = se * ndtri(0.5 + confidence_level / 2)
+        return pd.DataFrame(
+            {
+                "term": self.terms,
+                "estimate": self.estimate,
+                "se": se,
+                "lower": self.estimate - margin,
+                "upper": self.estimate + margin,
+                "p_value": 2 * ndtr(-np.abs(self.estimate / se)),
+            }
+        )
+
+
+def refuse_irregular(maximum: Maximum, terms: Sequence[str], x: Floats) -> None:
+    """Name the terms that leave the point estimate without one finite value."""
+    if maximum.regular[0]:
+        return
+    if maximum.aliased[0].any():
+        j = int(np.argmax(maximum.aliased[0]))
+        raise InputError(_collinearity(terms, x, j))
+    named = [repr(terms[j]) for j in np.flatnonzero(maximum.diverging[0])] or ["the model"]
+    raise InputError(
+        f"Separation: {' and '.join(named)} separates the subjects with an event from those "
+        "without, so the likelihood has no maximum and a coefficient would be infinite. Merge "
+        "categories that have no events, remove the term, or use a ridge penalty."
+    )
+
+
+def _collinearity(terms: Sequence[str], x: Floats, j: int) -> str:
+    if 0 < j < len(x):
+        mix = np.linalg.lstsq(x[:j].T, x[j])[0]
+        if np.mean((mix @ x[:j] - x[j]) ** 2) < 1e-6:
+            others = " and ".join(repr(terms[k]) for k in np.flatnonzero(np.abs(mix) > 1e-4))
+            return (
+                f"The term {terms[j]!r} is collinear with {others}: it can be computed from "
+                "them, so their effects cannot be told apart. Remove one from the formula."
+            )
+    return (
+        f"The term {terms[j]!r} is constant, or collinear with earlier terms, among the subjects "
+        "at risk at each event (within strata, if any), so its effect cannot be estimated. "
+        "Remove it, or use fewer terms for this number of events."
+    )

@@ -1,0 +1,45 @@
+"""A fitted model as text, complete enough to rebuild its risks by hand."""
+
+import numpy as np
+
+from survmark.models.encoding import Encoding
+from survmark.models.fit import Fit, Summary
+
+
+def equation(encoding: Encoding, fit: Fit, digits: int) -> str:
+    """The composite marker in the caller's units."""
+    weights = fit.coefficients[0] / encoding.spread
+    terms = zip(weights, encoding.design.names, strict=True)
+    parts = [(weight, f" * {name}") for weight, name in terms if weight]
+    parts.append((-weights @ encoding.centre, ""))
+    text = " ".join(
+        f"{'-' if weight < 0 else '+'} {abs(weight):.{digits}g}{term}" for weight, term in parts
+    )
+    return f"M = {text.removeprefix('+ ')}"
+
+
+def model_text(
+    title: str, ratio: str | None, encoding: Encoding, fit: Fit, summary: Summary, follow_up: float
+) -> str:
+    """Coefficients, equation and baseline."""
+    table = summary.table()
+    if ratio:
+        with np.errstate(over="ignore"):
+            table.insert(2, ratio, np.exp(table["estimate"]))
+    step = 10 ** np.floor(np.log10(follow_up / 1.5)) if follow_up > 0 else 1.0
+    times = np.arange(1, follow_up // step + 1) * step
+    baseline = fit.baseline(encoding, times[times <= follow_up])
+    lines = [
+        title,
+        "",
+        table.to_string(index=False, float_format="{:.4g}".format),
+        *(["Standard errors are robust (sandwich)."] if summary.robust else []),
+        "",
+        equation(encoding, fit, 8),
+        "The constant centres M: its mean is 0 in the fitting cohort.",
+        *encoding.design.notes(),
+        "",
+        fit.risk_formula(),
+        baseline.to_string(index=False, float_format="{:.8g}".format),
+    ]
+    return "\n".join(lines)

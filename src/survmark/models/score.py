@@ -1,0 +1,62 @@
+"""What every score has in common: markers, fixed risks and models."""
+
+from abc import ABC, abstractmethod
+
+from survmark.arrays import Floats
+from survmark.data.cohort import Cohort
+from survmark.data.prediction import Forecast
+from survmark.data.sample import Sample
+
+
+class Predictor:
+    """A score bound to a sample. This base is held fixed; a model's overrides `refit`."""
+
+    refits = False
+    largest_block: int | None = None
+    """A cap on resamples per block where each is slow, so that Ctrl-C and the bar stay prompt."""
+    sign = 1.0
+    """-1 where the caller's units are minus the score that is ranked."""
+
+    def __init__(self, apparent: Forecast) -> None:
+        self.apparent = apparent
+
+    @property
+    def has_risk(self) -> bool:
+        """Whether the score predicts probabilities."""
+        return self.apparent.risk is not None
+
+    def refit(self, counts: Floats) -> Forecast:
+        """Fit to each row of `counts` (whole numbers, (B, n)), and predict for every subject.
+
+        Runs on many threads at once. A failed fit is marked, never raised or warned of.
+        """
+        return self.apparent
+
+    def check_horizons(self, horizons: Floats) -> None:
+        """Refuse, or warn of, horizons that this score cannot predict at."""
+
+
+class Score(ABC):
+    """Anything that ranks the subjects of a cohort."""
+
+    @property
+    @abstractmethod
+    def columns(self) -> tuple[str, ...]:
+        """The columns that must be complete."""
+
+    @property
+    def name(self) -> str:
+        """What it is called when the caller gives no name."""
+        return ", ".join(self.columns) or "score"
+
+    @abstractmethod
+    def prepare(self, sample: Sample) -> Predictor:
+        """Bind to the rows used, fitting if this is a model."""
+
+    @abstractmethod
+    def describe(self) -> str:
+        """A phrase for a methods section."""
+
+    def check(self, cohort: Cohort) -> Floats | None:
+        """Refuse a cohort that lacks what is needed; return any values given outside it."""
+        return None
