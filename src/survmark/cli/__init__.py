@@ -1,1 +1,38 @@
-"""The command line: options in, one library call, a summary out."""
+"""The command line: options in, one library call, a summary out.
+
+Nothing heavy is imported until a command runs, so that `--help` is instant.
+"""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+
+from survmark.cli import analysis_file, demo, evaluate, screen
+from survmark.cli.running import run_command
+from survmark.errors import InputError
+
+app = App(
+    name="survmark",
+    help="Does a biomarker improve the prediction of who has an event by time t, and for whom?",
+    help_format="plaintext",
+    default_parameter=Parameter(negative=(), json_list=False, json_dict=False),
+)
+app.command(demo.demo)
+app.command(evaluate.evaluate)
+app.command(screen.screen)
+app.command(analysis_file.run)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command. The exit status is 0, or 2 for input that is refused."""
+    try:
+        run_command(app, list(sys.argv[1:] if arguments is None else arguments))
+    except (InputError, CycloptsError) as error:
+        print(f"survmark: error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("\nsurvmark: interrupted", file=sys.stderr, flush=True)
+        os._exit(130)  # an ordinary exit would wait for the threads to finish their blocks
+    return 0

@@ -5,6 +5,7 @@ calls, delete `__pycache__` here.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TypeVar, cast
 
 import numba
@@ -12,14 +13,22 @@ import numba
 Function = TypeVar("Function", bound=Callable[..., object])
 
 # NumPy's error model turns division by zero into inf or NaN, which marks a failed resample.
-_OPTIONS = {"cache": True, "nogil": True, "error_model": "numpy"}
+_OPTIONS = {"nogil": True, "error_model": "numpy"}
 
 
 def kernel(function: Function) -> Function:
     """Compile with strict floating-point order, so that equal inputs stay exactly tied."""
-    return cast(Function, numba.njit(**_OPTIONS)(function))
+    return _compile(function, fastmath=False)
 
 
 def summing_kernel(function: Function) -> Function:
     """Compile with leave to reorder sums, which lets them run on vector units."""
-    return cast(Function, numba.njit(fastmath={"reassoc", "contract"}, **_OPTIONS)(function))
+    return _compile(function, fastmath={"reassoc", "contract"})
+
+
+def _compile(function: Function, *, fastmath: bool | set[str]) -> Function:
+    compiled = numba.njit(fastmath=fastmath, **_OPTIONS)(function)
+    # Numba caches beside the package or in the user's folder, and raises if neither is writable.
+    with suppress(RuntimeError):
+        compiled.enable_caching()
+    return cast(Function, compiled)

@@ -132,7 +132,7 @@ def weighted_quantiles(values: Floats, weights: Floats, levels: Floats) -> Float
 
 @kernel
 def categorise(risk: Floats, thresholds: Floats) -> Indices:
-    """How many thresholds each risk reaches: one exactly on a threshold is in the category above."""
+    """How many thresholds each risk reaches. One exactly on a threshold reaches it."""
     category = np.zeros(risk.shape, np.intp)
     for b in range(risk.shape[0]):
         for threshold in thresholds:

@@ -1,0 +1,99 @@
+"""A whole analysis as a TOML file: `command`, `data`, and that command's options by name."""
+
+import os
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from survmark.cli.options import EXAMPLE, Arguments
+from survmark.errors import InputError, check_choice
+
+FILE_NAME = "analysis.toml"
+MAX_BYTES = 1_000_000
+_COMMANDS = ("evaluate", "covariate-roc", "screen", "simulate", "power", "reproduce")
+_PATHS = ("data", "saved-model", "pilot", "out")
+# These say where and how fast a run happens. A file that was sent to you must not choose a host.
+_NOT_KEPT = ("out", "jobs", "no-progress", "scheduler")
+
+
+def run(
+    file: Path, /, *overrides: Annotated[str, Parameter(allow_leading_hyphen=True)]
+) -> Arguments:
+    """Run the analysis kept in a TOML file, such as the analysis.toml beside a report.
+
+    Args:
+        file: The TOML file. Paths in it start from its folder.
+        overrides: Options that replace the file's, such as --out again --seed 2.
+    """
+    settings = {key.replace("_", "-"): value for key, value in _read(file).items()}
+    command = settings.pop("command", "evaluate")
+    check_choice(f"In {file}, command", command, _COMMANDS)
+    replaced = {token.partition("=")[0] for token in overrides if token.startswith("--")}
+    tokens = Arguments([command])
+    for key, value in settings.items():
+        if not re.fullmatch(r"[a-z][a-z0-9-]*", key) or key in ("scheduler", "help", "version"):
+            raise InputError(f"In {file}, {key!r} is not an option that a file can set.")
+        if f"--{key}" not in replaced:
+            for item in _items(value):
+                tokens += _tokens(file, key, item)
+    return Arguments([*tokens, *overrides])
+
+
+def analysis_toml(command: str, settings: Mapping[str, Any], folder: Path) -> bytes:
+    """The file that repeats a run, to be kept in `folder`."""
+    import tomli_w
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return [plain(item) for item in value]
+        if isinstance(value, Path) and not str(value).startswith(EXAMPLE):
+            target, start = value.expanduser().resolve(), folder.expanduser().resolve()
+            same_drive = target.drive == start.drive
+            return Path(os.path.relpath(target, start) if same_drive else target).as_posix()
+        return str(value) if isinstance(value, Path) else value
+
+    named = {key.replace("_", "-"): value for key, value in settings.items()}
+    kept = {
+        key: plain(value)
+        for key, value in named.items()
+        if value is not None and value is not False and key not in _NOT_KEPT
+    }
+    header = f"# To repeat this analysis: survmark run {FILE_NAME} --out FOLDER\n"
+    return (header + tomli_w.dumps({"command": command} | kept)).encode(errors="replace")
+
+
+def _read(file: Path) -> dict[str, Any]:
+    try:
+        with file.open("rb") as stream:
+            content = stream.read(MAX_BYTES + 1)
+        if len(content) <= MAX_BYTES:
+            return tomllib.loads(content.decode("utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Cannot read {file}: {error.strerror}.") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{file} is not a TOML file in UTF-8: {error}.") from None
+    raise InputError(f"{file} is over {MAX_BYTES:,} bytes, the limit for an analysis file.")
+
+
+def _items(value: Any) -> list[Any]:
+    """A list is a repeated option, and a table one that is repeated as NAME=VALUE."""
+    if isinstance(value, dict) and all(isinstance(item, str) for item in value.values()):
+        return [f"{name}={item}" for name, item in value.items()]
+    return value if isinstance(value, list) else [value]
+
+
+def _tokens(file: Path, key: str, value: Any) -> list[str]:
+    if not isinstance(value, str | int | float) or "\0" in str(value):
+        raise InputError(
+            f"In {file}, {key} holds {value!r:.60}, but must be text, a number, true or false, "
+            "or a list of those."
+        )
+    if isinstance(value, bool):
+        return [f"--{key}"] if value else []
+    if key in _PATHS and not str(value).startswith(EXAMPLE):
+        value = os.path.join(file.parent, os.path.expanduser(str(value)))  # noqa: PTH111, PTH118
+    return [str(value)] if key == "data" else [f"--{key}={value}"]

@@ -1,0 +1,88 @@
+"""`survmark evaluate`."""
+
+from typing import Literal
+
+import survmark
+from survmark.cli.options import (
+    Data,
+    Horizons,
+    Intervals,
+    Outcome,
+    Output,
+    Reading,
+    Running,
+    Validating,
+    Values,
+    given,
+    numbers,
+    split,
+)
+from survmark.cli.scores import ModelSettings, ScoreOptions
+from survmark.errors import InputError
+
+
+def evaluate(
+    data: Data,
+    /,
+    *,
+    outcome: Outcome,
+    horizon: Horizons,
+    scores: ScoreOptions = ScoreOptions(),
+    settings: ModelSettings = ModelSettings(),
+    thresholds: Values = None,
+    by: str | None = None,
+    method: Literal["conditional", "nne", "km", "ipcw"] | None = None,
+    span: float | None = None,
+    nri_method: Literal["km", "prospective", "ipcw"] | None = None,
+    controls: Literal["non-cases", "event-free"] | None = None,
+    censoring: str | None = None,
+    cutoffs: Values = None,
+    sensitivity: Values = None,
+    specificity: Values = None,
+    output: Output = Output(),
+    validating: Validating = Validating(),
+    intervals: Intervals = Intervals(),
+    running: Running = Running(),
+    reading: Reading = Reading(),
+) -> object:
+    """Does a marker add prognostic value? Compare markers and models, and write the report.
+
+    Args:
+        thresholds: Risks that divide the categories, such as 0.1,0.2,0.5.
+        by: A column within whose levels the evaluation is repeated.
+        method: The AUC that gets intervals; conditional by default.
+        span: That method's window, as a share of the subjects.
+        nri_method: km with thresholds and prospective without, by default.
+        controls: event-free leaves those with a competing event out of the controls.
+        censoring: A formula for a Cox model of censoring, for the Brier score and ipcw.
+        cutoffs: Where to report sensitivity and specificity, as SCORE=1.2,3.
+        sensitivity: Also find the cut-off with this sensitivity, such as 0.9.
+        specificity: Also find the cut-off with this specificity.
+    """
+    cohort = outcome.cohort(reading.table(data))
+    named = scores.build(settings, cohort.data.columns)
+    keywords = given(
+        thresholds=numbers("--thresholds", thresholds),
+        reference=scores.reference,
+        by=by,
+        method=method,
+        span=span,
+        nri_method=nri_method,
+        controls=controls,
+        censoring=censoring,
+        cutoffs=_cutoffs(cutoffs or [], list(named)),
+        sensitivity=numbers("--sensitivity", sensitivity),
+        specificity=numbers("--specificity", specificity),
+    )
+    keywords |= validating.keywords() | intervals.keywords() | running.keywords()
+    return survmark.evaluate(cohort, named, split(horizon), **keywords)
+
+
+def _cutoffs(texts: list[str], names: list[str]) -> dict[str, list[float]]:
+    cutoffs: dict[str, list[float]] = {}
+    for text in texts:
+        name, _, values = text.rpartition("=")
+        if not name and len(names) > 1:
+            raise InputError(f"--cutoffs needs the score's name, as in {names[-1]}={values}.")
+        cutoffs.setdefault(name.strip() or names[0], []).extend(numbers("--cutoffs", [values]))
+    return cutoffs

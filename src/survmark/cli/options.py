@@ -1,0 +1,198 @@
+"""Groups of options that commands share. A field's docstring is its help."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
+
+from cyclopts import Parameter
+
+from survmark.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from survmark.data.cohort import Cohort
+
+DEFAULT_SEED = 1
+EXAMPLE = "example:"
+
+Values: TypeAlias = Annotated[list[str] | None, Parameter(allow_leading_hyphen=True)]
+"""An option that takes a comma-separated list, and may be repeated. Read it with `split`."""
+Data: TypeAlias = Annotated[
+    Path,
+    Parameter(help="A CSV, Excel, SPSS, Stata, SAS, Parquet or RDS file, or example:pbc."),
+]
+Horizons: TypeAlias = Annotated[
+    list[str],
+    Parameter(
+        name=["--horizon", "--horizons"],
+        help="The times to predict to, such as 1826, or 1y,5y with --time-unit.",
+    ),
+]
+
+
+class Arguments(list[str]):
+    """What a command returns when it stands for another command line."""
+
+
+def split(values: list[str] | None, whole: Collection[str] = ()) -> list[str]:
+    """The items of a list option. A value in `whole` keeps its commas."""
+    parts = [[value] if value in whole else value.split(",") for value in values or ()]
+    return [item.strip() for items in parts for item in items if item.strip()]
+
+
+def numbers(option: str, values: list[str] | None) -> list[float]:
+    """The items of a list option, as numbers."""
+    try:
+        return [float(item) for item in split(values)]
+    except ValueError:
+        raise InputError(
+            f"{option} is {','.join(values or ())!r}, but must be numbers with commas between "
+            "them and a decimal point, such as 0.1,0.25. Give percentages as fractions."
+        ) from None
+
+
+def given(**keywords: Any) -> dict[str, Any]:
+    """The keywords that were set, so that the library's own defaults serve for the rest."""
+    return {name: value for name, value in keywords.items() if value not in (None, [])}
+
+
+@Parameter(name="*", group="File")
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """How to read a table."""
+
+    sheet: str | None = None
+    """The workbook's sheet, if several hold data."""
+    encoding: str | None = None
+    """The text encoding, such as cp1250."""
+    delimiter: str | None = None
+    """The character between cells, or tab."""
+    decimal: str | None = None
+    """The decimal mark: a point or a comma."""
+    header_row: int | None = None
+    """The row with the column names, counted from 1."""
+    missing: Values = None
+    """Further values that mean missing, such as -99,ND."""
+    keep_codes: bool = False
+    """Keep the codes of labelled SPSS, Stata, SAS and R columns."""
+
+    def table(self, path: Path) -> pd.DataFrame:
+        """Read the file, or the example data that it names."""
+        from survmark.data.datasets import load_dataset
+        from survmark.data.reading import read_table
+
+        if str(path).startswith(EXAMPLE):
+            if self != Reading():
+                raise InputError(f"{path} is example data, which needs no options for reading.")
+            return load_dataset(str(path).removeprefix(EXAMPLE))
+        options = vars(self) | {"missing": split(self.missing)}
+        return read_table(path, value_labels=not options.pop("keep_codes"), **options)
+
+
+@Parameter(name="*", group="Outcome")
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    """Which columns hold the outcome."""
+
+    time: str
+    """The column of follow-up times; with --start, of the dates on which follow-up ended."""
+    event: str
+    """The column that says how follow-up ended."""
+    event_values: Values = None
+    """Its values that are events, such as 1,2. Only 0/1 and true/false can do without."""
+    competing_values: Values = None
+    """Its values that are competing events."""
+    censored_values: Values = None
+    """Its values that mean censoring, if more than one is left over."""
+    weights: str | None = None
+    """The column of sampling weights."""
+    start: str | None = None
+    """The column of dates on which follow-up began."""
+    time_unit: Literal["days", "weeks", "months", "years"] | None = None
+    """The unit of the times, which lets horizons such as 5y be used."""
+    date_order: Literal["dmy", "mdy"] | None = None
+    """How to read a date such as 03/04/2020."""
+
+    def cohort(self, table: pd.DataFrame) -> Cohort:
+        """The cohort in a table."""
+        from survmark.data.cohort import Cohort
+
+        settings = dict(vars(self))
+        for name in ("event_values", "competing_values", "censored_values"):
+            doubtful = [value for value in settings[name] or () if "," in value]
+            if doubtful and self.event in table:
+                doubtful = [value for value in doubtful if table[self.event].isin([value]).any()]
+            settings[name] = split(settings[name], doubtful) or None
+        return Cohort(table, **settings)
+
+
+@Parameter(name="*", group="Running")
+@dataclass(frozen=True, kw_only=True)
+class Running:
+    """Randomness and cores."""
+
+    seed: int = DEFAULT_SEED
+    """The same seed gives the same numbers."""
+    jobs: int | None = None
+    """Threads to use; all cores by default."""
+    no_progress: bool = False
+    """Never show a progress bar."""
+
+    def keywords(self) -> dict[str, Any]:
+        """As the library's keywords."""
+        return given(rng=self.seed, n_jobs=self.jobs, progress=False if self.no_progress else None)
+
+
+@Parameter(name="*", group="Intervals")
+@dataclass(frozen=True, kw_only=True)
+class Intervals:
+    """How uncertainty is measured."""
+
+    inference: Literal["bootstrap", "influence", "none"] | None = None
+    """Resampling, formulas for fixed scores, or no intervals."""
+    resamples: int | None = None
+    """Bootstrap resamples; 1000 by default."""
+    confidence_level: float | None = None
+    """0.95 by default."""
+    interval: Literal["wald", "percentile"] | None = None
+    """Wald by default."""
+
+    def keywords(self) -> dict[str, Any]:
+        """As the library's keywords."""
+        settings = dict(vars(self))
+        return given(n_resamples=settings.pop("resamples"), **settings)
+
+
+@Parameter(name="*", group="Validation")
+@dataclass(frozen=True, kw_only=True)
+class Validating:
+    """How fitted models are validated."""
+
+    validation: Values = None
+    """Any of apparent, optimism (the default), cv and jackknife."""
+    folds: int | None = None
+    """For cv: 10 by default."""
+    repeats: int | None = None
+    """For cv: 5 by default."""
+    leave_out: str | None = None
+    """For the jackknife: how many subjects at a time (1 by default), or a column of groups."""
+
+    def keywords(self) -> dict[str, Any]:
+        """As the library's keywords."""
+        settings = {field.name: getattr(self, field.name) for field in fields(self)}
+        if self.leave_out is not None and self.leave_out.isdecimal():
+            settings["leave_out"] = int(self.leave_out)
+        return given(**settings | {"validation": split(self.validation)})
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Output:
+    """A command with `output: Output` has the result that it returns saved."""
+
+    out: Path | None = None
+    """The folder for report.html, estimates.csv, the tables and the figures."""

@@ -1,0 +1,91 @@
+"""What happens around every command: parsing, messages, printing and saving."""
+
+import dataclasses
+import io
+import re
+import shlex
+import sys
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from cyclopts import App
+
+from survmark.cli.analysis_file import FILE_NAME, analysis_toml
+from survmark.cli.options import Arguments
+from survmark.errors import InputError, SurvmarkWarning
+
+
+def run_command(app: App, tokens: list[str]) -> None:
+    """Call the command that `tokens` name, print its result, and save it if it has an `Output`."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a column's name may not fit the console's code
+    command, bound, _ = app.parse_args(tokens, exit_on_error=False, print_error=False)
+    if not command.__module__.startswith("survmark"):  # --help or --version
+        command(*bound.args, **bound.kwargs)
+        return
+    bound.apply_defaults()
+    settings = _flatten(bound.arguments)
+    folder = settings["out"] if "output" in bound.arguments else None
+    with _messages(settings):
+        if folder is not None:
+            from survmark.data.writing import check_folder
+
+            check_folder(folder, ("report.html", "estimates.csv", "tables.xlsx", FILE_NAME))
+        result = command(*bound.args, **bound.kwargs)
+        if result is not None and not isinstance(result, Arguments):
+            print(result, flush=True)
+            if folder is not None:
+                extra = {FILE_NAME: analysis_toml(tokens[0], settings, folder)}
+                result.save(folder, command=shlex.join(["survmark", *tokens]), extra_files=extra)
+                print(f"\nThe report is {folder / 'report.html'}")
+    if isinstance(result, Arguments):
+        run_command(app, result)
+
+
+def _flatten(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Every option by name, with the groups of options opened up."""
+    flat: dict[str, Any] = {}
+    for name, value in arguments.items():
+        flat |= vars(value) if dataclasses.is_dataclass(value) else {name: value}
+    return flat
+
+
+@contextmanager
+def _messages(settings: Mapping[str, Any]) -> Iterator[None]:
+    """Plain warnings, a line when compiling starts, and refusals in the command line's terms."""
+    from numba.core import event
+
+    class Compiling(event.Listener):  # type: ignore[misc]
+        announced = False
+
+        def on_start(self, _: object) -> None:
+            if not self.announced:
+                self.announced = True
+                print("Compiling for this machine; later runs skip this step.", file=sys.stderr)
+
+        def on_end(self, _: object) -> None: ...
+
+    def show(message: Warning | str, *_: object, **__: object) -> None:
+        print(f"survmark: warning: {message}", file=sys.stderr)
+
+    with warnings.catch_warnings(), event.install_listener("numba:compile", Compiling()):
+        warnings.simplefilter("default", SurvmarkWarning)
+        warnings.showwarning = show
+        try:
+            yield
+        except InputError as error:
+            raise InputError(f"{error}{_spellings(str(error), settings)}") from None
+
+
+def _spellings(message: str, settings: Mapping[str, Any]) -> str:
+    """How to type the library's keywords that a message names."""
+    flags = {name: f"--{name.replace('_', '-')}" for name in settings if "_" in name}
+    flags |= {"n_resamples": "--resamples", "n_jobs": "--jobs", "direction": "--marker NAME:lower"}
+    named = [
+        f"{name} is {flag}"
+        for name, flag in flags.items()
+        if re.search(rf"(?<!['\w]){name}\b", message) and flag not in message
+    ]
+    return f"\nOn the command line, {' and '.join(named)}." if named else ""

@@ -1,0 +1,154 @@
+"""Markers, risks and models as they are typed on the command line."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+from cyclopts import Parameter
+
+import survmark
+from survmark.cli.options import given, numbers, split
+from survmark.errors import InputError, check_choice
+
+if TYPE_CHECKING:
+    from survmark.models.fixed import Marker
+    from survmark.models.regression import Model
+    from survmark.models.score import Score
+
+ModelType: TypeAlias = Literal["cox", "auto", "fine-gray", "additive", "odds", "aft"]
+_CLASS_NAMES = {
+    "cox": "Cox",
+    "auto": "AutoCox",
+    "fine-gray": "FineGray",
+    "additive": "AdditiveHazards",
+    "odds": "ProportionalOdds",
+    "aft": "AFT",
+}
+# A name ends at the first "=" that is outside brackets and backticks, and is no comparison.
+_NAMED = re.compile(r"((?:[^=`()]|\([^()`]*\))+?)(?<![<>!])=(?!=)(.*)", re.DOTALL)
+_SEMICOLON_OUTSIDE_BACKTICKS = re.compile(r"(?:[^;`]|`[^`]*`?)+")
+
+
+def split_name(text: str, columns: Collection[str] = ()) -> tuple[str | None, str]:
+    """Split "name=value". A column's name is taken whole, whatever it holds."""
+    match = None if text in columns else _NAMED.fullmatch(text[:20_000])
+    return (match[1].strip(), text[match.start(2) :].strip()) if match else (None, text)
+
+
+def split_direction(text: str, columns: Collection[str]) -> tuple[str, Literal["higher", "lower"]]:
+    """Split "egfr:lower"."""
+    if text not in columns and text.endswith(":lower"):
+        return text.removesuffix(":lower"), "lower"
+    return text if text in columns else text.removesuffix(":higher"), "higher"
+
+
+def parse_marker(text: str, columns: Collection[str]) -> tuple[str, Marker]:
+    """A marker and its name, from "[name=]column[:lower]"."""
+    text, direction = split_direction(text, columns)
+    name, column = split_name(text, columns)
+    return name or column, survmark.Marker(column, direction)
+
+
+@Parameter(name="*", group="Models")
+@dataclass(frozen=True, kw_only=True)
+class ModelSettings:
+    """Settings for every --model. One model overrides them as in "x + z; type=aft"."""
+
+    model_type: ModelType | None = None
+    """Cox by default; auto searches for transforms and interactions."""
+    ties: Literal["efron", "breslow"] | None = None
+    """For Cox: efron by default."""
+    strata: str | None = None
+    """For Cox: a column whose levels get their own baseline hazard."""
+    ridge: float | None = None
+    """For Cox: a ridge penalty on the standardised terms."""
+    distribution: Literal["weibull", "lognormal", "loglogistic"] | None = None
+    """For aft: weibull by default."""
+    time_varying: list[str] | None = None
+    """A term whose effect changes: for Cox TERM:log, TERM:linear, TERM:sqrt or TERM:365,1000
+    (intervals); for additive, TERM."""
+
+    def build(self, text: str) -> Model:
+        """The model of "formula[; setting=value]...", without its name."""
+        formula, *extras = _SEMICOLON_OUTSIDE_BACKTICKS.findall(text) or [""]
+        settings = given(**vars(self))
+        varying = []
+        for extra in filter(str.strip, extras):
+            key, _, value = (part.strip() for part in extra.partition("="))
+            key = "model_type" if key == "type" else key.replace("-", "_")
+            check_choice(f"A setting of the model {text!r}", key, ["type", *vars(self)])
+            if key == "time_varying":
+                varying.append(value)
+                settings[key] = varying
+            else:
+                settings[key] = numbers("ridge", [value or "none"])[0] if key == "ridge" else value
+        kind = settings.pop("model_type", "cox")
+        check_choice("The model's type", kind, _CLASS_NAMES)
+        model_class = getattr(survmark, _CLASS_NAMES[kind])
+        if foreign := settings.keys() - {field.name for field in dataclasses.fields(model_class)}:
+            raise InputError(
+                f"A model of type {kind} has no setting {min(foreign)}. To set it for one model "
+                f'only, put it after that formula: "x + z; {min(foreign)}=...".'
+            )
+        if "time_varying" in settings and kind == "cox":
+            settings["time_varying"] = dict(map(_time_function, settings["time_varying"]))
+        model: Model = model_class(formula.strip(), **settings)
+        return model
+
+
+def _time_function(text: str) -> tuple[str, Any]:
+    term, colon, how = text.rpartition(":")
+    if not colon:
+        return text, "log"
+    how = how.strip()
+    return term.strip(), how if how.isalpha() else numbers("--time-varying", [how])
+
+
+@Parameter(name="*", group="Scores")
+@dataclass(frozen=True, kw_only=True)
+class ScoreOptions:
+    """The scores to compare."""
+
+    saved_model: list[Path] | None = None
+    """A file from `survmark fit`, to validate here. It is named after the file."""
+    risk: list[str] | None = None
+    """Risks from an outside model: [NAME=]COLUMN, or NAME=HORIZON:COLUMN,HORIZON:COLUMN."""
+    model: list[str] | None = None
+    """A model to fit, as [NAME=]FORMULA. Repeat it for each model."""
+    marker: list[str] | None = None
+    """A column to rank by as it is; COLUMN:lower if low values are bad."""
+    reference: str | None = None
+    """The score that the others are compared with; by default the first, in the order above."""
+
+    def build(self, settings: ModelSettings, columns: Collection[str]) -> dict[str, Score]:
+        """The scores by name."""
+        if not self.model and settings != ModelSettings():
+            raise InputError("Settings for models were given, but no --model.")
+        named: list[tuple[str, Score]] = [
+            (path.stem, survmark.load_model(path)) for path in self.saved_model or ()
+        ]
+        named += [_parse_risk(text, columns) for text in self.risk or ()]
+        for text in self.model or ():
+            formula_end = len(next(iter(_SEMICOLON_OUTSIDE_BACKTICKS.findall(text)), ""))
+            name, formula = split_name(text[:formula_end])
+            named.append((name or text, settings.build(formula + text[formula_end:])))
+        named += [parse_marker(text, columns) for text in self.marker or ()]
+        if not named:
+            raise InputError("There is nothing to evaluate. Give --model, --marker or --risk.")
+        names = [name for name, _ in named]
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise InputError(f"Two scores are named {repeated[0]!r}. Name each, as in NAME=...")
+        return dict(named)
+
+
+def _parse_risk(text: str, columns: Collection[str]) -> tuple[str, Score]:
+    name, value = split_name(text, columns)
+    if value in columns or ":" not in value:
+        return name or value, survmark.Risk(value)
+    pairs = (item.partition(":") for item in split([value]))
+    return name or value, survmark.Risk({time: column for time, _, column in pairs})

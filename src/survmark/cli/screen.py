@@ -1,0 +1,5 @@
+"""`survmark screen`."""
+
+
+def screen() -> None:
+    """Rank many candidate markers."""
