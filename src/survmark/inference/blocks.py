@@ -5,10 +5,12 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from typing import TypeVar
+from functools import partial
+from typing import TypedDict, TypeVar, Unpack
 
 import numpy as np
 
+from survmark.errors import InputError
 from survmark.inference.options import thread_count
 
 Part = TypeVar("Part")
@@ -23,23 +25,49 @@ def block_size_for(n_values: int) -> int:
     return max(1, _BLOCK_VALUES // n_values)
 
 
+class Execution(TypedDict, total=False):
+    """Where blocks run, and whether a bar shows it."""
+
+    n_jobs: int | None
+    progress: bool | None
+    executor: Executor | None
+
+
 def run_blocks(
     work: Callable[[range], Part],
     n_items: int,
     block_size: int,
     *,
     label: str,
-    n_jobs: int | None = None,
-    progress: bool | None = None,
-    executor: Executor | None = None,
+    **execution: Unpack[Execution],
 ) -> list[Part]:
     """Call `work` on consecutive ranges of items, and return its results in order.
 
     What `work` gives for an item must depend on the item's number alone. An error or Ctrl-C
     cancels the blocks not yet started. For another process, `work` must pickle.
     """
+    return run_jobs(lambda block: partial(work, block), n_items, block_size, label, **execution)
+
+
+def run_jobs(
+    job_for: Callable[[range], Callable[[], Part]],
+    n_items: int,
+    block_size: int,
+    label: str,
+    *,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+    executor: Executor | None = None,
+) -> list[Part]:
+    """As `run_blocks`, with each job made here, so that it travels with its own data alone."""
+    if not isinstance(executor, Executor | None):
+        raise InputError(
+            f"executor is a {type(executor).__name__}, but must be a concurrent.futures.Executor. "
+            "For Dask, use client.get_executor()."
+        )
     blocks = [range(at, min(at + block_size, n_items)) for at in range(0, n_items, block_size)]
     n_threads = min(thread_count(n_jobs), len(blocks))
+    most_pending = _MOST_PENDING if executor else 8 * n_threads
     parts: list[Part] = []
     with ExitStack() as stack:
         advance = stack.enter_context(_progress(label, n_items, progress))
@@ -50,20 +78,20 @@ def run_blocks(
         stack.callback(lambda: [future.cancel() for future in pending])
         for done, block in enumerate(blocks):
             if executor is None:
-                parts.append(_quietly(work, block))
+                parts.append(_quietly(job_for(block)))
             else:
-                for ahead in blocks[done + len(pending) : done + _MOST_PENDING]:
-                    pending.append(executor.submit(_quietly, work, ahead))
+                for ahead in blocks[done + len(pending) : done + most_pending]:
+                    pending.append(executor.submit(_quietly, job_for(ahead)))
                 parts.append(pending[0].result())
                 pending.popleft()
             advance(block.stop)
     return parts
 
 
-def _quietly(work: Callable[[range], Part], block: range) -> Part:
+def _quietly(job: Callable[[], Part]) -> Part:
     """An undefined estimate is a NaN, which is counted later."""
     with np.errstate(all="ignore"):
-        return work(block)
+        return job()
 
 
 @contextmanager

@@ -37,9 +37,7 @@ def run_plan(plan: Plan, options: Options, *, bands: bool = False) -> Run:
         ]
     )
     validations = options.validation if validated.any() else ("apparent",)
-    everything = Evaluation(plan.sample.ones(), len(plan.sample), lambda task: True)
-    with np.errstate(all="ignore"):
-        apparent = plan.expand(*plan.measure(plan.forecasts(None), everything))[0]
+    apparent = plan.expand(plan.apparent())[0]
     spread, optimism = _spread(resampler, "optimism" in validations, notes, apparent)
     shown = ~validated | ("apparent" in validations)
     parts = [summarise(plan.rows, "apparent", apparent, spread, options, bands=bands).where(shown)]

@@ -126,10 +126,15 @@ def _bootstrap(resampler: Resampler, splits: Indices) -> Floats:
 
 
 def _leave_one_out(resampler: Resampler, by_groups: Floats) -> Floats:
-    """Replace each estimate that a single subject, or a case and a control, can give."""
+    """Replace each estimate that a single subject, or a case and a control, can give.
+
+    The held-out sets have known outcomes and inverse-censoring weights, so their mean is the
+    `ipcw` estimate. To keep each method's own estimate, it is moved by the mean change that
+    holding a set out makes. That also cancels most of the error of taking only some pairs.
+    """
     plan, sample = resampler.plan, resampler.plan.sample
     everyone = Weights(sample, sample.ones(), len(sample), plan.censoring_model)
-    measured = np.full(plan.n_measured, np.nan)
+    measured = plan.apparent()
     kinds = [(row.quantity.held_out, row.horizon) for row in plan.rows[: plan.n_measured]]
     for kind in dict.fromkeys(kind for kind in kinds if kind[0] in ("subject", "pair")):
         columns = [column for column, other in enumerate(kinds) if other == kind]
@@ -142,9 +147,9 @@ def _leave_one_out(resampler: Resampler, by_groups: Floats) -> Floats:
         tasks = {plan.owners[column] for column in columns}
         work = _holding_out(resampler, held, tasks.__contains__)
         values = resampler.run(work, len(held), f"Holding out each {kind[0]}")[:, columns]
-        measured[columns] = mean_of_defined(values, known[held].prod(axis=1, keepdims=True))
+        measured[0, columns] += mean_of_defined(values, known[held].prod(axis=1, keepdims=True))
     by_unit = np.array([row.quantity.held_out != "group" for row in plan.rows])
-    return np.where(by_unit, plan.expand(measured[None])[0], by_groups)
+    return np.where(by_unit, plan.expand(measured)[0], by_groups)
 
 
 def _pairs(cases: Indices, controls: Indices, most: int) -> Indices:
@@ -166,7 +171,8 @@ def _holding_out(
         np.put_along_axis(counts, held[items.start : items.stop], 1.0, axis=1)
         # Their outcomes are known; the censoring weights enter the average over the sets.
         evaluation = Evaluation(counts, 2, wanted, use_censoring_model=False)
-        return plan.measure(plan.forecasts(1.0 - counts), evaluation)[0]
+        without = plan.measure(plan.forecasts(1.0 - counts), evaluation)[0]
+        return without - plan.measure(plan.forecasts(None), evaluation)[0]
 
     return work
 

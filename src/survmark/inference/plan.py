@@ -99,6 +99,12 @@ class Plan:
             result[np.isinf(result)] = np.nan
         return results
 
+    def apparent(self) -> Floats:
+        """(1, n_measured): every task, fitted and measured on all the rows."""
+        everything = Evaluation(self.sample.ones(), len(self.sample), lambda task: True)
+        with np.errstate(all="ignore"):
+            return self.measure(self.forecasts(None), everything)[0]
+
     def influence(self) -> Floats:
         """(n_measured, n) for fixed scores, in single precision to halve the memory."""
         result = np.full((self.n_measured, len(self.sample)), np.nan, np.float32)

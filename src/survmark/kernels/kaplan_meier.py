@@ -37,6 +37,43 @@ def product_limit(weights: Floats, drops: Flags) -> Floats:
 
 
 @kernel
+def product_limit_influence(
+    time: Floats, censored: Flags, stop: int, weights: Floats, gradient: Floats
+) -> Floats:
+    """How each subject moves an estimate through the censoring curve G, (K, n).
+
+    `gradient` is the estimate's derivative in each subject's log(1 / G). The result integrates
+    the mean gradient of those still followed against each subject's censoring martingale.
+    """
+    n = time.size
+    result, hazard = np.zeros(gradient.shape), np.empty(n)
+    for k in range(gradient.shape[0]):
+        weight, i = weights[k % len(weights)], n - 1
+        at_risk = later = 0.0
+        while i >= 0:
+            first, leaving = i, 0.0
+            while i < stop and censored[i] and first > 0 and censored[first - 1]:
+                if time[first - 1] != time[i]:
+                    break
+                first -= 1
+            for j in range(first, i + 1):
+                at_risk, hazard[j] = at_risk + weight[j], 0.0
+                leaving += weight[j] if i < stop and censored[j] else 0.0
+            if leaving > 0:
+                for j in range(first, i + 1):
+                    result[k, j] = later / at_risk
+                hazard[first] = later / at_risk * leaving / at_risk
+            for j in range(first, i + 1):
+                later += gradient[k, j]
+            i = first - 1
+        exposure = 0.0
+        for i in range(n):
+            exposure += hazard[i]
+            result[k, i] = (result[k, i] - exposure) * weight[i]
+    return result
+
+
+@kernel
 def _enter(
     at_risk: Floats, cases: Floats, low: int, high: int, weight: float, censored: bool, hit: bool
 ) -> None:
@@ -91,7 +128,7 @@ def window_cases(
 
 @kernel
 def neighbour_windows(
-    level: Indices, mass: Floats, mid_rank: Floats, span: float
+    level: Indices, mass: Floats, mid_rank: Floats, span: Floats
 ) -> tuple[Indices, Indices, Indices, int]:
     """One window around each level that has weight, holding the levels less than `span` away.
 
@@ -101,9 +138,9 @@ def neighbour_windows(
     result = np.empty((3, size, n), np.intp)
     centre, window = np.empty(n_levels + 1), np.empty(n_levels, np.intp)
     low, high = np.zeros(n_levels + 1, np.intp), np.zeros(n_levels + 1, np.intp)
-    reach, most = span - 1e-12, 1  # so that rounding cannot let in a level exactly a span away
+    most = 1
     for b in range(size):
-        count = 0
+        reach, count = span[b] - 1e-12, 0  # rounding must not let in a level exactly a span away
         for k in range(n_levels):
             centre[count] = mid_rank[b, k]
             count += mass[b, k] > 0
@@ -126,19 +163,19 @@ def neighbour_windows(
 @kernel
 def conditional_risk(
     time: Floats, censored: Flags, hit: Flags, stop: int, weights: Floats, level: Indices,
-    mid_rank: Floats, span: float,
+    mid_rank: Floats, span: Floats,
 ) -> Floats:  # fmt: skip
     """Each subject's probability of being a case, given its score and its follow-up, (B, n).
 
     Anchors stand half a span apart, each with the subjects within one span, so a subject is in
     four windows. A censored subject interpolates between the two anchors around it.
     """
-    size, per_unit = mid_rank.shape[0], 2.0 / span
-    everyone = int(per_unit) + 5  # window g is anchor g - 1, and the last holds everyone
+    size = mid_rank.shape[0]
+    everyone = int(2.0 / span.min()) + 5  # window g is anchor g - 1, and the last holds everyone
     risk = np.zeros((size, time.size))
     at_risk, cases, place = np.empty(everyone + 1), np.empty(everyone + 1), np.empty(time.size)
     for b in range(size):
-        weight, levels = weights[b % len(weights)], level[b % len(level)]
+        weight, levels, per_unit = weights[b % len(weights)], level[b % len(level)], 2.0 / span[b]
         for i in range(time.size):
             place[i] = mid_rank[b, np.uintp(levels[i])] * per_unit
         for g in range(everyone + 1):

@@ -8,7 +8,7 @@ import numpy as np
 
 from survmark.arrays import Floats
 from survmark.data.prediction import Prediction
-from survmark.kernels.ranking import Curve, roc_curve
+from survmark.kernels.ranking import Curve, look_up, roc_curve
 from survmark.measures.measure import HeldOut, Measure, Quantity
 from survmark.measures.outcomes import Outcomes
 
@@ -64,10 +64,11 @@ class Auc(Measure):
 
     def influence(self, outcomes: Outcomes, prediction: Prediction) -> Floats:
         case, control = self.estimator.weigh(outcomes, prediction)
-        area, cases, controls = (part[0] for part in roc_curve(prediction.ranking, case, control))
+        area, cases, controls = roc_curve(prediction.ranking, case, control)
+        area, all_cases, all_controls = area[:, None], cases[:, -1:], controls[:, -1:]
         # Each level's placement: the controls that it beats, and the cases that beat it.
-        beats = ((controls[:-1] + controls[1:]) / (2 * controls[-1]) - area) / cases[-1]
-        beaten = (1 - (cases[:-1] + cases[1:]) / (2 * cases[-1]) - area) / controls[-1]
-        level = prediction.ranking.level[0]
-        gradient = np.asarray(case * beats[level] + control * beaten[level])
+        beats = ((controls[:, :-1] + controls[:, 1:]) / (2 * all_controls) - area) / all_cases
+        beaten = (1 - (cases[:, :-1] + cases[:, 1:]) / (2 * all_cases) - area) / all_controls
+        level = prediction.ranking.level
+        gradient = case * look_up(beats, level) + control * look_up(beaten, level)
         return outcomes.influence(gradient, direct=gradient)

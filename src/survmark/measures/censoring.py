@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from survmark.arrays import Floats, Indices
+from survmark.arrays import Floats
 from survmark.data.formula import Formula
 from survmark.data.prediction import Memo
 from survmark.data.sample import Sample
 from survmark.errors import InputError
 from survmark.kernels.cox import PartialLikelihood
 from survmark.kernels.cox_residuals import CoxResiduals
-from survmark.kernels.kaplan_meier import product_limit
+from survmark.kernels.kaplan_meier import product_limit, product_limit_influence
 from survmark.kernels.linear import linear_predictor
 from survmark.kernels.newton import maximise
 from survmark.kernels.risk_sets import risk_sets
@@ -40,17 +40,10 @@ class CensoringCurve(Memo):
 
         `gradient` (K, n) is the estimate's derivative in each subject's log weight.
         """
-        sample, result = self._sample, np.zeros_like(gradient)
-        censored = np.flatnonzero(sample.status[:stop] == 0)
-        past = sample.time.searchsorted(sample.time[censored], "right")
-        first = censored[sample.time[censored].searchsorted(sample.time[censored])]
-        weights = self._weights[0]
-        at_risk = np.maximum(_sums_from(weights)[first], np.finfo(float).tiny)
-        for row, slopes in zip(result, gradient, strict=True):
-            jumps = _sums_from(slopes)[past] / at_risk
-            row -= np.cumsum(_place(first, jumps * weights[censored] / at_risk, row.size))
-            row[censored] += jumps
-        return np.asarray(result * weights)
+        sample = self._sample
+        return product_limit_influence(
+            sample.time, sample.status == 0, stop, self._weights, gradient
+        )
 
 
 class CensoringModel:
@@ -119,7 +112,3 @@ class CoxCensoring:
 def _sums_from(values: Floats) -> Floats:
     """The sum from each row on, and a last zero."""
     return np.append(np.cumsum(values[::-1])[::-1], 0.0)
-
-
-def _place(rows: Indices, values: Floats, size: int) -> Floats:
-    return np.bincount(rows, values, size).astype(float, copy=False)

@@ -81,7 +81,7 @@ class CumulativeRoc(RocEstimator):
             lowest = np.zeros_like(ranking.level)
             above, _ = outcomes.in_windows(lowest, ranking.level + 1, ranking.n_levels, hit)
             return look_up(_share(-np.diff(above, append=0.0), mass), ranking.level)
-        span = float(self.span or default_span(outcomes.block.size))
+        span = np.full(len(mass), self.span or default_span(outcomes.block.size), float)
         if self.method == "nne":
             own, low, high, count = neighbour_windows(ranking.level, mass, mid_ranks(mass), span)
             return look_up(_share(*outcomes.in_windows(low, high, count, hit)), own)
@@ -91,9 +91,9 @@ class CumulativeRoc(RocEstimator):
         )  # fmt: skip
 
 
-def default_span(n_subjects: int) -> float:
+def default_span(n_subjects: int | Floats) -> float | Floats:
     """The half-width of a window, as a share of the subjects."""
-    return float(0.25 * n_subjects**-0.2)
+    return 0.25 * np.maximum(n_subjects, 1) ** -0.2
 
 
 def _share(part: Floats, whole: Floats) -> Floats:

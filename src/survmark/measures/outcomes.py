@@ -20,7 +20,7 @@ class Weights(Memo):
     Args:
         sample: The subjects.
         counts: (B, n) whole numbers.
-        size: The number of subjects that a row stands for, which sets default spans.
+        size: The number of subjects that a row stands for (or each row), which sets default spans.
         censoring_model: Gives inverse-censoring weights in place of the Kaplan-Meier curve.
     """
 
@@ -28,7 +28,7 @@ class Weights(Memo):
         self,
         sample: Sample,
         counts: Floats,
-        size: int,
+        size: int | Floats,
         censoring_model: CensoringModel | None = None,
     ) -> None:
         super().__init__()
@@ -105,7 +105,8 @@ class Outcomes(Memo):
         """
         through_censoring = self.block.censoring.influence(gradient, self.stop)
         # The n - 1 of a sample variance, as timeROC and riskRegression have it.
-        correction = np.sqrt(self.block.size / (self.block.size - 1))
+        size = np.reshape(self.block.size, (-1, 1))
+        correction = np.sqrt(size / (size - 1.0))
         return np.asarray((direct + through_censoring) * correction)
 
     def _inverse_censoring(self) -> Floats:
