@@ -12,6 +12,7 @@ from .data.reading import read_table as read_table
 from .errors import InputError as InputError
 from .errors import SurvmarkWarning as SurvmarkWarning
 from .models.cox import Cox as Cox
+from .models.fine_gray import FineGray as FineGray
 from .models.fixed import Marker as Marker
 from .models.fixed import Risk as Risk
 from .models.regression import FittedModel as FittedModel

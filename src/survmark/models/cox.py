@@ -1,23 +1,16 @@
 """The Cox proportional hazards model."""
 
-from dataclasses import KW_ONLY, dataclass, replace
-from functools import partial
+from dataclasses import KW_ONLY, dataclass
+from numbers import Real
 from typing import Literal
 
-import numpy as np
-import pandas as pd
-
-from survmark.arrays import Floats, Indices
+from survmark.arrays import Floats
 from survmark.data.formula import Formula
-from survmark.data.prediction import Forecast
 from survmark.data.sample import Sample
 from survmark.errors import InputError, check_choice
-from survmark.kernels.cox import PartialLikelihood
-from survmark.kernels.cox_residuals import CoxResiduals
-from survmark.kernels.linear import linear_predictor
-from survmark.kernels.newton import Maximum, maximise
-from survmark.kernels.risk_sets import risk_sets
-from survmark.models.encoding import Encoding, Inputs
+from survmark.models.competing import CompetingCause, CompetingFit
+from survmark.models.cox_fit import CauseHazard, CoxFit
+from survmark.models.encoding import Encoding
 from survmark.models.fit import Fit, Summary, refuse_irregular
 from survmark.models.regression import Fitter, Model
 
@@ -26,129 +19,80 @@ from survmark.models.regression import Fitter, Model
 class Cox(Model):
     """Cox regression: hazard(t) = baseline(t) * exp(M), with M linear in the terms (Cox 1972).
 
-    A model whose one term is an outside score recalibrates that score.
+    A model whose one term is an outside score recalibrates that score. Under competing risks,
+    each cause gets such a model, and together they give the absolute risk of the event.
 
     Args:
         formula: The terms, such as `"age + log2(bili)"`.
         ties: How tied event times enter the likelihood and the baseline hazard.
         strata: A column whose levels each get their own baseline hazard.
+        ridge: Takes `ridge / 2` times the sum of squared coefficients, each per standard
+            deviation of its column, from the log-likelihood.
     """
 
     _: KW_ONLY
     ties: Literal["efron", "breslow"] = "efron"
     strata: str | None = None
+    ridge: float = 0.0
     title = "Cox regression"
     ratio = "hazard ratio"
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_choice("ties", self.ties, ("efron", "breslow"))
+        if not isinstance(self.strata, str | None):
+            raise InputError(
+                f"strata is {self.strata!r}, but must be the name of one column. To stratify by "
+                "several, join them into one."
+            )
+        if isinstance(self.ridge, bool) or not (
+            isinstance(self.ridge, Real) and 0 <= self.ridge < 1e12
+        ):
+            raise InputError(f"ridge is {self.ridge!r}, but must be a number from 0 to 1e12.")
+        vars(self).update(ridge=float(self.ridge))
 
     @property
     def columns(self) -> tuple[str, ...]:
         return super().columns + (() if self.strata is None else (self.strata,))
 
     def describe(self) -> str:
-        strata = "" if self.strata is None else f", stratified by {self.strata}"
-        return f"{super().describe()} ({self.ties.capitalize()} ties{strata})"
+        settings = [f"{self.ties.capitalize()} ties"]
+        settings += [f"stratified by {self.strata}"] * (self.strata is not None)
+        settings += [f"ridge penalty {self.ridge:g}"] * (self.ridge > 0)
+        return f"{super().describe()} ({', '.join(settings)})"
 
     def prepare(self, sample: Sample) -> "CoxFitter":
-        if sample.competing:
-            raise InputError("Cox does not support competing events yet.")
         return CoxFitter(self, sample)
 
 
-@dataclass(frozen=True, eq=False)
-class CoxFit(Fit):
-    """Coefficients and a step-function baseline hazard for each stratum."""
-
-    times: Floats
-    """Event times, in order within each stratum."""
-    bounds: Indices
-    """Stratum s has the times from `bounds[s]` to `bounds[s + 1]`."""
-    hazard_steps: Floats
-    """(B, times), at M = 0."""
-
-    def cumulative_hazard(self, horizon: float) -> Floats:
-        """(B, strata), at M = 0."""
-        steps = np.where(self.times <= horizon, self.hazard_steps, 0.0)
-        sums = np.add.reduceat(np.pad(steps, ((0, 0), (0, 1))), self.bounds[:-1], axis=1)
-        return np.asarray(sums * (np.diff(self.bounds) > 0))
-
-    def forecast(self, inputs: Inputs) -> Forecast:
-        score = self.score(inputs)
-        cloglog = partial(self._cloglog, score, inputs.stratum)
-        # Across strata the linear predictor does not order the risks.
-        ranked = score if inputs.stratum is None else cloglog
-        return Forecast(score.shape[1], ranked, partial(_risk, cloglog), cloglog, self.failed)
-
-    def risk_formula(self) -> str:
-        return "Risk by time t = 1 - S0(t) ^ exp(M), where S0 is the survival at M = 0."
-
-    def baseline(self, encoding: Encoding, horizons: Floats) -> pd.DataFrame:
-        survival = np.exp([-self.cumulative_hazard(horizon)[0] for horizon in horizons])
-        table = pd.DataFrame({"horizon": horizons.repeat(self.bounds.size - 1)})
-        if encoding.strata is not None:
-            table["stratum"] = encoding.stratum_levels * horizons.size
-        return table.assign(S0=survival.ravel())
-
-    def _cloglog(self, score: Floats, stratum: Indices | None, horizon: float) -> Floats:
-        with np.errstate(divide="ignore"):
-            offset = np.log(self.cumulative_hazard(horizon))
-        return np.add(score, offset if stratum is None else offset[:, stratum], order="C")
-
-
-def _risk(cloglog: "partial[Floats]", horizon: float) -> Floats:
-    with np.errstate(over="ignore"):
-        return -np.expm1(-np.exp(cloglog(horizon)))
-
-
 class CoxFitter(Fitter):
-    """Cox regression on one sample."""
+    """Cox regression on one sample: the `hazard` of the event, and any `competing` causes."""
 
     def __init__(self, model: Cox, sample: Sample) -> None:
         encoding, inputs = Encoding.learn(Formula(model.formula), sample, model.strata)
-        # The likelihood wants the rows by stratum, and then by time.
-        self.order: Indices | slice = slice(None)
-        bounds = None
-        if inputs.stratum is not None:
-            self.order = np.argsort(inputs.stratum, kind="stable")
-            bounds = np.r_[0, np.cumsum(np.bincount(inputs.stratum))]
-        time = sample.time[self.order]
-        sets = risk_sets(time, sample.status[self.order] == 1, bounds)
-        self._times = time[sets.begin]
-        self.likelihood = PartialLikelihood(
-            sets,
-            np.ascontiguousarray(inputs.x[None, :, self.order]),
-            sample.ones(),
-            sample.sampling[self.order],
-            efron=model.ties == "efron",
-        )
-        maximum = maximise(self.likelihood, np.zeros((1, len(inputs.x))))
-        refuse_irregular(maximum, encoding.design.names, inputs.x)
-        super().__init__(model, sample, encoding, inputs, self._fit(self.likelihood, maximum))
 
-    def estimate(self, counts: Floats) -> CoxFit:
-        likelihood = replace(self.likelihood, counts=np.ascontiguousarray(counts[:, self.order]))
-        start = self.fit.coefficients.repeat(len(counts), axis=0)
-        return self._fit(likelihood, maximise(likelihood, start))
+        def hazard_of(cause: int) -> CauseHazard:
+            efron = model.ties == "efron"
+            return CauseHazard(sample, encoding, inputs, cause, efron=efron, ridge=model.ridge)
+
+        self.hazard = hazard_of(1)
+        self.event_fit, maximum = self.hazard.estimate(sample.ones())
+        refuse_irregular(maximum, self.hazard.terms, inputs.x)
+        causes = [k for k in range(2, sample.status.max() + 1) if (sample.status == k).any()]
+        self.competing = [CompetingCause(hazard_of(cause)) for cause in causes]
+        fit = _combine([self.event_fit, *(cause.fit for cause in self.competing)])
+        super().__init__(model, sample, encoding, inputs, fit)
+
+    def estimate(self, counts: Floats) -> Fit:
+        fit = self.hazard.estimate(counts, self.event_fit.coefficients)[0]
+        return _combine([fit, *(cause.estimate(counts) for cause in self.competing)])
 
     def summarise(self) -> Summary:
-        loglik, _, information = self.likelihood(self.fit.coefficients, np.arange(1))
-        estimate, scores = self.fit.coefficients[0], None
-        if self.sample.weighted:
-            scores = CoxResiduals(self.likelihood, estimate).score() * self.likelihood.sampling
-        return Summary.from_information(
-            self.encoding.design.names,
-            estimate,
-            information[0],
-            self.encoding.spread,
-            loglik=float(loglik[0]),
-            scores=scores,
-        )
+        summary = self.hazard.summarise(self.event_fit)
+        for cause in self.competing:
+            summary = cause.appended_to(summary)
+        return summary
 
-    def _fit(self, likelihood: PartialLikelihood, maximum: Maximum) -> CoxFit:
-        # A resample with separation is kept: its ranks and risks have finite limits.
-        steps = likelihood.hazard_steps(linear_predictor(maximum.coefficients, likelihood.x))
-        bounds = likelihood.sets.set_bounds
-        return CoxFit(maximum.coefficients, ~maximum.converged, self._times, bounds, steps)
+
+def _combine(fits: list[CoxFit]) -> Fit:
+    return fits[0] if len(fits) == 1 else CompetingFit.of(fits)

@@ -6,6 +6,8 @@ import numpy as np
 from scipy.special import chdtrc
 
 from survmark.arrays import Floats
+from survmark.models.cox import Cox
+from survmark.models.fine_gray import FineGray
 from survmark.models.regression import Fitter
 from survmark.models.score import Predictor
 
@@ -29,12 +31,15 @@ def nested_tests(one: Predictor, other: Predictor) -> list[NestedTest]:
     """The likelihood-ratio and Wald tests, as far as they are valid for this pair.
 
     Two models are nested if their settings agree and the columns of one span those of the other,
-    so `x` is nested in `rcs(x, 4)`.
+    so `x` is nested in `rcs(x, 4)`. Under competing risks the method names the hazard that is
+    tested. Neither statistic is chi-squared under a ridge penalty, so that gives no test.
     """
     if not (isinstance(one, Fitter) and isinstance(other, Fitter)):
         return []
     small, large = sorted((one, other), key=lambda fitter: len(fitter.inputs.x))
     if replace(small.model, formula=large.model.formula) != large.model:
+        return []
+    if isinstance(large.model, Cox) and large.model.ridge:
         return []
     contrasts = _added_directions(small.inputs.x, large.inputs.x)
     if contrasts is None:
@@ -45,10 +50,14 @@ def nested_tests(one: Predictor, other: Predictor) -> list[NestedTest]:
     added = contrasts @ summary.estimate[:width]
     variance = contrasts @ summary.covariance[:width, :width] @ contrasts.T
     wald = float(added @ np.linalg.solve(variance, added))
-    tests = [NestedTest("wald", "robust" if summary.robust else "model-based", wald, df)]
+    method = "robust" if summary.robust else "model-based"
+    if large.sample.competing:
+        hazard = "subdistribution" if isinstance(large.model, FineGray) else "cause-specific"
+        method += f", {hazard} hazard"
+    tests = [NestedTest("wald", method, wald, df)]
     if summary.loglik is not None and reduced.loglik is not None:
         gain = max(2 * (summary.loglik - reduced.loglik), 0.0)  # below zero only by rounding
-        tests.insert(0, NestedTest("likelihood_ratio", "model-based", gain, df))
+        tests.insert(0, NestedTest("likelihood_ratio", method, gain, df))
     return tests
 
 

@@ -1,0 +1,105 @@
+"""Fine and Gray's model for the cumulative incidence of one cause."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from survmark.arrays import Floats
+from survmark.data.formula import Formula
+from survmark.data.sample import Sample
+from survmark.kernels.cox import PartialLikelihood
+from survmark.kernels.cox_residuals import CoxResiduals
+from survmark.kernels.kaplan_meier import product_limit
+from survmark.models.cox_fit import CauseHazard, CoxFit
+from survmark.models.encoding import Encoding, Inputs
+from survmark.models.fit import Summary, refuse_irregular
+from survmark.models.regression import Fitter, Model
+
+
+@dataclass(frozen=True)
+class FineGray(Model):
+    """Proportional subdistribution hazards: risk(t) = 1 - S0(t) ^ exp(M) (Fine and Gray 1999).
+
+    A subject with a competing event at V stays at risk with the weight G(t-) / G(V-), where G is
+    the Kaplan-Meier curve of censoring, so censoring must not depend on the terms. Ties follow
+    Breslow, and the variance is a sandwich that allows for G being estimated.
+
+    Args:
+        formula: The terms, such as `"age + log2(bili)"`.
+    """
+
+    title = "Fine-Gray regression"
+    ratio = "subdistribution hazard ratio"
+
+    def prepare(self, sample: Sample) -> "FineGrayFitter":
+        return FineGrayFitter(self, sample)
+
+
+class FineGrayFitter(Fitter):
+    """Fine-Gray regression on one sample."""
+
+    def __init__(self, model: FineGray, sample: Sample) -> None:
+        encoding, inputs = Encoding.learn(Formula(model.formula), sample)
+        self.hazard = SubdistributionHazard(sample, encoding, inputs)
+        self.event_fit, maximum = self.hazard.estimate(sample.ones())
+        refuse_irregular(maximum, self.hazard.terms, inputs.x)
+        super().__init__(model, sample, encoding, inputs, self.event_fit)
+
+    def estimate(self, counts: Floats) -> CoxFit:
+        return self.hazard.estimate(counts, self.fit.coefficients)[0]
+
+    def summarise(self) -> Summary:
+        return self.hazard.summarise(self.event_fit)
+
+
+class SubdistributionHazard(CauseHazard):
+    """The hazard of the event among all who have not had it."""
+
+    def __init__(self, sample: Sample, encoding: Encoding, inputs: Inputs) -> None:
+        super().__init__(sample, encoding, inputs, efron=False)
+        new = np.r_[True, sample.time[1:] != sample.time[:-1]]
+        self._moment, self._starts = np.cumsum(new) - 1, np.flatnonzero(new)
+        # As in R's crr, an event is still at risk of censoring at its own time: reverse each tie.
+        self._tie_start = self._starts[self._moment]
+        tie_end = np.r_[self._starts[1:], len(sample)][self._moment]
+        self._reversed = self._tie_start + tie_end - 1 - np.arange(len(sample))
+        self.likelihood = self.weighted_by(sample.ones())
+
+    def weighted_by(self, counts: Floats) -> PartialLikelihood:
+        status, weights = self.sample.status, counts * self.sample.sampling
+        curve = product_limit(weights.take(self._reversed, axis=1), status[self._reversed] == 0)
+        uncensored = curve.take(self._tie_start, axis=1)
+        lingering = np.zeros_like(uncensored)
+        np.divide(1.0, uncensored, out=lingering, where=(status > 1) & (counts > 0))
+        return replace(super().weighted_by(counts), lingering=lingering, uncensored=uncensored)
+
+    @property
+    def _robust(self) -> bool:
+        return True
+
+    def _scores(self, fit: CoxFit) -> Floats:
+        """Fine and Gray's eta + psi. Psi integrates q / (number at risk) over censoring."""
+        likelihood, weights = self.likelihood, self.sample.sampling
+        residuals = CoxResiduals(likelihood, fit.coefficients[0])
+        censored = self.sample.status == 0
+
+        def by_moment(values: Floats) -> Floats:
+            return np.add.reduceat(values, self._starts)
+
+        def before(values: Floats) -> Floats:
+            return np.r_[0.0, np.cumsum(by_moment(values))[:-1]]
+
+        def onward(values: Floats) -> Floats:
+            return np.cumsum(by_moment(values)[::-1])[::-1]
+
+        gone = weights * residuals.relative * likelihood.lingering[0]
+        steps, mean = np.zeros((2, len(weights)))
+        steps[residuals.events] = residuals.hazard * likelihood.uncensored[0, residuals.events]
+        at_risk, all_gone, all_steps = onward(weights), before(gone), onward(steps)
+        censoring_hazard = by_moment(weights * censored) / at_risk
+        scores = residuals.score()
+        for score, column in zip(scores, residuals.x, strict=True):
+            mean[residuals.events] = residuals.mean_at_risk(column)
+            q = (before(gone * column) * all_steps - all_gone * onward(steps * mean)) / at_risk
+            score += censored * q[self._moment] - np.cumsum(q * censoring_hazard)[self._moment]
+        return scores * weights
