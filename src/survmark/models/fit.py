@@ -10,6 +10,7 @@ from scipy.special import ndtr, ndtri
 
 from survmark.arrays import Flags, Floats
 from survmark.data.prediction import Forecast
+from survmark.data.sample import Sample
 from survmark.errors import InputError
 from survmark.kernels.linear import linear_predictor
 from survmark.kernels.newton import Maximum
@@ -40,6 +41,14 @@ class Fit(ABC):
         """The composite marker M, (B, n). Only time-varying effects need the horizon."""
         return linear_predictor(self.coefficients, inputs.x[None])
 
+    def doubt(self, inputs: Inputs, horizons: Floats) -> None:  # noqa: B027
+        """Warn of anything amiss in these subjects' risks. Never called on a resample."""
+
+    def is_sound(self, encoding: Encoding) -> bool:
+        """Whether these arrays, read from a file, could be one fit with this encoding."""
+        one_fit = self.failed.tolist() == [False]
+        return one_fit and self.coefficients.shape == (1, len(encoding.design.names))
+
 
 @dataclass(frozen=True, eq=False)
 class Summary:
@@ -52,6 +61,8 @@ class Summary:
     """None where a likelihood-ratio test would not be valid."""
     robust: bool = False
     """Whether `covariance` is a sandwich estimate."""
+    n_ancillary: int = 0
+    """How many of the last terms are no effect of a variable, such as an intercept."""
 
     @classmethod
     def from_information(
@@ -64,7 +75,7 @@ class Summary:
         loglik: float | None,
         scores: Floats | None = None,
     ) -> "Summary":
-        """Undo the standardisation. `scores`, each subject's weighted gradient, ask for a sandwich."""
+        """Undo the standardisation. Given `scores`, each subject's gradient, make a sandwich."""
         covariance = np.linalg.inv(information)
         if scores is not None:
             influence = covariance @ scores
@@ -101,6 +112,16 @@ def refuse_irregular(maximum: Maximum, terms: Sequence[str], x: Floats) -> None:
         "without, so the likelihood has no maximum and a coefficient would be infinite. Merge "
         "categories that have no events, remove the term, or use a ridge penalty."
     )
+
+
+def refuse_competing(sample: Sample, model: str) -> None:
+    """For a model of one kind of event, whose risks would be too high."""
+    if sample.competing:
+        raise InputError(
+            f"{model} does not support competing events, and the cohort has competing_values "
+            f"{list(sample.cohort.competing_values)}. Use Cox, which fits a model for each cause, "
+            "or FineGray; or put these values in event_values for a combined outcome."
+        )
 
 
 def _collinearity(terms: Sequence[str], x: Floats, j: int) -> str:

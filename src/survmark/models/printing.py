@@ -26,13 +26,14 @@ def model_text(
     if ratio:
         with np.errstate(over="ignore"):
             table.insert(2, ratio, np.exp(table["estimate"]))
+        table.loc[len(table) - summary.n_ancillary :, ratio] = np.nan
     step = 10 ** np.floor(np.log10(follow_up / 1.5)) if follow_up > 0 else 1.0
     times = np.arange(1, follow_up // step + 1) * step
     baseline = fit.baseline(encoding, times[times <= follow_up])
     lines = [
         title,
         "",
-        table.to_string(index=False, float_format="{:.4g}".format),
+        table.to_string(index=False, float_format="{:.4g}".format, na_rep=""),
         *(["Standard errors are robust (sandwich)."] if summary.robust else []),
         "",
         equation(encoding, fit, 8),

@@ -31,6 +31,7 @@ class Model(Score):
     title: ClassVar[str]
     ratio: ClassVar[str | None] = None
     """What exp(coefficient) is called, if it means anything."""
+    fitted_type: ClassVar[type["FittedModel"]]
 
     def __post_init__(self) -> None:
         Formula(self.formula)
@@ -63,6 +64,8 @@ class Fitter(Predictor):
     """A model bound to a sample. A subclass fits the row of ones, then calls this constructor."""
 
     refits = True
+    comparable = True
+    """Whether the summary has every column, chosen in advance, as tests of nested models need."""
 
     def __init__(
         self, model: Model, sample: Sample, encoding: Encoding, inputs: Inputs, fit: Fit
@@ -82,9 +85,12 @@ class Fitter(Predictor):
     def refit(self, counts: Floats) -> Forecast:
         return self.estimate(counts).forecast(self.inputs)
 
+    def check_horizons(self, horizons: Floats) -> None:
+        self.fit.doubt(self.inputs, horizons)
+
     def fitted(self) -> "FittedModel":
         """The point estimate as users get it."""
-        return FittedModel.of(self)
+        return self.model.fitted_type.of(self)
 
 
 @dataclass(frozen=True)
@@ -165,6 +171,7 @@ class FittedModel(Score):
         n_rows, rows, inputs = self._inputs(data)
         result = np.full((n_rows, times.size), np.nan)
         if rows.size:
+            self.fit.doubt(inputs, times)
             forecast = self.fit.forecast(inputs)
             for k, time in enumerate(times):
                 result[rows, k] = forecast.at(time).risk[0]
@@ -219,12 +226,16 @@ class FittedModel(Score):
         return len(frame), rows, self.encoding.apply(frame, rows)
 
 
+Model.fitted_type = FittedModel
+
+
 class HeldFixed(Predictor):
     """A model that was fitted elsewhere, bound to a validation sample."""
 
     def __init__(self, fitted: FittedModel, inputs: Inputs) -> None:
         super().__init__(fitted.fit.forecast(inputs))
-        self.fitted = fitted
+        self.fitted, self.inputs = fitted, inputs
 
     def check_horizons(self, horizons: Floats) -> None:
         self.fitted.baseline(horizons)
+        self.fitted.fit.doubt(self.inputs, horizons)

@@ -1,0 +1,219 @@
+"""The modified partial likelihood of the proportional odds model, for a block of weight rows.
+
+With G the baseline odds, a subject's hazard is r dG, where r = 1 / (exp(-score) + G). At each
+event G rises by one over the sum of r at risk, and the likelihood gains that event's share of it.
+
+As r does not factor into a subject's part and a time's part, summing it afresh at each event would
+be quadratic. But it is smooth in the score. So each subject's weight is spread over the nearest
+nodes of a grid of scores by Lagrange interpolation, exact to about nine digits, and sums run over
+the nodes.
+"""
+
+from dataclasses import dataclass
+from math import factorial
+from typing import NamedTuple
+
+import numpy as np
+
+from survmark.arrays import Floats, Indices
+from survmark.kernels.compile import kernel, summing_kernel
+from survmark.kernels.linear import linear_predictor, row_dots
+from survmark.kernels.newton import Derivatives
+from survmark.kernels.risk_sets import RiskSets
+
+_SPACING, _ORDER = 0.25, 10
+_LAGRANGE = np.array([(-1) ** (k + 1) / factorial(k) / factorial(9 - k) for k in range(_ORDER)])
+_LARGEST_SCORE = 300.0  # whose exponential can still be squared
+_STEP = 1e-6  # of the differences that give second derivatives
+
+
+class Sweep(NamedTuple):
+    """What one pass over the events gives, for each member."""
+
+    loglik: Floats
+    by_score: Floats
+    """(B, n): the derivative in each subject's score."""
+    by_weight: Floats
+    """(B, n): the derivative in each subject's weight."""
+    odds: Floats
+    """(B, sets): G just after each event time."""
+
+
+@dataclass(frozen=True, eq=False)
+class OddsLikelihood:
+    """An objective for `newton.maximise`. Tied events leave in equal steps, as in Efron's rule."""
+
+    sets: RiskSets
+    x: Floats
+    """(p, n), roughly centred."""
+    counts: Floats
+    sampling: Floats
+
+    def __call__(self, coefficients: Floats, members: Indices) -> Derivatives:
+        score = linear_predictor(coefficients, self.x[None])
+        here = self.sweep(score, members)
+        gradient = self._gradient(here)
+        information = np.empty((*gradient.shape, len(self.x)))
+        for j, column in enumerate(self.x):
+            moved = self._gradient(self.sweep(score + _STEP * column, members))
+            information[:, j] = (gradient - moved) / _STEP
+        return here.loglik, gradient, (information + information.transpose(0, 2, 1)) / 2
+
+    def sweep(self, score: Floats, members: Indices) -> Sweep:
+        """The likelihood and its first derivatives, given linear predictors."""
+        return Sweep(*_sweep_block(self.sets, score, self.counts[members], self.sampling))
+
+    def scores(self, coefficients: Floats) -> Floats:
+        """(p, n): how each subject moves the first member's gradient, also by way of G."""
+        score, first = linear_predictor(coefficients[None], self.x[None]), np.arange(1)
+        here = self.sweep(score, first).by_weight[0]
+        moved = [self.sweep(score + _STEP * column, first).by_weight[0] for column in self.x]
+        return np.asarray((np.array(moved) - here) / _STEP * self.sampling)
+
+    def _gradient(self, sweep: Sweep) -> Floats:
+        return np.column_stack([row_dots(sweep.by_score, column[None]) for column in self.x])
+
+
+@kernel
+def _sweep_block(
+    sets: RiskSets, scores: Floats, counts: Floats, sampling: Floats
+) -> tuple[Floats, Floats, Floats, Floats]:
+    size, n = scores.shape
+    loglik, odds = np.full(size, np.nan), np.zeros((size, sets.first.size))
+    by_score, by_weight = np.zeros((size, n)), np.zeros((size, n))
+    node, share, weight = np.empty(n, np.uintp), np.empty((n, _ORDER)), np.empty(n)
+    for b in range(size):
+        for i in range(n):
+            weight[i] = counts[b, i] * sampling[i]
+        grid = _spread_on_grid(scores[b], weight, node, share)
+        if grid.size:
+            steps = _forward(sets, counts[b], weight, node, share, grid, odds[b])
+            loglik[b] = _differentiate(
+                sets, counts[b], weight, node, share, grid, steps, by_score[b], by_weight[b]
+            )
+    return loglik, by_score, by_weight, odds
+
+
+@kernel
+def _spread_on_grid(score: Floats, weight: Floats, node: Indices, share: Floats) -> Floats:
+    """Fill in each subject's first node and shares; return exp(-score) at the nodes."""
+    low = high = 0.0
+    for i in range(score.size):
+        if weight[i] > 0:
+            if not abs(score[i]) < _LARGEST_SCORE:
+                return np.empty(0)
+            low, high = min(low, score[i]), max(high, score[i])
+    origin = np.floor(low / _SPACING)
+    for i in range(score.size):
+        if weight[i] > 0:
+            below = np.floor(score[i] / _SPACING)
+            node[i], place = int(below - origin), score[i] / _SPACING - below + 4
+            left = right = 1.0
+            for k in range(_ORDER):
+                share[i, k] = left * _LAGRANGE[k]
+                left *= place - k
+            for k in range(_ORDER - 1, -1, -1):
+                share[i, k] *= right
+                right *= place - k
+    grid = np.empty(int(high / _SPACING - origin) + _ORDER + 1)
+    for k in range(grid.size):
+        grid[k] = np.exp(-(origin + k - 4) * _SPACING)
+    return grid
+
+
+@summing_kernel
+def _add(
+    mass: Floats, sign: float, low: int, high: int, weight: Floats, node: Indices, share: Floats
+) -> float:
+    """Add rows `low` to `high` to the nodes, and return their weight."""
+    total = 0.0
+    for i in range(np.uintp(low), np.uintp(high)):
+        if weight[i] > 0:
+            total += weight[i]
+            for k in range(_ORDER):
+                mass[node[i] + np.uintp(k)] += sign * weight[i] * share[i, k]
+    return total
+
+
+@summing_kernel
+def _forward(
+    sets: RiskSets, count: Floats, weight: Floats, node: Indices, share: Floats, grid: Floats,
+    odds: Floats,
+) -> Floats:  # fmt: skip
+    """Fill `odds`. Return four numbers for each step.
+
+    They are G; the log-likelihood's derivatives in the sum of r at risk and in the step's weight,
+    allowing for all later steps; and the denominator's part of the log-likelihood.
+    """
+    steps = np.empty((int(count.sum()), 5))
+    mass, tied = np.zeros(grid.size), np.empty(grid.size)
+    _add(mass, 1.0, 0, count.size, weight, node, share)
+    baseline, s, left = 0.0, 0, 0
+    for g in range(odds.size):
+        n_steps = 0
+        for i in range(sets.begin[g], sets.end[g]):
+            n_steps += int(count[i])
+        if n_steps:
+            _add(mass, -1.0, left, sets.first[g], weight, node, share)
+            for k in range(grid.size):
+                tied[k] = 0.0
+            left, stride = sets.first[g], 1.0 / n_steps
+            events = _add(tied, stride, sets.begin[g], sets.end[g], weight, node, share) * stride
+            for step in range(n_steps):
+                at_risk = squares = own = 0.0
+                for k in range(grid.size):
+                    r = 1.0 / (grid[k] + baseline)
+                    part = (mass[k] - step * tied[k]) * r
+                    at_risk, squares, own = at_risk + part, squares + part * r, own + tied[k] * r
+                steps[s, 0], steps[s, 1], steps[s, 2] = baseline, at_risk, events
+                steps[s, 3], steps[s, 4] = squares, own
+                baseline, s = baseline + events / at_risk, s + 1
+        odds[g] = baseline
+    later = 0.0  # the derivative of all later steps in G
+    for step in range(s - 1, -1, -1):
+        at_risk, events = steps[step, 1], steps[step, 2]
+        steps[step, 1] = -events / at_risk * (1.0 + later / at_risk)
+        steps[step, 2] = later / at_risk - np.log(at_risk)
+        later -= steps[step, 4] + steps[step, 1] * steps[step, 3]
+        steps[step, 3] = -events * np.log(at_risk)
+    return steps
+
+
+@summing_kernel
+def _differentiate(
+    sets: RiskSets, count: Floats, weight: Floats, node: Indices, share: Floats, grid: Floats,
+    steps: Floats, by_score: Floats, by_weight: Floats,
+) -> float:  # fmt: skip
+    """Accumulate the steps on the nodes, and read each subject off when it leaves."""
+    exposure, slope, own = np.zeros(grid.size), np.zeros(grid.size), np.zeros((3, grid.size))
+    loglik, s = 0.0, 0
+    for g in range(sets.first.size):
+        n_steps, low, high = 0, grid.size, 0
+        for i in range(sets.begin[g], sets.end[g]):
+            if weight[i] > 0:
+                n_steps += int(count[i])
+                low, high = min(low, np.intp(node[i])), max(high, np.intp(node[i]) + _ORDER)
+        for k in range(low, high):
+            own[0, k] = own[1, k] = own[2, k] = 0.0
+        for step in range(n_steps):
+            baseline, pull, bonus = steps[s, 0], steps[s, 1], steps[s, 2]
+            for k in range(grid.size):
+                r = 1.0 / (grid[k] + baseline)
+                exposure[k] += pull * r
+                slope[k] += pull * r * r * grid[k]
+            for k in range(low, high):
+                r = 1.0 / (grid[k] + baseline)
+                own[0, k] += np.log(r)
+                own[1, k] += bonus - step * pull * r
+                own[2, k] += (1.0 - step * pull * r) * r * grid[k]
+            loglik, s = loglik + steps[s, 3], s + 1
+        for i in range(sets.first[g], sets.first[g + 1] if g + 1 < sets.first.size else count.size):
+            if weight[i] > 0:
+                stride = 1.0 / n_steps if sets.begin[g] <= i < sets.end[g] else 0.0
+                for k in range(_ORDER):
+                    at = node[i] + np.uintp(k)
+                    log_r = stride * own[0, at]
+                    loglik += weight[i] * share[i, k] * log_r
+                    by_weight[i] += share[i, k] * (exposure[at] + log_r + stride * own[1, at])
+                    by_score[i] += weight[i] * share[i, k] * (slope[at] + stride * own[2, at])
+    return loglik

@@ -1,0 +1,220 @@
+"""The additive hazards model."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from survmark.arrays import Flags, Floats, Indices
+from survmark.data.formula import Formula
+from survmark.data.prediction import Forecast
+from survmark.data.sample import Sample
+from survmark.errors import InputError, warn
+from survmark.kernels.additive import project_at_risk
+from survmark.kernels.linear import linear_predictor
+from survmark.kernels.newton import Derivatives, Maximum, maximise
+from survmark.models.encoding import Encoding, Inputs
+from survmark.models.fit import Fit, Summary, refuse_competing, refuse_irregular
+from survmark.models.regression import Fitter, Model
+
+
+@dataclass(frozen=True)
+class AdditiveHazards(Model):
+    """Additive hazards: hazard(t) = baseline(t) + M, with M linear in the terms.
+
+    A coefficient is the extra number of events per subject and unit of time. Effects are constant
+    (Lin and Ying 1994) unless named in `time_varying` (McKeague and Sasieni 1994). The estimate
+    is unweighted least squares, so it needs no iteration and cannot be infinite; but a predicted
+    risk can fall below 0. It is then set to 0 with a warning, and ranked by its unbounded value.
+
+    Args:
+        formula: The terms, such as `"age + log2(bili)"`.
+        time_varying: Terms of the formula, as a formula or a list, whose effect is any function
+            of time. They have no row in `table()`: `baseline()` gives their cumulative effects.
+    """
+
+    _: KW_ONLY
+    time_varying: str | Sequence[str] = ()
+    title = "Additive hazards regression"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        given = self.time_varying
+        formula = Formula(self.formula)
+        terms = dict(zip(map(frozenset, formula.factors), formula.terms, strict=True))
+        varying = set()
+        for text in given if isinstance(given, list | tuple) else [given]:
+            for factors in map(frozenset, Formula(text).factors):
+                if factors not in terms:
+                    raise InputError(
+                        f"time_varying has {text!r}, but can only name terms of the formula: "
+                        f"{', '.join(formula.terms)}."
+                    )
+                varying.add(terms[factors])
+        object.__setattr__(self, "time_varying", tuple(t for t in formula.terms if t in varying))
+
+    def describe(self) -> str:
+        varying = ", ".join(self.time_varying)
+        return super().describe() + (f" (time-varying effects of {varying})" if varying else "")
+
+    def prepare(self, sample: Sample) -> "AdditiveFitter":
+        refuse_competing(sample, "AdditiveHazards")
+        return AdditiveFitter(self, sample)
+
+
+@dataclass(frozen=True, eq=False)
+class AdditiveFit(Fit):
+    """Constant effects, and the cumulative baseline and time-varying effects."""
+
+    varying: Indices
+    """The columns with time-varying effects. Their `coefficients` are zero."""
+    times: Floats
+    jumps: Floats
+    """(B, 1 + varying, times): the steps of the baseline, and of each varying effect."""
+    slopes: Floats
+    """Their rates of change since the time before."""
+
+    def cumulative(self, horizon: float) -> Floats:
+        """(B, 1 + varying), on the standardised columns."""
+        elapsed = np.diff(np.minimum(self.times, horizon), prepend=0.0)
+        return np.asarray((self.jumps * (self.times <= horizon) + self.slopes * elapsed).sum(-1))
+
+    def score(self, inputs: Inputs, horizon: float | None = None) -> Floats:
+        if not self.varying.size:
+            return super().score(inputs)
+        if horizon is None:
+            raise InputError("The score of a model with time-varying effects needs a horizon.")
+        return self._excess(inputs, horizon, self.cumulative(horizon))
+
+    def forecast(self, inputs: Inputs) -> Forecast:
+        score = partial(self.score, inputs) if self.varying.size else self.score(inputs)
+        return Forecast(inputs.x.shape[1], score, partial(self._risk, inputs), None, self.failed)
+
+    def doubt(self, inputs: Inputs, horizons: Floats) -> None:
+        for horizon in horizons:
+            if count := np.count_nonzero(self._hazard(inputs, horizon) < -1e-12):
+                warn(
+                    f"The additive hazards model gives {count:,} of {inputs.x.shape[1]:,} subjects "
+                    f"a risk below 0 at time {horizon:g}. These risks are set to 0, and ranked by "
+                    "their unbounded values."
+                )
+
+    def risk_formula(self) -> str:
+        varying = " + the sum of B[term](t) * term" if self.varying.size else ""
+        return f"Risk by time t = 1 - exp(-H), or 0 if H < 0, where H = H0(t) + t * M{varying}."
+
+    def baseline(self, encoding: Encoding, horizons: Floats) -> pd.DataFrame:
+        cumulative = np.array([self.cumulative(horizon)[0] for horizon in horizons])
+        effects = cumulative[:, 1:] / encoding.spread[self.varying]
+        names = [f"B[{encoding.design.names[j]}]" for j in self.varying]
+        table = {"horizon": horizons}
+        table["H0"] = cumulative[:, 0] - effects @ encoding.centre[self.varying]
+        return pd.DataFrame(table | dict(zip(names, effects.T, strict=True)))
+
+    def is_sound(self, encoding: Encoding) -> bool:
+        return (
+            super().is_sound(encoding)
+            and self.times.ndim == self.varying.ndim == 1
+            and self.jumps.shape == self.slopes.shape == (1, 1 + self.varying.size, self.times.size)
+            and bool((np.diff(self.times, prepend=0.0) >= 0).all())
+            and bool((np.diff([-1, *self.varying, encoding.spread.size]) > 0).all())
+        )
+
+    def _excess(self, inputs: Inputs, horizon: float, cumulative: Floats) -> Floats:
+        """The cumulative hazard above that of an average subject."""
+        effects = self.coefficients * horizon
+        effects[:, self.varying] = cumulative[:, 1:]
+        return linear_predictor(effects, inputs.x[None])
+
+    def _hazard(self, inputs: Inputs, horizon: float) -> Floats:
+        cumulative = self.cumulative(horizon)
+        return self._excess(inputs, horizon, cumulative) + cumulative[:, :1]
+
+    def _risk(self, inputs: Inputs, horizon: float) -> Floats:
+        return np.asarray(-np.expm1(-np.maximum(self._hazard(inputs, horizon), 0.0)))
+
+
+class AdditiveFitter(Fitter):
+    """Additive hazards on one sample. `z` has the constant effects, and `x` the others."""
+
+    def __init__(self, model: AdditiveHazards, sample: Sample) -> None:
+        encoding, inputs = Encoding.learn(Formula(model.formula), sample)
+        varies: Flags = np.zeros(len(inputs.x), np.bool_)
+        for term in model.time_varying:
+            varies[encoding.design.terms[term]] = True
+        self.sample, self._varies, self.comparable = sample, varies, not varies.any()
+        self._bounds = np.flatnonzero(np.diff(sample.time, prepend=-1.0, append=np.inf))
+        self._times = sample.time[self._bounds[:-1]]
+        self._unit = float(sample.time.mean()) or 1.0  # puts the equations on a unit scale
+        self._x, self._z = np.vstack([sample.ones(), inputs.x[varies]]), inputs.x[~varies]
+        # With every effect constant, so that the time-varying terms are checked too.
+        maximum, matrix, slopes = self._solve(sample.ones(), sample.ones(), inputs.x)
+        refuse_irregular(maximum, encoding.design.names, inputs.x)
+        if varies.any():
+            maximum, matrix, slopes = self._solve(sample.ones(), self._x, self._z)
+        self._matrix, self._slopes = matrix[0] * self._unit, slopes[0]
+        super().__init__(model, sample, encoding, inputs, self._fit(maximum, slopes))
+
+    def estimate(self, counts: Floats) -> AdditiveFit:
+        maximum, _, slopes = self._solve(counts, self._x, self._z)
+        return self._fit(maximum, slopes)
+
+    def summarise(self) -> Summary:
+        sample, constant = self.sample, ~self._varies
+        moment = np.repeat(np.arange(self._times.size), np.diff(self._bounds))
+        explained = np.einsum("jan,an->jn", self._slopes[:-1, :, moment], self._x)
+        scores = (self._z - explained) * (sample.status == 1)
+        if sample.weighted:
+            scores = (scores - self._expected_scores(moment)) * sample.sampling
+        summary = Summary.from_information(
+            [self.encoding.design.names[j] for j in np.flatnonzero(constant)],
+            self.fit.coefficients[0, constant],
+            self._matrix,
+            self.encoding.spread[constant],
+            loglik=None,
+            scores=scores,
+        )
+        return replace(summary, robust=sample.weighted)
+
+    def _expected_scores(self, moment: Indices) -> Floats:
+        """(p, n): the residual of z on x, integrated against each subject's fitted hazard."""
+        assert isinstance(self.fit, AdditiveFit)
+        widths = np.diff(self._times, prepend=0.0)
+        # The fitted hazard is a sum of products of a part by subject and a part by time.
+        by_subject = [*self._x, self.fit.coefficients[0] @ self.inputs.x]
+        by_time = [*(self.fit.jumps[0] + self.fit.slopes[0] * widths), widths]
+        total = np.zeros_like(self._z)
+        for size, steps in zip(by_subject, by_time, strict=True):
+            slopes = np.cumsum(self._slopes[:-1] * steps, axis=-1)[..., moment]
+            explained = np.einsum("jan,an->jn", slopes, self._x)
+            total += size * (self._z * np.cumsum(steps)[moment] - explained)
+        return total
+
+    def _solve(self, counts: Floats, x: Floats, z: Floats) -> tuple[Maximum, Floats, Floats]:
+        sample = self.sample
+        vector, matrix, slopes = project_at_risk(
+            sample.time / self._unit, sample.status == 1, self._bounds, x, z,
+            counts * sample.sampling,
+        )  # fmt: skip
+
+        def quadratic(effects: Floats, members: Indices) -> Derivatives:
+            gradient = vector[members] - (matrix[members] * effects[:, None]).sum(axis=-1)
+            value = ((vector[members] + gradient) * effects).sum(axis=-1) / 2
+            # The driver judges rounding error by the size of the value.
+            return value + len(sample), gradient, matrix[members]
+
+        return maximise(quadratic, np.zeros_like(vector)), matrix, slopes
+
+    def _fit(self, maximum: Maximum, slopes: Floats) -> AdditiveFit:
+        effects = maximum.coefficients / self._unit
+        coefficients = np.zeros((len(effects), self._varies.size))
+        coefficients[:, ~self._varies] = effects
+        drift = np.zeros_like(slopes[:, -1], order="C")
+        for j, effect in enumerate(effects.T):
+            drift -= slopes[:, j] * effect[:, None, None]
+        varying = np.flatnonzero(self._varies)
+        return AdditiveFit(
+            coefficients, ~maximum.converged, varying, self._times, slopes[:, -1].copy(), drift
+        )

@@ -1,0 +1,121 @@
+"""The semiparametric proportional odds model."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from survmark.arrays import Floats
+from survmark.data.formula import Formula
+from survmark.data.prediction import Forecast
+from survmark.data.sample import Sample
+from survmark.kernels.cox import PartialLikelihood
+from survmark.kernels.linear import linear_predictor
+from survmark.kernels.newton import Maximum, maximise
+from survmark.kernels.proportional_odds import OddsLikelihood
+from survmark.kernels.risk_sets import risk_sets
+from survmark.models.encoding import Encoding, Inputs
+from survmark.models.fit import Fit, Summary, refuse_competing, refuse_irregular
+from survmark.models.regression import Fitter, Model
+
+
+@dataclass(frozen=True)
+class ProportionalOdds(Model):
+    """Proportional odds: the odds of an event by time t are G(t) * exp(M), for any rising G.
+
+    Hazard ratios fade towards one with time. The estimate maximises the modified partial
+    likelihood of Bagdonavicius and Nikulin (1999), as R's `timereg::prop.odds` does. That is not a
+    true likelihood, so standard errors are robust and nested models get a Wald test.
+
+    Args:
+        formula: The terms, such as `"age + log2(bili)"`.
+    """
+
+    title = "Proportional odds regression"
+    ratio = "odds ratio"
+
+    def prepare(self, sample: Sample) -> "OddsFitter":
+        refuse_competing(sample, "ProportionalOdds")
+        return OddsFitter(self, sample)
+
+
+@dataclass(frozen=True, eq=False)
+class OddsFit(Fit):
+    """Coefficients, and the baseline odds as a step function."""
+
+    times: Floats
+    odds: Floats
+    """(B, times), at M = 0."""
+
+    def forecast(self, inputs: Inputs) -> Forecast:
+        score = self.score(inputs)
+        return Forecast(score.shape[1], score, partial(self._risk, score), None, self.failed)
+
+    def risk_formula(self) -> str:
+        return "Risk by time t = odds / (1 + odds), where odds = G(t) * exp(M)."
+
+    def baseline(self, encoding: Encoding, horizons: Floats) -> pd.DataFrame:
+        return pd.DataFrame({"horizon": horizons, "G": [self._at(time)[0] for time in horizons]})
+
+    def is_sound(self, encoding: Encoding) -> bool:
+        return (
+            super().is_sound(encoding)
+            and self.times.ndim == 1
+            and self.odds.shape == (1, self.times.size)
+            and bool((np.diff([self.times, self.odds[0]], prepend=0.0) >= 0).all())
+        )
+
+    def _at(self, horizon: float) -> Floats:
+        reached = self.times.searchsorted(horizon, "right")
+        return self.odds[:, reached - 1] if reached else np.zeros(len(self.odds))
+
+    def _risk(self, score: Floats, horizon: float) -> Floats:
+        with np.errstate(divide="ignore"):
+            return np.asarray(expit(score + np.log(self._at(horizon))[:, None]))
+
+
+class OddsFitter(Fitter):
+    """Proportional odds on one sample.
+
+    A Cox fit comes first. It has the same collinearity and separation, and exact second
+    derivatives to find them with.
+    """
+
+    def __init__(self, model: ProportionalOdds, sample: Sample) -> None:
+        encoding, inputs = Encoding.learn(Formula(model.formula), sample)
+        sets, ones = risk_sets(sample.time, sample.status == 1), sample.ones()
+        self._times = sample.time[sets.begin]
+        self._cox = PartialLikelihood(sets, inputs.x[None], ones, sample.sampling)
+        self._likelihood = OddsLikelihood(sets, inputs.x, ones, sample.sampling)
+        cox = maximise(self._cox, np.zeros((1, len(inputs.x))))
+        refuse_irregular(cox, encoding.design.names, inputs.x)
+        self._cox_start = cox.coefficients
+        maximum = maximise(self._likelihood, cox.coefficients)
+        refuse_irregular(maximum, encoding.design.names, inputs.x)
+        super().__init__(model, sample, encoding, inputs, self._fit(self._likelihood, maximum))
+
+    def estimate(self, counts: Floats) -> OddsFit:
+        start = self._cox_start.repeat(len(counts), axis=0)
+        cox = maximise(replace(self._cox, counts=counts), start)
+        start = np.where(cox.aliased, 0.0, cox.coefficients + (self.fit.coefficients - start))
+        likelihood = replace(self._likelihood, counts=counts)
+        return self._fit(likelihood, maximise(likelihood, start, free=~cox.aliased))
+
+    def summarise(self) -> Summary:
+        estimate = self.fit.coefficients[0]
+        return Summary.from_information(
+            self.encoding.design.names,
+            estimate,
+            self._likelihood(self.fit.coefficients, np.arange(1))[2][0],
+            self.encoding.spread,
+            loglik=None,
+            scores=self._likelihood.scores(estimate),
+        )
+
+    def _fit(self, likelihood: OddsLikelihood, maximum: Maximum) -> OddsFit:
+        score = linear_predictor(maximum.coefficients, likelihood.x[None])
+        odds = likelihood.sweep(score, np.arange(len(score))).odds
+        failed = ~maximum.converged | maximum.aliased.any(axis=1)
+        return OddsFit(maximum.coefficients, failed, self._times, odds)
