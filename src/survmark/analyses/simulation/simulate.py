@@ -1,0 +1,120 @@
+"""How estimates behave where the truth is known."""
+
+from collections.abc import Iterable, Mapping
+from concurrent.futures import Executor
+from typing import Unpack
+
+import numpy as np
+import pandas as pd
+
+from survmark.analyses.results.simulation import SimulationResult
+from survmark.analyses.setup import Horizons, Scores
+from survmark.analyses.simulation.scenario import MAX_SUBJECTS, POPULATION, Scenario
+from survmark.analyses.simulation.selection import Selection
+from survmark.analyses.simulation.trials import (
+    MAX_DATASETS,
+    Trial,
+    check_executor,
+    portable_scores,
+)
+from survmark.analyses.simulation.truth import (
+    Estimand,
+    large_sample_values,
+    large_setups,
+    populations_at,
+)
+from survmark.data.horizons import parse_horizons
+from survmark.errors import InputError, check_count, collect_warnings, warn
+from survmark.inference.options import CommonOptions, Options
+from survmark.measures.cumulative import CumulativeMethod
+from survmark.measures.outcomes import Controls
+from survmark.measures.reclassification import NriMethod
+
+DEFAULT_RESAMPLES = 200
+ADDED_VALUE = ("likelihood_ratio", "auc", "nri")
+_LEAST_POPULATION = 2**12  # for judging each data set's own fits
+
+
+def simulate(
+    scenario: Scenario,
+    scores: Scores,
+    horizons: Horizons,
+    *,
+    n: int,
+    n_datasets: int = 1000,
+    measures: str | Iterable[str] | None = None,
+    thresholds: float | Iterable[float] | None = None,
+    method: CumulativeMethod | None = None,
+    span: float | None = None,
+    nri_method: NriMethod | None = None,
+    controls: Controls = "non-cases",
+    executor: Executor | None = None,
+    **options: Unpack[CommonOptions],
+) -> SimulationResult:
+    """Analyse many cohorts from a scenario as `evaluate` would: bias, coverage and power.
+
+    The truth is a measure's value in the whole population with nobody censored. For a fitted
+    model's `apparent` rows, the model is the one that an endless cohort would give. For its
+    validated rows, it is the model that each data set gave, so each has its own truth.
+
+    Args:
+        scenario: The population.
+        scores: One score, or a mapping of names to scores, on the scenario's columns.
+        horizons: The times by which risk is predicted.
+        n: The subjects in each data set.
+        n_datasets: How many data sets to draw.
+        measures: Any of `auc`, `likelihood_ratio`, `nri`, `category_free_nri`, `idi`,
+            `concordance`, `brier`, `calibration` and `net_benefit`. By default the first three,
+            as far as the scores allow.
+        thresholds: As in `evaluate`, and so are `method`, `span`, `nri_method` and `controls`.
+        executor: Runs the data sets in place of threads. It changes no number.
+        **options: The keywords common to all analyses, with 200 resamples by default. Tests
+            reject at 1 - `confidence_level`.
+    """
+    if not isinstance(scenario, Scenario):
+        raise InputError(f"scenario is a {type(scenario).__name__}, but must be a Scenario.")
+    check_count("n", n, 2, MAX_SUBJECTS)
+    check_count("n_datasets", n_datasets, 2, MAX_DATASETS)
+    if options.get("by") is not None:
+        raise InputError("by is not available in a simulation. Give each group its own scenario.")
+    defaults: CommonOptions = {"n_resamples": DEFAULT_RESAMPLES}
+    settings = Options.of(defaults | options)
+    check_executor(executor, settings.n_jobs)
+    named, times = portable_scores(scores), parse_horizons(horizons, None)
+    if method is None and settings.inference == "influence" and measures is None:
+        method = "ipcw"
+    wanted = ADDED_VALUE if measures is None else measures
+    selection = Selection.of(wanted, thresholds, method, span, nri_method, controls)
+    with collect_warnings() as warnings:
+        large = list(large_setups(scenario, named, times, settings.reference))
+        optional = ADDED_VALUE[: 3 if thresholds is None and nri_method is None else 2]
+        selection = selection.suited_to(large[0][1], optional if measures is None else ())
+        limits, populations = large_sample_values(scenario, large, selection), {}
+        refits = any(predictor.refits for predictor in large[0][1].predictors.values())
+        if refits and settings.validation != ("apparent",):
+            size = np.clip(2 ** int(np.log2(8 * n)), _LEAST_POPULATION, POPULATION)
+            populations = populations_at(scenario, scenario.even_points()[:size], times)
+        trial = Trial(scenario, named, times, n, selection, settings, populations)
+        trials = trial.run(range(n_datasets), executor, "Simulating")
+        remarks, n_failed = trials.remarks(), trials.failures.total()
+        if n_failed == n_datasets:
+            raise InputError(remarks[0])
+        if n_failed:
+            warn(remarks.pop(0))
+    datasets = _with_truth(trials.table(), limits)
+    return SimulationResult(trial, datasets, n_datasets, n_failed, tuple(remarks), tuple(warnings))
+
+
+def _with_truth(
+    datasets: pd.DataFrame, limits: Mapping[Estimand, tuple[float, float]]
+) -> pd.DataFrame:
+    """Give each row the truth that it aims at."""
+    known = pd.DataFrame(
+        [(*estimand, *values) for estimand, values in limits.items()],
+        columns=[*Estimand._fields, "truth", "truth_mcse"],
+    ).astype(dict.fromkeys(("horizon", "threshold", "truth", "truth_mcse"), float))
+    table = datasets.merge(known, how="left", on=list(Estimand._fields))
+    validated = ~table["validation"].isin(["fixed", "apparent"])
+    table["truth"] = table["truth"].mask(validated, table.pop("own_truth"))
+    table["truth_mcse"] = table["truth_mcse"].mask(validated)
+    return table
