@@ -46,16 +46,18 @@ def distinct(column: "pd.Series[Any]") -> tuple[Indices, list[Any]]:
     """Each row's position among the column's distinct cells (-1 if missing), and those cells."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         return column.cat.codes.to_numpy(np.intp), column.cat.categories.tolist()
+    is_plain = holds_plain_numbers(column) or column.dtype == object
+    values: Any = column.to_numpy() if is_plain else column.array
     try:
-        codes, cells = pd.factorize(
-            column.to_numpy() if holds_plain_numbers(column) else column.array  # type: ignore[arg-type]
-        )
+        codes, cells = pd.factorize(values)
     except (TypeError, NotImplementedError):
         raise InputError(
             f"Column {column.name!r} holds lists or other objects. Each cell must be one number "
             "or one piece of text."
         ) from None
-    return codes, list(cells) if cells.dtype == np.float32 else cells.tolist()
+    # As a Python float, a single-precision 0.1 would print as 0.10000000149.
+    listed = list(cells) if cells.dtype == np.float32 else cells.tolist()
+    return np.asarray(codes, dtype=np.intp), listed
 
 
 def holds_plain_numbers(column: "pd.Series[Any]") -> bool:

@@ -86,12 +86,20 @@ class Cohort:
                 raise InputError("date_order is for dates: give start as well, or leave it out.")
         follow_up, time_unit = _read_time(frame, time, start, time_unit, date_order)
         status, coding = read_status(frame, event, event_values, competing_values, censored_values)
+        sampling = None if weights is None else _read_weights(frame, weights)
+        usable = (status == 1) & ~np.isnan(follow_up)
+        if not (usable if sampling is None else usable & (sampling > 0)).any():
+            raise InputError(
+                f"No row with an event has a time in {time!r}"
+                f"{f' and a weight above zero in {weights!r}' if weights else ''}, so there is "
+                "nothing to predict. Is it filled in only for the other subjects?"
+            )
         vars(self).update(
             coding._asdict(),
             data=frame,
             time=follow_up,
             status=status,
-            weights=None if weights is None else _read_weights(frame, weights),
+            weights=sampling,
             time_name=time,
             event_name=event,
             weights_name=weights,
@@ -124,7 +132,11 @@ class Cohort:
 
         The order of rows and columns, the dtypes, and digits past the seventh do not change it.
         """
-        outcome = [self.time, self.status, *([] if self.weights is None else [self.weights])]
+        outcome: list[Any] = [
+            self.time,
+            self.status,
+            *([] if self.weights is None else [self.weights]),
+        ]
         return fingerprint(outcome, [get_column(self.data, name) for name in sorted(set(columns))])
 
     def __len__(self) -> int:
@@ -133,13 +145,17 @@ class Cohort:
     def __repr__(self) -> str:
         status = np.where(np.isnan(self.time), -1, np.minimum(self.status, 2))
         missing, censored, events, competing = np.bincount(status + 1, minlength=4)
-        parts = [f"{len(self):,} rows", f"{events:,} events"]
-        parts += [f"{competing:,} competing events"] * (self.n_causes > 1)
+        parts = [_count(len(self), "row"), _count(events, "event")]
+        parts += [_count(competing, "competing event")] * (self.n_causes > 1)
         parts += [f"{censored:,} censored"]
         parts += [f"{missing:,} without an outcome"] * bool(missing)
         parts += [f"follow-up to {np.nanmax(self.time):g} {self.time_unit or ''}".rstrip()]
         parts += [f"weighted by {self.weights_name!r}"] * (self.weights is not None)
         return f"Cohort({', '.join(parts)})"
+
+
+def _count(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _check_roles(frame: pd.DataFrame, roles: dict[str, str | None]) -> None:
@@ -172,7 +188,7 @@ def _read_time(
             if pd.api.types.infer_dtype(frame[name]).startswith("timedelta"):
                 unit = unit or "days"
                 days = pd.to_timedelta(frame[name]) / pd.Timedelta(days=1)
-                time = days.to_numpy(np.float64, na_value=np.nan) / DAYS_PER_UNIT[unit]
+                time = np.asarray(days / DAYS_PER_UNIT[unit], dtype=np.float64)
             elif holds_dates(frame, name):
                 raise InputError(
                     f"The time column {name!r} holds dates, not lengths of follow-up. Name the "
@@ -180,11 +196,7 @@ def _read_time(
                 ) from None
             else:
                 raise
-    shortest = np.fmin.reduce(time)
-    if np.isnan(shortest):
-        raise InputError(f"No row has a follow-up time in {name!r}. Check the column.")
-    if shortest < 0:
-        rows = np.flatnonzero(time < 0)
+    if (rows := np.flatnonzero(time < 0)).size:
         problem = f"is before {start!r}" if start else "is negative"
         raise InputError(
             f"The time column {name!r} {problem} in {describe_rows(rows)} "
@@ -201,6 +213,4 @@ def _read_weights(frame: pd.DataFrame, name: str) -> Floats:
             f"The weights column {name!r} is negative in {describe_rows(rows)} "
             f"({show(weights[rows].tolist(), 3)}). Sampling weights must be zero or more."
         )
-    if not (weights > 0).any():
-        raise InputError(f"The weights column {name!r} has no value above zero. Check the column.")
     return weights

@@ -101,7 +101,10 @@ def parse_factor(masked: str, words: dict[str, Word]) -> Node:
         raise InputError(f"A term has more than the limit of {MAX_DEPTH} nested operations.")
     factor = _Reader(words).read(tree, outermost=True)
     if not factor.columns:
-        raise InputError(f"{factor.label} uses no column, but every term must. {BACKTICK_HINT}")
+        raise InputError(
+            f"{factor.label} uses no column, but every term must: the model itself takes care of "
+            f"the intercept. {BACKTICK_HINT}"
+        )
     return factor
 
 

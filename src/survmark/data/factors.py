@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from functools import reduce
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -109,7 +110,7 @@ class Interpreter:
         """A row for each of the factor's columns; for categories, an indicator of every level."""
         if (levels := self.learned.levels.get(factor.label)) is not None:
             codes = self._codes(factor, levels)
-            return (codes == np.arange(len(levels))[:, None]).astype(np.float64)
+            return np.asarray(codes == np.arange(len(levels))[:, None], dtype=np.float64)
         if factor.op == "rcs":
             knots = np.array(self.learned.knots[factor.label])
             return rcs_basis(self.numbers(factor.args[0]), knots)
@@ -145,14 +146,14 @@ class Interpreter:
             found = np.array([*map(label, cells), ""], dtype=object)
             self._refuse_gaps(node, (found == "")[codes[self.rows]])
             values = ((found == node.options[0]) == node.options[1]).astype(np.float64)
-            return values[codes[self.rows]]
+            return values.take(codes[self.rows])
         args = [self.numbers(arg) for arg in node.args]
         with np.errstate(all="ignore"):
             if node.op == "scale":
                 mean, spread = self.learned.scaling[node.label]
                 values = (args[0] - mean) / spread
             else:
-                function = ARITHMETIC[node.op]
+                function: Any = ARITHMETIC[node.op]
                 result = function(args[0]) if len(args) == 1 else reduce(function, args)
                 values = np.asarray(result, dtype=np.float64)
         if not np.isfinite(values).all():
@@ -174,8 +175,8 @@ class Interpreter:
             for name in columns[:3]
         )
         return InputError(
-            f"{text} has no finite value in {describe_rows(rows)}{causes}. A logarithm needs values "
-            "above zero, a root needs zero or more, and a divisor cannot be zero. Correct the "
+            f"{text} has no finite value in {describe_rows(rows)}{causes}. A logarithm needs "
+            "values above zero, a root zero or more, and a divisor cannot be zero. Correct the "
             "data, or change the term, as in log(x + 1)."
         )
 

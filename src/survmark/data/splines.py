@@ -27,13 +27,13 @@ def harrell_knots(values: Floats, k: int) -> Floats:
 def distinct_knots(values: Floats, k: int) -> Floats:
     """Harrell's knots for one variable, or where they tie, those of its distinct values.
 
-    A variable with fewer than `k` distinct values gets a knot at each.
+    A variable with at most `k` distinct values gets a knot at each.
     """
-    knots = harrell_knots(values, k)
-    if (knots[1:] > knots[:-1]).all():
-        return knots
     unique = np.unique(values)
-    return unique if len(unique) <= k else harrell_knots(unique, k)
+    if len(unique) <= k:
+        return unique
+    knots = harrell_knots(values, k)
+    return knots if (knots[1:] > knots[:-1]).all() else harrell_knots(unique, k)
 
 
 def rcs_basis(values: Floats, knots: Floats) -> Floats:

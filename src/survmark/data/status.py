@@ -55,7 +55,9 @@ def _as_values(argument: str, given: Any) -> tuple[Value, ...]:
         return ()
     many = isinstance(given, Iterable) and not isinstance(given, str)
     cells = sorted(given, key=str) if isinstance(given, set | frozenset) else given
-    values = tuple(map(plain, cells if many and getattr(given, "ndim", 1) else [cells]))
+    values = tuple(map(plain, cells if many and getattr(given, "shape", None) != () else [cells]))
+    if not values and argument == "event_values":
+        raise InputError("event_values is empty. Name the values that are events.")
     if "" in values or len(values) > MAX_STATUS_VALUES:
         raise InputError(
             f"{argument} is {show(list(values))}, but must name at most {MAX_STATUS_VALUES} values "

@@ -107,7 +107,7 @@ class _Algebra:
         terms = result = self.expand(base)
         if len(terms) < 2 or float(word.value) not in range(1, MAX_TERMS):
             raise InputError(
-                f"(a + b)^{word} means interactions up to that order, so it needs several terms and "
+                f"(a + b)^{word} means interactions to that order: it needs several terms and "
                 f"a whole number under {MAX_TERMS}. For arithmetic, write I((a + b)^{word})."
             )
         for _ in range(min(int(float(word.value)), len(terms)) - 1):

@@ -1,0 +1,30 @@
+"""Design matrices against R's model.matrix and Hmisc::rcspline.eval (scripts/formulas.R)."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import survmark as sm
+from survmark.data.formula import Formula
+
+R = json.loads((Path(__file__).parent / "fixtures" / "formulas.json").read_text())
+
+
+@pytest.mark.parametrize("text", R["matrices"])
+def test_matrix_equals_model_matrix(text):
+    frame = pd.DataFrame(R["data"])
+    rows = np.arange(len(frame))
+    matrix = Formula(text).learn(frame, rows).matrix(frame, rows)
+    np.testing.assert_allclose(matrix, R["matrices"][text], atol=1e-9)
+
+
+@pytest.mark.parametrize("case", R["splines"])
+def test_spline_equals_hmisc(case):
+    pbc = sm.load_dataset("pbc")
+    text = f"rcs(age, {len(case['knots'])})"
+    design = Formula(text).learn(pbc, np.arange(case["n"]))
+    np.testing.assert_allclose(design.learned.knots[text], case["knots"])
+    np.testing.assert_allclose(design.matrix(pbc, np.arange(8)), case["first_rows"], atol=1e-7)
