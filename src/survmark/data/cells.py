@@ -45,7 +45,7 @@ def number(cell: object) -> float:
 def distinct(column: "pd.Series[Any]") -> tuple[Indices, list[Any]]:
     """Each row's position among the column's distinct cells (-1 if missing), and those cells."""
     if isinstance(column.dtype, pd.CategoricalDtype):
-        return column.cat.codes.to_numpy(np.intp), column.cat.categories.tolist()
+        return np.asarray(column.cat.codes, dtype=np.intp), column.cat.categories.tolist()
     is_plain = holds_plain_numbers(column) or column.dtype == object
     values: Any = column.to_numpy() if is_plain else column.array
     try:

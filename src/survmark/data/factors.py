@@ -145,8 +145,8 @@ class Interpreter:
             codes, cells = distinct(self.frame[node.columns[0]])
             found = np.array([*map(label, cells), ""], dtype=object)
             self._refuse_gaps(node, (found == "")[codes[self.rows]])
-            values = ((found == node.options[0]) == node.options[1]).astype(np.float64)
-            return values.take(codes[self.rows])
+            holds = (found == node.options[0]) == node.options[1]
+            return np.asarray(holds[codes[self.rows]], dtype=np.float64)
         args = [self.numbers(arg) for arg in node.args]
         with np.errstate(all="ignore"):
             if node.op == "scale":
