@@ -88,7 +88,7 @@ class Prediction:
 
     @property
     def cloglog(self) -> Floats:
-        """log(-log(1 - risk)). A risk of 0 or 1 takes the most extreme finite value in its row."""
+        """log(-log(1 - risk)). A risk of 0 or 1 stands one unit beyond the others (and 0)."""
         if self.forecast.cloglog is not None:
             values = self.forecast.cloglog(self.horizon)
         else:
@@ -97,9 +97,9 @@ class Prediction:
         finite = np.isfinite(values)
         if finite.all():
             return values
-        low = values.min(axis=1, keepdims=True, where=finite, initial=40.0)
-        high = values.max(axis=1, keepdims=True, where=finite, initial=-40.0)
-        return np.asarray(np.clip(values, low, high))
+        low = values.min(axis=1, keepdims=True, where=finite, initial=0.0)
+        high = values.max(axis=1, keepdims=True, where=finite, initial=0.0)
+        return np.asarray(np.clip(values, low - 1, high + 1))
 
     def _evaluate(self, function: ByHorizon) -> Floats:
         return self._memo.once(function, lambda: function(self.horizon))

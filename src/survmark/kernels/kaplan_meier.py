@@ -59,10 +59,11 @@ def product_limit_influence(
             for j in range(first, i + 1):
                 at_risk, hazard[j] = at_risk + weight[j], 0.0
                 leaving += weight[j] if i < stop and censored[j] else 0.0
-            if leaving > 0:
+            if leaving > 0 and at_risk - leaving > _NOBODY:
+                mean = later / (at_risk - leaving)
                 for j in range(first, i + 1):
-                    result[k, j] = later / at_risk
-                hazard[first] = later / at_risk * leaving / at_risk
+                    result[k, j] = mean
+                hazard[first] = mean * leaving / at_risk
             for j in range(first, i + 1):
                 later += gradient[k, j]
             i = first - 1

@@ -1,0 +1,17 @@
+import pytest
+
+import survmark as sm
+
+
+@pytest.fixture(scope="session")
+def pbc():
+    """Death or transplant in the Mayo Clinic's liver cohort."""
+    return sm.Cohort(sm.load_dataset("pbc"), time="time", event="status", event_values=[1, 2])
+
+
+@pytest.fixture(scope="session")
+def pbc_models():
+    return {
+        "clinical": sm.Cox("age + edema + albumin"),
+        "full": sm.Cox("age + edema + albumin + log2(bili)"),
+    }
