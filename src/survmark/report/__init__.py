@@ -1,1 +1,1 @@
-"""Plots, tables and the HTML page, drawn from DataFrames."""
+"""Plots, tables and the HTML page, drawn from DataFrames and plain values."""

@@ -1,0 +1,90 @@
+"""Printing and saving, for any result."""
+
+import os
+import re
+import shlex
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import PurePath
+
+import pandas as pd
+
+from survmark.data.writing import check_folder, csv_bytes, write_folder
+from survmark.report.document import Document, Equation, Heading, Paragraph
+from survmark.report.page import to_files, to_notebook
+from survmark.report.text import to_text
+
+
+class Presentable(ABC):
+    """A result that prints and saves itself. Give a dataclass of this kind `repr=False`."""
+
+    @abstractmethod
+    def table(self) -> pd.DataFrame:
+        """Every estimate, one to a row."""
+
+    @abstractmethod
+    def _summary(self) -> Document:
+        """What a terminal and a notebook show."""
+
+    @abstractmethod
+    def _python_call(self) -> str:
+        """Code that repeats this result."""
+
+    def _report(self) -> Document:
+        """What the saved page shows, before the section on repeating it."""
+        return self._summary()
+
+    def save(
+        self,
+        folder: str | os.PathLike[str],
+        *,
+        command: str | None = None,
+        extra_files: Mapping[str, bytes] | None = None,
+    ) -> None:
+        """Write `report.html`, `estimates.csv`, `tables.xlsx`, and each figure as SVG and PNG.
+
+        Earlier results in the folder are replaced, all or none. Other files are never touched.
+
+        Args:
+            folder: Where to write. It is made if need be.
+            command: The command line that repeats the run. Without one, the page shows Python.
+            extra_files: Further files to write with the rest, by name.
+        """
+        check_folder(folder)
+        seed = getattr(self, "seed", None)
+        made = f"Made with survmark {version('survmark')}"
+        made += "." if seed is None else f" and the random seed {seed}."
+        report, estimates = self._report(), self.table()
+        closing = [
+            Heading("Repeating this analysis"),
+            Paragraph(f"{made} With the same data, this gives the same numbers:"),
+            Equation(self._python_call() if command is None else _without_folders(command)),
+        ]
+        report = replace(report, blocks=[*report.blocks, *closing])
+        files = to_files(report, {"Estimates": estimates})
+        write_folder(
+            folder, {**(extra_files or {}), **files, "estimates.csv": csv_bytes(estimates)}
+        )
+
+    def __repr__(self) -> str:
+        return to_text(self._summary())
+
+    def _repr_html_(self) -> str:
+        return to_notebook(self._summary())
+
+
+def _without_folders(command: str) -> str:
+    """Cut absolute paths down to their last part: a page is shared, and they name its author."""
+
+    def shorten(word: str) -> str:
+        found = re.fullmatch(r"(--[\w-]+=|[^=]*=|)((?:/|[A-Za-z]:[\\/]|\\\\).+)", word)
+        return found[1] + PurePath(found[2].replace("\\", "/")).name if found else word
+
+    try:
+        words = shlex.split(command)
+    except ValueError:  # quoted for some other shell
+        return command
+    short = [shorten(word) for word in words]
+    return command if short == words else shlex.join(short)

@@ -1,0 +1,149 @@
+"""The one plot style: safe for colour-blind readers, and legible in grey.
+
+Draw inside `with styled(ax) as ax:`, give each series `**line(k)` or `**points(k)`, and end with
+`legend(ax)`. Users' text then stays text: no `$x$` is typeset, and no `_a` is dropped.
+"""
+
+import re
+import textwrap
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from survmark.arrays import Floats, Indices
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+INK, GREY = "#1d2329", "#7a838c"
+GUIDE: dict[str, Any] = {"color": GREY, "linewidth": 0.8, "zorder": 1}
+"""For a diagonal, a zero line or another guide."""
+
+# From the palette of Okabe and Ito, without its yellow.
+_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#000000", "#CC79A7", "#E69F00", "#56B4E9")
+_DASHES = ("-", (0, (4.5, 1.6)), (0, (1, 1.2)), (0, (5, 1.3, 1, 1.3)), (0, (2.2, 2.2)))
+_MARKERS = "os^DvP"
+_UNLABELLED = re.compile(r"(_child\d+|_container\d+|_nolegend_)?")
+_UNPRINTABLE = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+_LEGEND_WIDTH, _LEGEND_ROWS = 44, 6
+_SETTINGS: dict[Any, Any] = {
+    "font.size": 9,
+    "font.sans-serif": ["DejaVu Sans", "Helvetica", "Arial"],
+    "text.parse_math": False,
+    "text.usetex": False,
+    "axes.formatter.use_mathtext": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.linewidth": 0.7,
+    "axes.titlesize": 9.5,
+    "axes.titlelocation": "left",
+    "legend.frameon": False,
+    "legend.fontsize": 8,
+    "legend.handlelength": 2.8,
+    "lines.linewidth": 1.6,
+    "lines.markersize": 4.5,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "survmark",
+} | dict.fromkeys(
+    ("text.color", "axes.labelcolor", "axes.edgecolor", "xtick.color", "ytick.color"), INK
+)
+
+
+def line(k: int) -> dict[str, Any]:
+    """The colour and dashes of the k-th series; the first 35 differ."""
+    return {"color": _COLOURS[k % len(_COLOURS)], "linestyle": _DASHES[k % len(_DASHES)]}
+
+
+def points(k: int) -> dict[str, Any]:
+    """The k-th series as markers with no line. `points(k) | line(k)` gives both."""
+    return line(k) | {"marker": _MARKERS[k % len(_MARKERS)], "linestyle": "none"}
+
+
+def band(k: int) -> dict[str, Any]:
+    """For `fill_between` around the k-th series."""
+    return {"color": line(k)["color"], "alpha": 0.14, "linewidth": 0}
+
+
+def settings(*, from_defaults: bool = False) -> AbstractContextManager[None]:
+    """Our Matplotlib settings, for the length of a `with`. Saved figures ignore the user's own."""
+    import matplotlib.style
+
+    return matplotlib.style.context(_SETTINGS, after_reset=from_defaults)
+
+
+@contextmanager
+def styled(ax: "Axes | None" = None, size: tuple[float, float] = (5.0, 4.4)) -> "Iterator[Axes]":
+    """Draw on `ax`, or on a new pyplot figure of `size` inches."""
+    if ax is None:
+        from matplotlib import pyplot
+
+        pyplot.get_backend()  # a notebook's backend sets rcParams as it loads: let those last
+    with settings():
+        if ax is None:
+            ax = pyplot.subplots(figsize=size, layout="constrained")[1]
+        yield ax
+        keep_text_plain(ax)
+
+
+def keep_text_plain(ax: "Axes") -> None:
+    """Stop any text on `ax` from being typeset, whenever it is drawn."""
+    from matplotlib.text import Text
+    from matplotlib.ticker import FuncFormatter, LogFormatterMathtext, NullFormatter
+
+    for axis in (ax.xaxis, ax.yaxis):
+        if isinstance(axis.get_major_formatter(), LogFormatterMathtext):
+            axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+            axis.set_minor_formatter(NullFormatter())
+    for text in ax.findobj(Text):
+        text.set_parse_math(False)
+        text.set_usetex(False)
+        text.set_text(_UNPRINTABLE.sub(" ", text.get_text()))
+
+
+def label(text: object, width: int = 48, lines: int = 2) -> str:
+    """A user's text, wrapped and if need be cut short, for a title, an axis or a tick."""
+    plain = _UNPRINTABLE.sub(" ", str(text))
+    return textwrap.fill(plain, width, max_lines=lines, placeholder="…", break_on_hyphens=False)
+
+
+def legend(ax: "Axes", loc: Any = "best", *, below: bool = False, **keywords: Any) -> None:
+    """A legend of all that has a label. A long one, or one asked `below`, goes under the axes."""
+    artists = [*ax.lines, *ax.collections, *ax.patches, *ax.containers]
+    shown = {
+        str(a.get_label()): a for a in artists if not _UNLABELLED.fullmatch(str(a.get_label()))
+    }
+    if not shown:
+        return
+    names = [label(name, _LEGEND_WIDTH) for name in shown]
+    if below or sum(name.count("\n") + 1 for name in names) > _LEGEND_ROWS:
+        from matplotlib.transforms import offset_copy
+
+        under = offset_copy(ax.transAxes, ax.figure, y=-32, units="points")  # type: ignore[arg-type]
+        columns = max(1, min(len(names), 56 // (max(map(len, names)) + 7)))
+        keywords = {
+            "bbox_to_anchor": (0.5, 0),
+            "bbox_transform": under,
+            "ncols": columns,
+        } | keywords
+        loc = "upper center"
+    made = ax.legend(list(shown.values()), ["-"] * len(names), loc=loc, **keywords)
+    for text, name in zip(made.get_texts(), names, strict=True):
+        text.set_text(name)
+
+
+def percent_axis(axis: Any) -> None:
+    """Show shares as percent."""
+    axis.set_major_formatter(lambda share, _: f"{100 * share:z.4g}%")
+
+
+def thin(*coordinates: Floats, most: int = 400) -> Indices:
+    """About `most` points of a curve, spread along its length, with both ends of each jump."""
+    n = len(coordinates[0])
+    if n <= most:
+        return np.arange(n)
+    steps = sum(np.abs(np.diff(c)) / (np.ptp(c) or 1) for c in map(np.nan_to_num, coordinates))
+    length = np.concatenate([[0], np.cumsum(steps)])
+    after = length.searchsorted(np.linspace(0, length[-1], most // 2))
+    return np.unique(np.clip(np.r_[after - 1, after, n - 1], 0, n - 1))
