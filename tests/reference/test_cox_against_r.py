@@ -1,19 +1,17 @@
 """Cox and Fine-Gray models against R. scripts/cox.R made the values."""
 
-import json
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from support import stored
 
 import survmark as sm
 from survmark.data.sample import Sample
 from survmark.models.nested import nested_tests
+from survmark.models.smoothing import smoothing_spline
 
-FIXTURES = Path(__file__).parent / "fixtures"
-R = json.loads((FIXTURES / "cox.json").read_text())
+R = stored("cox.json")
 DATA, HORIZONS, FORMULA = pd.DataFrame(R["data"]), R["horizons"], "x + z + g"
 SHOWN = DATA.head(12)
 
@@ -44,7 +42,7 @@ def assert_coefficients(fitted, expected):
 
 
 def test_pbc():
-    expected = json.loads((FIXTURES / "pbc.json").read_text())["cox"]
+    expected = stored("pbc.json")["cox"]
     pbc = sm.load_dataset("pbc")
     cohort = sm.Cohort(pbc, time="time", event="status", event_values=[1, 2])
     for name, extra in (("clinical", ""), ("full", " + log2(bili)")):
@@ -88,3 +86,47 @@ def test_fine_gray(case):
 
 def test_ridge():
     assert_coefficients(sm.Cox("x + z", ridge=20).fit(cohort_of()), R["ridge"])
+
+
+@cases("plain")
+def test_residuals(case):
+    fitted = model_of(case).fit(cohort_of(weighted=case["weighted"]))
+    for kind in ("martingale", "deviance", "score", "dfbeta"):
+        assert_allclose(fitted.residuals(kind)[:12], case[kind], atol=1e-6, err_msg=kind)
+    events = DATA["first"].to_numpy() == 1
+    for kind in ("schoenfeld", "scaled_schoenfeld"):
+        residuals = fitted.residuals(kind)
+        assert np.isnan(residuals[~events]).all()
+        assert_allclose(residuals[events][:12], case[kind], atol=1e-6, err_msg=kind)
+
+
+@cases("plain")
+def test_proportional_hazards(case):
+    fitted = model_of(case).fit(cohort_of(weighted=case["weighted"]))
+    for transform, chisq in case["zph"].items():
+        assert_allclose(fitted.ph_test(transform)["chisq"], chisq, atol=1e-6, err_msg=transform)
+    table = fitted.ph_test()
+    assert_allclose(table["chisq"], case["zph"]["km"], atol=1e-6)
+    assert table["term"].tolist() == ["x", "z", "g", "GLOBAL"]
+    assert table["df"].tolist() == [1, 1, 2, 4]
+
+
+@cases("varying")
+def test_time_varying_effects(case):
+    special = {"intervals": {"x": [1, 2]}, "mixed": {"x": "log", "z": "linear"}}
+    shapes = special.get(case["shape"], {"x": case["shape"]})
+    model = sm.Cox("x + z", time_varying=shapes, strata="site" if case["full"] else None)
+    fitted = model.fit(cohort_of("tied" if case["full"] else "exact", weighted=case["full"]))
+    assert_coefficients(fitted, case)
+    assert_allclose(fitted.risk(SHOWN, HORIZONS), case["risk"], atol=1e-6)
+
+
+def test_time_transform():
+    assert_coefficients(sm.Cox("x + z", time_varying={"x": "log"}).fit(cohort_of("exact")), R["tt"])
+
+
+def test_smoothing_spline():
+    residuals = sm.Cox(FORMULA).fit(cohort_of()).residuals()
+    at = np.array(R["spline"]["at"])
+    smooth = smoothing_spline(DATA["z"].to_numpy(), residuals, np.ones(len(DATA)), at)
+    assert_allclose(smooth, R["spline"]["smooth"], atol=2e-4)

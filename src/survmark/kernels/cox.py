@@ -71,7 +71,7 @@ def _evaluate(
             risk[i] = count[i] * sampling[i] * relative[k, i] if count[i] > 0 else 0.0
             ones[i] = 1.0
         sum_at_risk(sets, risk, ones, linger, seen, running, at_risk, tied)
-        loglik[k] = _tie_sums(
+        loglik[k] = tie_sums(
             sets, count, sampling, score[k], efron, at_risk, tied, hazard[k], spared, outer, shift,
             inner,
         )  # fmt: skip
@@ -98,7 +98,7 @@ def _evaluate(
 
 
 @kernel
-def _tie_sums(
+def tie_sums(
     sets: RiskSets, count: Floats, sampling: Floats, score: Floats, efron: bool, at_risk: Floats,
     tied: Floats, hazard: Floats, spared: Floats, outer: Floats, shift: Floats, inner: Floats,
 ) -> float:  # fmt: skip

@@ -56,6 +56,17 @@ class CompetingFit(Fit):
             table[f"H0 of competing cause {k}" if k else "H0 of the event"] = hazard
         return table
 
+    def doubt(self, inputs: Inputs, horizons: Floats) -> None:
+        self.causes[0].doubt(inputs, horizons)
+
+    def is_sound(self, encoding: Encoding) -> bool:
+        return (
+            len(self.causes) > 1
+            and all(fit.is_sound(encoding) for fit in self.causes)
+            and np.array_equal(self.failed, self.causes[0].failed)
+            and np.array_equal(self.coefficients, self.causes[0].coefficients)
+        )
+
     def _risk(self, inputs: Inputs, horizon: float) -> Floats:
         risk = np.zeros((len(self.failed), inputs.x.shape[1]))
         changes = np.unique(np.concatenate([fit.changes() for fit in self.causes]))

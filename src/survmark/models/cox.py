@@ -1,10 +1,11 @@
 """The Cox proportional hazards model."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from numbers import Real
-from typing import Literal
+from typing import Literal, cast
 
 from survmark.arrays import Floats
+from survmark.data.cohort import Cohort
 from survmark.data.formula import Formula
 from survmark.data.sample import Sample
 from survmark.errors import InputError, check_choice
@@ -12,7 +13,10 @@ from survmark.models.competing import CompetingCause, CompetingFit
 from survmark.models.cox_fit import CauseHazard, CoxFit
 from survmark.models.encoding import Encoding
 from survmark.models.fit import Fit, Summary, refuse_irregular
+from survmark.models.fitted_cox import FittedCox
 from survmark.models.regression import Fitter, Model
+from survmark.models.time_effects import TimeVarying, check_time_varying
+from survmark.models.time_varying import VaryingHazard, learn_effects
 
 
 @dataclass(frozen=True)
@@ -28,12 +32,17 @@ class Cox(Model):
         strata: A column whose levels each get their own baseline hazard.
         ridge: Takes `ridge / 2` times the sum of squared coefficients, each per standard
             deviation of its column, from the log-likelihood.
+        time_varying: Terms whose effect changes with time. `"linear"`, `"log"` or `"sqrt"` adds
+            the term times that function of time; cut points give it a coefficient in each
+            interval. For example, `{"log2(bili)": "log", "age": [365, 1000]}`.
     """
 
     _: KW_ONLY
     ties: Literal["efron", "breslow"] = "efron"
     strata: str | None = None
     ridge: float = 0.0
+    time_varying: TimeVarying | None = field(default=None, hash=False)
+    fitted_type = FittedCox
     title = "Cox regression"
     ratio = "hazard ratio"
 
@@ -49,7 +58,8 @@ class Cox(Model):
             isinstance(self.ridge, Real) and 0 <= self.ridge < 1e12
         ):
             raise InputError(f"ridge is {self.ridge!r}, but must be a number from 0 to 1e12.")
-        vars(self).update(ridge=float(self.ridge))
+        shapes = check_time_varying(self.time_varying, Formula(self.formula))
+        vars(self).update(ridge=float(self.ridge), time_varying=shapes)
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -59,7 +69,17 @@ class Cox(Model):
         settings = [f"{self.ties.capitalize()} ties"]
         settings += [f"stratified by {self.strata}"] * (self.strata is not None)
         settings += [f"ridge penalty {self.ridge:g}"] * (self.ridge > 0)
+        for term, shape in (self.time_varying or {}).items():
+            if isinstance(shape, str):
+                settings.append(f"the effect of {term} varying with {shape} time")
+            else:
+                cuts = " and ".join(f"{cut:g}" for cut in shape)
+                settings.append(f"the effect of {term} changing after time {cuts}")
         return f"{super().describe()} ({', '.join(settings)})"
+
+    def fit(self, cohort: Cohort) -> FittedCox:
+        """Fit to the cohort's complete rows."""
+        return cast(FittedCox, super().fit(cohort))
 
     def prepare(self, sample: Sample) -> "CoxFitter":
         return CoxFitter(self, sample)
@@ -70,10 +90,15 @@ class CoxFitter(Fitter):
 
     def __init__(self, model: Cox, sample: Sample) -> None:
         encoding, inputs = Encoding.learn(Formula(model.formula), sample, model.strata)
+        effects = None
+        if model.time_varying is not None:
+            effects = learn_effects(model.time_varying, encoding, sample)
 
         def hazard_of(cause: int) -> CauseHazard:
-            efron = model.ties == "efron"
-            return CauseHazard(sample, encoding, inputs, cause, efron=efron, ridge=model.ridge)
+            given, efron = (sample, encoding, inputs, cause), model.ties == "efron"
+            if effects is None:
+                return CauseHazard(*given, efron=efron, ridge=model.ridge)
+            return VaryingHazard(*given, effects, efron=efron, ridge=model.ridge)
 
         self.hazard = hazard_of(1)
         self.event_fit, maximum = self.hazard.estimate(sample.ones())

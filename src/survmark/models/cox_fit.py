@@ -9,6 +9,7 @@ import pandas as pd
 from survmark.arrays import Floats, Indices
 from survmark.data.prediction import ByHorizon, Forecast
 from survmark.data.sample import Sample
+from survmark.errors import warn
 from survmark.kernels.cox import PartialLikelihood
 from survmark.kernels.cox_residuals import CoxResiduals
 from survmark.kernels.linear import linear_predictor
@@ -30,10 +31,14 @@ class CoxFit(Fit):
     """(B, times), at M = 0."""
     follow_up: Floats
     """The longest follow-up in each stratum."""
+    strata: tuple[str, ...] = ()
+    """The strata in words, if there are any."""
 
     def cumulative_hazard(self, horizon: float) -> Floats:
         """(B, strata), at M = 0."""
-        return self._by_stratum(np.where(self.times <= horizon, self.hazard_steps, 0.0))
+        steps = np.where(self.times <= horizon, self.hazard_steps, 0.0)
+        sums = np.add.reduceat(np.pad(steps, ((0, 0), (0, 1))), self.bounds[:-1], axis=1)
+        return np.asarray(sums * (np.diff(self.bounds) > 0))
 
     def changes(self) -> Floats:
         """The times after which M takes another value."""
@@ -56,9 +61,32 @@ class CoxFit(Fit):
             table["stratum"] = encoding.stratum_levels * horizons.size
         return table.assign(S0=survival.ravel())
 
-    def _by_stratum(self, steps: Floats) -> Floats:
-        sums = np.add.reduceat(np.pad(steps, ((0, 0), (0, 1))), self.bounds[:-1], axis=1)
-        return np.asarray(sums * (np.diff(self.bounds) > 0))
+    def doubt(self, inputs: Inputs, horizons: Floats) -> None:
+        if inputs.stratum is None or not horizons.size:
+            return
+        present = np.bincount(inputs.stratum, minlength=self.follow_up.size) > 0
+        short = np.flatnonzero(present & (self.follow_up < horizons.max()))
+        if short.size:
+            named = "; ".join(f"{self.strata[s]}, to {self.follow_up[s]:g}" for s in short[:5])
+            warn(
+                f"The horizon {horizons.max():g} is past the follow-up of {short.size} of the "
+                f"strata ({named}). Their risks stay as at their last event, so may be too low."
+            )
+
+    def is_sound(self, encoding: Encoding) -> bool:
+        n_strata, size = len(encoding.stratum_levels) or 1, self.times.size
+        shapes = (self.times, self.bounds, self.hazard_steps, self.follow_up)
+        return bool(
+            super().is_sound(encoding)
+            and [each.shape for each in shapes]
+            == [(size,), (n_strata + 1,), (1, size), (n_strata,)]
+            and len(self.strata) == len(encoding.stratum_levels)
+            and (self.bounds[0], self.bounds[-1]) == (0, size)
+            and (np.diff(self.bounds) >= 0).all()
+            and np.isin(np.flatnonzero(np.diff(self.times) <= 0) + 1, self.bounds).all()
+            and (self.times >= 0).all()
+            and (self.hazard_steps >= 0).all()
+        )
 
     def _cloglog(self, score: Floats, stratum: Indices | None, horizon: float) -> Floats:
         with np.errstate(divide="ignore"):
@@ -94,6 +122,7 @@ class CauseHazard:
     ) -> None:
         self.sample, self.cause = sample, cause
         self.terms, self.spread = encoding.design.names, encoding.spread
+        self._strata = tuple(f"{encoding.strata} = {level}" for level in encoding.stratum_levels)
         # `ridge` is per sample variance, as in R; the columns have a population variance of one.
         self.penalty = ridge * len(sample) / max(len(sample) - 1, 1)
         self.order: Indices | slice = slice(None)
@@ -152,7 +181,10 @@ class CauseHazard:
 
     def _fit(self, likelihood: PartialLikelihood, maximum: Maximum) -> CoxFit:
         steps = likelihood.hazard_steps(linear_predictor(maximum.coefficients, likelihood.x))
-        bounds = likelihood.sets.set_bounds
+        return self._with_steps(maximum, steps)
+
+    def _with_steps(self, maximum: Maximum, steps: Floats) -> CoxFit:
+        failed, bounds = ~maximum.converged, self.likelihood.sets.set_bounds
         return CoxFit(
-            maximum.coefficients, ~maximum.converged, self.times, bounds, steps, self.follow_up
+            maximum.coefficients, failed, self.times, bounds, steps, self.follow_up, self._strata
         )

@@ -1,15 +1,16 @@
 """Tests of added value between nested models."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import chdtrc
 
 from survmark.arrays import Floats
-from survmark.models.cox import Cox
+from survmark.models.cox import CoxFitter
 from survmark.models.fine_gray import FineGray
 from survmark.models.regression import Fitter
 from survmark.models.score import Predictor
+from survmark.models.time_varying import VaryingHazard
 
 
 @dataclass(frozen=True)
@@ -34,18 +35,16 @@ def nested_tests(one: Predictor, other: Predictor) -> list[NestedTest]:
     so `x` is nested in `rcs(x, 4)`. Under competing risks the method names the hazard that is
     tested. Neither statistic is chi-squared under a ridge penalty, so that gives no test.
     """
-    if not (isinstance(one, Fitter) and isinstance(other, Fitter)):
+    if not (isinstance(one, Fitter) and isinstance(other, Fitter) and _comparable(one, other)):
         return []
-    small, large = sorted((one, other), key=lambda fitter: len(fitter.inputs.x))
-    if replace(small.model, formula=large.model.formula) != large.model:
-        return []
-    if isinstance(large.model, Cox) and large.model.ridge:
-        return []
-    contrasts = _added_directions(small.inputs.x, large.inputs.x)
+    (small, few, _), (large, many, scaling) = sorted(
+        ((fitter, *_terms(fitter)) for fitter in (one, other)), key=lambda each: len(each[1])
+    )
+    contrasts = _added_directions(few, many)
     if contrasts is None:
         return []
     summary, reduced = large.summarise(), small.summarise()
-    contrasts = contrasts * large.encoding.spread
+    contrasts = contrasts @ scaling
     df, width = contrasts.shape
     added = contrasts @ summary.estimate[:width]
     variance = contrasts @ summary.covariance[:width, :width] @ contrasts.T
@@ -61,13 +60,29 @@ def nested_tests(one: Predictor, other: Predictor) -> list[NestedTest]:
     return tests
 
 
+def _comparable(one: Fitter, other: Fitter) -> bool:
+    """Whether the two differ in their terms alone, and neither is penalised or searched for."""
+    if not (one.comparable and other.comparable and type(one.model) is type(other.model)):
+        return False
+    terms = {"formula": None, "time_varying": None}
+    settings = vars(one.model) | terms
+    return settings == vars(other.model) | terms and not settings.get("ridge")
+
+
+def _terms(fitter: Fitter) -> tuple[Floats, Floats]:
+    """The standardised terms, and the matrix from the table's coefficients to theirs."""
+    if isinstance(fitter, CoxFitter) and isinstance(fitter.hazard, VaryingHazard):
+        return fitter.hazard.terms_at_own_time(fitter.inputs.x)
+    return fitter.inputs.x, np.diag(fitter.encoding.spread)
+
+
 def _added_directions(small: Floats, large: Floats) -> Floats | None:
     """The contrasts of the large model's coefficients that are zero in the small one."""
     if len(small) == len(large):
         return None
     cross = large @ small.T
     mix = np.linalg.lstsq(large @ large.T, cross)[0]
-    unexplained = 1 - (mix * cross).sum(axis=0) / small.shape[1]
-    if unexplained.max() > 1e-8:
+    unexplained = 1 - (mix * cross).sum(axis=0) / np.einsum("jn,jn->j", small, small)
+    if unexplained.max(initial=0.0) > 1e-8:
         return None
     return np.asarray(np.linalg.svd(mix)[0][:, len(small) :].T)

@@ -88,7 +88,8 @@ varying <- lapply(cases(shape = c("linear", "log", "sqrt", "intervals", "mixed")
   times <- sort(unique(d$time[d$first == 1]))
   columns_at <- function(rows, t) with(rows, switch(case$shape,
     linear = cbind(x, z, x * t), log = cbind(x, z, x * log(t)), sqrt = cbind(x, z, x * sqrt(t)),
-    intervals = cbind(x, z, x * (t > 1), x * (t > 2)), mixed = cbind(x, z, x * log(t), z * t)
+    intervals = cbind(x * (t <= 1), z, x * (t > 1 & t <= 2), x * (t > 2)),
+    mixed = cbind(x, z, x * log(t), z * t)
   ))
   long <- survSplit(Surv(time, first) ~ ., d, cut = times)
   long$columns <- columns_at(long, long$time)
