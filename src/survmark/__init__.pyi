@@ -2,10 +2,14 @@ from .analyses.accuracy import brier as brier
 from .analyses.accuracy import calibration as calibration
 from .analyses.accuracy import concordance as concordance
 from .analyses.accuracy import net_benefit as net_benefit
+from .analyses.diagnose import diagnose as diagnose
 from .analyses.evaluate import evaluate as evaluate
 from .analyses.reclassification import reclassification as reclassification
 from .analyses.results.study import Study as Study
 from .analyses.roc import roc as roc
+from .analyses.screen import screen as screen
+from .analyses.simulation.clinical import clinical_scenario as clinical_scenario
+from .analyses.simulation.power import power as power
 from .analyses.simulation.scenario import Scenario as Scenario
 from .analyses.simulation.simulate import simulate as simulate
 from .data.cohort import Cohort as Cohort
@@ -15,9 +19,12 @@ from .errors import InputError as InputError
 from .errors import SurvmarkWarning as SurvmarkWarning
 from .models.additive import AdditiveHazards as AdditiveHazards
 from .models.aft import AFT as AFT
+from .models.auto_cox import AutoCox as AutoCox
 from .models.cox import Cox as Cox
+from .models.estimator import Estimator as Estimator
 from .models.fine_gray import FineGray as FineGray
 from .models.fixed import Marker as Marker
 from .models.fixed import Risk as Risk
 from .models.proportional_odds import ProportionalOdds as ProportionalOdds
 from .models.regression import FittedModel as FittedModel
+from .models.saving import load_model as load_model

@@ -1,19 +1,20 @@
 """Checks of a Cox model's form, each with the model that would mend it."""
 
-import json
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, replace
 from math import prod
-from typing import TypeAlias, TypeGuard
+from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
 from survmark.arrays import Floats
+from survmark.errors import InputError
 from survmark.models import side_models
 from survmark.models.cox import CoxFitter
 from survmark.models.fit import Summary
+from survmark.models.regression import Model
 from survmark.models.residuals import Residuals
 from survmark.models.side_models import Extension
 from survmark.models.smoothing import Trends
@@ -21,7 +22,7 @@ from survmark.models.time_varying import VaryingFit
 
 Cloud: TypeAlias = tuple[str, Floats, Floats, Floats]
 """A term, x, the residuals and their sampling weights."""
-Finding: TypeAlias = tuple[str, str, str, float, int, str]
+Finding: TypeAlias = tuple[str, str, str, float, int, Model | None]
 
 MAX_SIDE_MODELS = 100  # of each kind
 MAX_ADDED_COLUMNS = 30
@@ -34,7 +35,7 @@ class Diagnostics:
 
     findings: pd.DataFrame
     """`kind, term, test, statistic, df, p_value, p_adjusted, remedy`. `p_adjusted` is Holm's,
-    among the terms that share a kind and a test."""
+    among the terms that share a kind and a test, and `remedy` is a model."""
     notes: tuple[str, ...]
     martingale: Trends
     """Martingale residuals against each continuous marker: flat at zero if its form is right."""
@@ -54,6 +55,7 @@ class Diagnostics:
     def of(cls, fitter: CoxFitter) -> "Diagnostics":
         """Run every check."""
         residuals = Residuals(fitter.hazard, fitter.event_fit)
+        proportional = list(_proportional_hazards(fitter, residuals))
         rows: list[Finding] = []
         notes = []
         if fitter.competing:
@@ -73,14 +75,14 @@ class Diagnostics:
                 if len(chosen) < len(extensions):
                     notes.append(
                         f"Of {len(extensions):,} possible tests of {kind}, {len(chosen)} were run: "
-                        f"those of the strongest terms that add at most {MAX_ADDED_COLUMNS} columns."
+                        f"those of the strongest terms, adding up to {MAX_ADDED_COLUMNS} columns each."
                     )
                 for extension in chosen:
-                    remedy = _call(fitter, formula=extension.formula(fitter))
+                    remedy = _mended(fitter, formula=extension.formula(fitter))
                     added = extension.columns(fitter)
                     tests = side_models.tests_of_adding(fitter, added, summary.loglik)
                     rows += [(kind, extension.term, *test, remedy) for test in tests]
-        findings = _table([*rows, *_proportional_hazards(fitter, residuals)])
+        findings = _table(rows + proportional)
         if findings["statistic"].isna().any():
             notes.append(
                 "A test without a statistic could not be made: the columns that it adds are "
@@ -138,18 +140,15 @@ def _proportional_hazards(fitter: CoxFitter, residuals: Residuals) -> Iterator[F
         shape = [float(f"{np.median(fitter.hazard.times):.3g}") or 1.0]
     mended = [*([term] for term in terms), list(terms)]
     for (term, chisq, df, _), varied in zip(table.to_numpy(), mended, strict=True):
-        remedy = _call(fitter, time_varying=dict.fromkeys(varied, shape))
+        remedy = _mended(fitter, time_varying=dict.fromkeys(varied, shape))
         yield "proportional hazards", term, "robust score" if robust else "score", chisq, df, remedy
 
 
-def _call(fitter: CoxFitter, **changes: object) -> str:
-    """The model with `changes`, as Python. JSON spells these values as Python does."""
-    model = fitter.model
-    defaults = {field.name: field.default for field in fields(model)}
-    settings = {name: value for name, value in vars(model).items() if value != defaults[name]}
-    written = {k: json.dumps(v, ensure_ascii=False) for k, v in (settings | changes).items()}
-    formula = written.pop("formula")
-    return f"sm.Cox({formula}{''.join(f', {name}={text}' for name, text in written.items())})"
+def _mended(fitter: CoxFitter, **changes: Any) -> Model | None:
+    try:
+        return replace(fitter.model, **changes)
+    except InputError:  # the formula would pass a limit on size
+        return None
 
 
 def _table(rows: list[Finding]) -> pd.DataFrame:

@@ -80,8 +80,7 @@ class VaryingFit(CoxFit):
         )
 
     def _written(self, encoding: Encoding, slopes: Floats, digits: int) -> str:
-        constant = replace(self, coefficients=slopes[None])
-        return printing.equation(encoding, constant, digits).removeprefix("M = ")
+        return printing.weighted_sum(encoding, slopes, digits)
 
     def _slopes(self, time: float) -> Floats:
         """(B, p): each design column's coefficient at one time."""

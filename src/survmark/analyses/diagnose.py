@@ -1,0 +1,36 @@
+"""Is a Cox model's form right: its curves, interactions and proportional hazards?"""
+
+from survmark.analyses.results.diagnosis import Diagnosis
+from survmark.data.cohort import Cohort
+from survmark.errors import InputError, collect_warnings
+from survmark.models.cox import Cox
+from survmark.models.fitted_cox import FittedCox
+
+
+def diagnose(model: Cox | FittedCox, cohort: Cohort | None = None) -> Diagnosis:
+    """Check a Cox model for non-linearity, missing interactions and non-proportional hazards.
+
+    Each continuous term is tested against a four-knot spline, and each pair of terms for an
+    interaction, by likelihood-ratio and Wald tests. Proportional hazards get Grambsch and
+    Therneau's score test. Each finding comes with the model that would mend it.
+
+    Args:
+        model: A Cox model, fitted or not.
+        cohort: The cohort to fit it to, or that it was fitted on. Only a loaded or unfitted
+            model needs it.
+    """
+    if not isinstance(model, Cox | FittedCox):
+        raise InputError(
+            f"model is a {type(getattr(model, 'model', model)).__name__}, but must be a Cox model, "
+            "fitted or not: diagnose(sm.Cox('age + log2(bili)'), cohort)."
+        )
+    with collect_warnings() as warnings:
+        if isinstance(model, FittedCox):
+            fitter = model.bound_to(cohort)
+        elif cohort is None:
+            raise InputError(
+                "The model is not fitted yet: give the cohort, diagnose(model, cohort)."
+            )
+        else:
+            fitter = model.fit(cohort).bound_to(None)
+    return Diagnosis.of(fitter, tuple(warnings))

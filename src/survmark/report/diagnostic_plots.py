@@ -1,0 +1,80 @@
+"""Residuals against a marker or time, with their trend."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from survmark.arrays import Floats
+from survmark.report.style import GREY, GUIDE, label, line, points, styled
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_COLUMNS = 4
+_PANEL = (2.25, 2.1)  # inches
+_MOST_POINTS = 3000
+
+
+@dataclass(frozen=True, eq=False)
+class ResidualPanel:
+    """One term's residuals."""
+
+    term: str
+    x_label: str
+    y_label: str
+    level: float
+    """Where the trend lies if the model is right."""
+    curve: pd.DataFrame
+    """`x, smooth`."""
+    bins: pd.DataFrame
+    """`x, mean, se`."""
+    cloud: tuple[Floats, Floats] | None = None
+    """Each subject's point, which a saved page must not have."""
+
+    def draw(self, ax: "Axes") -> None:
+        """The smooth, over the subjects or else over binned means with 95% intervals."""
+        with styled(ax):
+            ax.axhline(self.level, **GUIDE)
+            if self.cloud is None:
+                x, mean, se = (self.bins[name].to_numpy(float) for name in ("x", "mean", "se"))
+                ax.vlines(x, mean - 1.96 * se, mean + 1.96 * se, color=GREY, linewidth=0.7)
+                ax.plot(x, mean, **points(0) | {"color": GREY, "markersize": 2.5})
+            else:
+                x, y = self.cloud
+                shown = np.argsort(x)[:: -(-x.size // _MOST_POINTS)]
+                dots = {"color": GREY, "markersize": 2.5, "markeredgewidth": 0, "alpha": 0.5}
+                ax.plot(x[shown], y[shown], **points(0) | dots)
+            ax.plot(self.curve["x"], self.curve["smooth"], **line(0))
+            ax.locator_params(nbins=4)
+            ax.set_title(label(self.term, 24))
+            ax.set(xlabel=label(self.x_label, 26), ylabel=self.y_label)
+
+
+def layout(n_panels: int) -> tuple[tuple[float, float], tuple[int, int]]:
+    """The size in inches, and the rows and columns, of a grid of panels."""
+    rows = -(-n_panels // _COLUMNS)
+    columns = -(-n_panels // rows)
+    scale = 1.3 if columns < _COLUMNS else 1.0
+    return (_PANEL[0] * scale * columns, _PANEL[1] * scale * rows), (rows, columns)
+
+
+def draw_grid(panels: Sequence[ResidualPanel], axes: Any) -> None:
+    """One panel on each Axes of a grid; the rest are hidden."""
+    for panel, ax in zip(panels, axes.flat, strict=False):
+        panel.draw(ax)
+    for ax in axes.flat[len(panels) :]:
+        ax.set_visible(False)
+
+
+def new_grid(panels: Sequence[ResidualPanel]) -> "Axes":
+    """Draw the panels on a new pyplot figure, and return its first Axes."""
+    size, grid = layout(len(panels))
+    with styled(None, size) as whole:
+        figure = whole.figure
+        axes = figure.subplots(*grid, squeeze=False)
+        draw_grid(panels, axes)
+    whole.remove()
+    return figure.axes[0]
