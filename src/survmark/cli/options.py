@@ -173,7 +173,7 @@ class Validating:
     """How fitted models are validated."""
 
     validation: Values = None
-    """Any of apparent, optimism (the default), cv and jackknife."""
+    """Any of apparent, optimism (the default of evaluate), cv and jackknife."""
     folds: int | None = None
     """For cv: 10 by default."""
     repeats: int | None = None

@@ -1,5 +1,100 @@
 """`survmark screen`."""
 
+from __future__ import annotations
 
-def screen() -> None:
-    """Rank many candidate markers."""
+import fnmatch
+from typing import TYPE_CHECKING, Literal
+
+import survmark
+from survmark.cli.cluster import Scheduler, open_executor
+from survmark.cli.options import (
+    Data,
+    Horizons,
+    Intervals,
+    Outcome,
+    Output,
+    Reading,
+    Running,
+    Validating,
+    Values,
+    given,
+    split,
+)
+from survmark.errors import InputError
+
+if TYPE_CHECKING:
+    from survmark.data.cohort import Cohort
+
+
+def screen(
+    data: Data,
+    /,
+    *,
+    outcome: Outcome,
+    horizon: Horizons,
+    markers: Values = None,
+    exclude: Values = None,
+    adjust_for: str | None = None,
+    method: Literal["conditional", "nne", "km", "ipcw"] | None = None,
+    span: float | None = None,
+    controls: Literal["non-cases", "event-free"] | None = None,
+    fdr: float | None = None,
+    output: Output = Output(),
+    validating: Validating = Validating(),
+    intervals: Intervals = Intervals(),
+    running: Running = Running(),
+    scheduler: Scheduler = None,
+    reading: Reading = Reading(),
+) -> object:
+    """Rank many candidate markers, alone or as added value.
+
+    Args:
+        markers: Columns, or patterns such as "gene_*". By default, every column of numbers that
+            is not in the outcome or in --adjust-for.
+        exclude: Columns or patterns to leave out, such as an identifier.
+        adjust_for: A formula for what is already known, such as "age + sex".
+        method: The AUC; conditional by default. ipcw with --inference influence is the fastest.
+        span: That method's window, as a share of the subjects.
+        controls: event-free leaves those with a competing event out of the controls.
+        fdr: The false-discovery rate; 0.05 by default.
+    """
+    cohort = outcome.cohort(reading.table(data))
+    known = () if adjust_for is None else survmark.Cox(adjust_for).columns
+    names = _choose(cohort, markers, exclude, known)
+    keywords = given(adjust_for=adjust_for, method=method, span=span, controls=controls, fdr=fdr)
+    keywords |= validating.keywords() | intervals.keywords() | running.keywords()
+    with open_executor(scheduler) as executor:
+        return survmark.screen(cohort, names, split(horizon), executor=executor, **keywords)
+
+
+def _choose(
+    cohort: Cohort, markers: list[str] | None, exclude: list[str] | None, known: tuple[str, ...]
+) -> list[str]:
+    from survmark.data.columns import is_categorical, require_columns
+
+    table, columns = cohort.data, dict.fromkeys(cohort.data.columns)
+    taken = {cohort.time_name, cohort.event_name, cohort.weights_name, cohort.start_name, *known}
+
+    def expand(option: str, patterns: list[str] | None) -> list[str]:
+        names = []
+        for pattern in split(patterns, columns):
+            if pattern in columns or not set(pattern) & set("*?["):
+                require_columns(table, [pattern])
+                names.append(pattern)
+            elif found := fnmatch.filter((name for name in columns if name not in taken), pattern):
+                names += found
+            else:
+                raise InputError(f"{option} has {pattern!r}, which matches no column.")
+        return names
+
+    excluded = set(expand("--exclude", exclude))
+    if markers:
+        return [
+            name for name in dict.fromkeys(expand("--markers", markers)) if name not in excluded
+        ]
+    return [
+        name
+        for name, kind in zip(columns, (dtype.kind for dtype in table.dtypes), strict=True)
+        if name not in taken and name not in excluded and kind not in "mM"
+        if kind in "biuf" or not is_categorical(table, name)
+    ]

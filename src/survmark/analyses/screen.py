@@ -1,0 +1,220 @@
+"""Screening many candidate markers."""
+
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Executor
+from functools import partial
+from typing import Any, Unpack
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr
+
+from survmark.analyses.results.screen import ScreenResult
+from survmark.analyses.screen_jobs import FIELDS, Screening
+from survmark.analyses.setup import Horizons, Setup
+from survmark.arrays import Floats
+from survmark.data.cohort import Cohort
+from survmark.data.columns import numeric_column, require_columns
+from survmark.data.horizons import parse_horizons
+from survmark.data.sample import Sample, check_cohort
+from survmark.errors import InputError, check_fraction, collect_warnings, warn
+from survmark.inference.blocks import block_size_for, run_jobs
+from survmark.inference.estimates import results_table
+from survmark.inference.options import CommonOptions, Options
+from survmark.measures.auc import Auc
+from survmark.measures.cumulative import CumulativeMethod, CumulativeRoc
+from survmark.measures.outcomes import Controls
+from survmark.models.cox import Cox
+from survmark.models.fixed import Marker
+from survmark.models.regression import Model
+
+MAX_ESTIMATES = 5_000_000
+
+
+def screen(
+    cohort: Cohort,
+    markers: str | Iterable[str | Marker] | Mapping[str, str | Marker],
+    horizons: Horizons,
+    *,
+    adjust_for: str | Model | None = None,
+    method: CumulativeMethod | None = None,
+    span: float | None = None,
+    controls: Controls = "non-cases",
+    fdr: float = 0.05,
+    executor: Executor | None = None,
+    **options: Unpack[CommonOptions],
+) -> ScreenResult:
+    """Rank many markers by their cumulative AUC, alone or as added value.
+
+    Each marker uses its own complete rows. Alone, markers rank by their distance from 0.5, either
+    way, and are tested against it. With `adjust_for`, each is added to that model as a linear
+    term, ranks by the gain in AUC, and is tested by the likelihood ratio. At each horizon,
+    `q_value` controls the false-discovery rate (Benjamini and Hochberg 1995).
+
+    Args:
+        cohort: The subjects, their outcomes and the markers.
+        markers: Column names or `Marker`s, or a mapping of names to them.
+        horizons: The times by which cases have the event.
+        adjust_for: What is already known: a formula for a Cox model, or a model not yet fitted.
+        method: As in `roc`. `"ipcw"` with `inference="influence"` needs no resampling.
+        span: As in `roc`.
+        controls: As in `roc`.
+        fdr: The false-discovery rate at which a marker counts as a `discovery`.
+        executor: Runs the markers in place of this machine's threads.
+        **options: The keywords common to all analyses, with at most one `validation`.
+    """
+    check_cohort(cohort)
+    check_fraction("fdr", fdr)
+    settings = Options.of(options)
+    measure = Auc(CumulativeRoc("conditional" if method is None else method, span, controls))
+    base = Cox(adjust_for) if isinstance(adjust_for, str) else adjust_for
+    _refuse_unsupported(settings, measure, base)
+    names, columns, signs = _candidates(cohort, markers)
+    times = parse_horizons(horizons, cohort.time_unit)
+    if len(names) * times.size > MAX_ESTIMATES:
+        raise InputError(
+            f"{len(names):,} markers at {times.size} horizons are over the limit of "
+            f"{MAX_ESTIMATES:,} estimates. Screen them in parts, or at fewer horizons."
+        )
+    with collect_warnings() as warnings:
+        screening = Screening(
+            _shared_rows(cohort, base, times, settings), times, measure, base, settings
+        )
+        values = _marker_values(cohort.data, columns)
+
+        def job_for(block: range) -> Callable[[], tuple[Floats, list[str]]]:
+            at = slice(block.start, block.stop)
+            return partial(screening.run, columns[at], values[at] * signs[at, None])
+
+        size = block_size_for(len(cohort) * (20 if screening.resamples_or_fits else 1))
+        parts = run_jobs(
+            job_for, len(names), settings.block_size or size, "Screening",
+            n_jobs=settings.n_jobs, progress=settings.progress, executor=executor,
+        )  # fmt: skip
+        numbers = np.concatenate([part for part, _ in parts])
+        problems = [problem for _, part in parts for problem in part]
+        table = _ranked_table(screening, names, numbers, problems, fdr)
+        if len(lost := table[table["estimate"].isna()]):
+            warn(
+                f"{lost['score'].nunique():,} of {len(names):,} markers have no estimate at some "
+                f"horizon; see the table's `problem`. For {lost['score'].iloc[0]!r}: "
+                f"{lost['problem'].iloc[0]}"
+            )
+    return ScreenResult(cohort, screening, table, fdr, tuple(warnings))
+
+
+def _refuse_unsupported(options: Options, measure: Auc, base: object) -> None:
+    if not isinstance(base, Model | None):
+        raise InputError("adjust_for must be a formula or a model that is not yet fitted.")
+    for name in ("by", "reference"):
+        if getattr(options, name) is not None:
+            raise InputError(f"screen has no use for {name}. Leave it out.")
+    if len(options.validation) > 1:
+        raise InputError("screen ranks by one estimate, so it takes one validation.")
+    if options.inference == "influence" and (base is not None or not measure.has_influence):
+        raise InputError(
+            "inference='influence' needs method='ipcw' and no adjust_for. Use those, or "
+            "inference='bootstrap'."
+        )
+
+
+def _candidates(cohort: Cohort, markers: Any) -> tuple[list[str], list[str], Floats]:
+    """Each marker's name, column and sign."""
+    if isinstance(markers, str | Marker):
+        markers = [markers]
+    given = list(markers.values() if isinstance(markers, Mapping) else markers)
+    columns: list[Any] = [m.column if isinstance(m, Marker) else m for m in given]
+    if not given or not all(isinstance(column, str) for column in columns):
+        raise InputError("markers must name one or more columns of the cohort.")
+    require_columns(cohort.data, set(columns) - set(cohort.data.columns.tolist()))
+    if outcome := {cohort.time_name, cohort.event_name}.intersection(columns):
+        raise InputError(f"markers includes {min(outcome)!r}, which is the outcome. Leave it out.")
+    names = [str(name) for name in markers] if isinstance(markers, Mapping) else columns
+    if len(set(names)) < len(names):
+        twice = pd.Index(names)[pd.Index(names).duplicated()][0]
+        raise InputError(f"markers has {twice!r} twice, which would count as two tests.")
+    lower = [isinstance(marker, Marker) and marker.direction == "lower" for marker in given]
+    return names, columns, np.where(lower, -1.0, 1.0)
+
+
+def _shared_rows(cohort: Cohort, base: Model | None, times: Floats, options: Options) -> Sample:
+    """The rows complete in all but the markers, in a cohort without them."""
+    used = [cohort.time_name, cohort.event_name, cohort.weights_name, cohort.start_name]
+    used += [options.leave_out] if isinstance(options.leave_out, str) else []
+    if base is not None:
+        base.check(cohort)
+        used += base.columns
+    kept = [name for name in dict.fromkeys(used) if name is not None]
+    require_columns(cohort.data, kept)
+    slim = Cohort({name: cohort.data[name] for name in kept}, **cohort.settings())
+    if base is not None:
+        return Setup(slim, base, times, options).sample  # a fault in the base model stops all
+    sample = Sample.select(slim)
+    sample.check_horizons(times)
+    return sample
+
+
+def _marker_values(frame: pd.DataFrame, columns: list[str]) -> Floats:
+    """(markers, rows). Thousands of plain columns convert at once; the rest are checked singly."""
+    chosen = frame[columns]
+    plain = np.array([isinstance(t, np.dtype) and t.kind in "biuf" for t in chosen.dtypes])
+    if plain.all():
+        values = chosen.to_numpy(float).T
+    else:
+        values = np.full((len(columns), len(frame)), np.nan)
+        values[plain] = chosen.loc[:, plain].to_numpy(float).T
+    for j in np.flatnonzero(~plain | np.isinf(values).any(axis=1)):
+        checked = numeric_column(frame, columns[j])
+        values[j] = checked
+    return values
+
+
+def _ranked_table(
+    screening: Screening, names: list[str], numbers: Floats, problems: list[str], fdr: float
+) -> pd.DataFrame:
+    base, options, parts = screening.base, screening.options, []
+    for k, horizon in enumerate(screening.horizons):
+        found = dict(zip(FIELDS, numbers[:, k].T, strict=True))
+        estimate, chance_se = found["estimate"], found.pop("chance_se")
+        if base is None:
+            found["p_value"] = _against_chance(estimate, found["se"], chance_se)
+        order = np.argsort(-(np.abs(estimate - 0.5) if base is None else estimate), kind="stable")
+        q_value = _q_values(found["p_value"])
+        unexplained = np.where(np.isnan(estimate), "Its complete rows lack cases or controls.", "")
+        columns = found | {
+            "measure": "auc" if base is None else "delta_auc",
+            "score": names,
+            "reference": "" if base is None else base.formula,
+            "horizon": horizon,
+            "method": screening.measure.estimator.name,
+            "validation": "fixed" if base is None else options.validation[0],
+            "q_value": q_value,
+            "discovery": q_value <= fdr,
+            "problem": [
+                own or other for own, other in zip(problems, unexplained.tolist(), strict=True)
+            ],
+        }
+        table = results_table(columns).iloc[order].astype(dict.fromkeys(FIELDS[5:8], int))
+        parts.append(table.assign(rank=np.arange(1, len(names) + 1)))
+    return pd.concat(parts, ignore_index=True)
+
+
+def _against_chance(auc: Floats, se: Floats, chance_se: Floats) -> Floats:
+    """Two-sided tests of 0.5, by the larger of the estimated spread and the spread under chance.
+
+    Among thousands of tests the far tail decides, and there each alone is too small at times: the
+    first when a rare marker happens to be absent from the cases, the second when it is frequent.
+    """
+    distance = np.abs(auc - 0.5)
+    with np.errstate(all="ignore"):
+        z = np.where(distance < 1e-12, 0 * se, distance / np.maximum(se, chance_se))
+    return np.asarray(2 * ndtr(-z))
+
+
+def _q_values(p_values: Floats) -> Floats:
+    q_values, tested = p_values.copy(), ~np.isnan(p_values)
+    if tested.any():
+        from scipy.stats import false_discovery_control
+
+        q_values[tested] = false_discovery_control(p_values[tested])
+    return q_values

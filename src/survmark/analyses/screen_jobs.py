@@ -1,0 +1,111 @@
+"""The work on one block of markers, packed so that it can travel to another process."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from survmark.analyses.setup import Setup
+from survmark.arrays import Floats
+from survmark.data.cohort import Cohort
+from survmark.data.prediction import Forecast, Prediction
+from survmark.data.sample import Sample
+from survmark.data.tokens import quote
+from survmark.errors import InputError, collect_warnings
+from survmark.inference.estimates import critical_value, wald
+from survmark.inference.options import Options
+from survmark.kernels.ranking import tally
+from survmark.measures.auc import Auc
+from survmark.measures.cumulative import CumulativeRoc
+from survmark.measures.outcomes import Outcomes, Weights
+from survmark.models.fixed import Marker
+from survmark.models.nested import nested_tests
+from survmark.models.regression import Model
+from survmark.models.score import Score
+
+FIELDS = ("estimate", "se", "lower", "upper", "p_value", "n", "n_cases", "n_controls", "chance_se")
+_CANDIDATE, _BASE = "with the marker", "without the marker"
+
+
+@dataclass(frozen=True, eq=False)
+class Screening:
+    """What is the same for every marker. `sample`'s cohort holds none of them."""
+
+    sample: Sample
+    horizons: Floats
+    measure: Auc
+    base: Model | None
+    options: Options
+
+    @property
+    def resamples_or_fits(self) -> bool:
+        """Whether a marker needs an analysis of its own. Otherwise it is one row of a block."""
+        return self.base is not None or self.options.inference == "bootstrap"
+
+    def run(self, columns: list[str], values: Floats) -> tuple[Floats, list[str]]:
+        """(markers, horizons, `FIELDS`), and why each marker has no estimate, if it has none.
+
+        `values` is (markers, the cohort's rows), with higher values the worse.
+        """
+        block = values.take(self.sample.rows, axis=1)
+        missing = np.isnan(block)
+        counts = 1.0 - missing
+        block[missing] = 0.0
+        weights = Weights(self.sample, counts, counts.sum(axis=1))
+        forecast = Forecast(len(self.sample), block)
+        result = np.full((len(values), self.horizons.size, len(FIELDS)), np.nan)
+        for k, horizon in enumerate(self.horizons):
+            outcomes = Outcomes(weights, horizon)
+            cases = counts[:, : outcomes.stop] @ outcomes.is_case[: outcomes.stop]
+            controls = counts[:, outcomes.stop :].sum(axis=1)
+            result[:, k, 5:8] = np.column_stack([weights.size, cases, controls])
+            if self.base is None and self.options.inference != "none":
+                result[:, k, 8] = _chance_se(outcomes, forecast.at(horizon))
+            if not self.resamples_or_fits:
+                result[:, k, :4] = self._at_once(outcomes, forecast)
+                result[cases * controls == 0, k, :4] = np.nan
+        problems = [""] * len(values)
+        if self.resamples_or_fits:
+            for j, column in enumerate(columns):
+                try:
+                    with collect_warnings(quiet=True):
+                        result[j, :, :5] = self._alone(column, values[j])
+                except InputError as error:
+                    problems[j] = str(error)
+        return result, problems
+
+    def _at_once(self, outcomes: Outcomes, forecast: Forecast) -> Floats:
+        prediction = forecast.at(outcomes.horizon)
+        estimate = self.measure.compute(outcomes, [prediction])[:, 0]
+        se = np.full_like(estimate, np.nan)
+        if self.options.inference == "influence":
+            se = np.linalg.norm(self.measure.influence(outcomes, prediction), axis=1)
+        numbers = wald(estimate, se, "logit", 0.5, critical_value(self.options.confidence_level))
+        return np.column_stack([numbers[name] for name in FIELDS[:4]])
+
+    def _alone(self, column: str, values: Floats) -> Floats:
+        """Exactly what `roc` gives for this marker on its own complete rows."""
+        cohort = self.sample.cohort
+        scores: dict[str, Score] = {_CANDIDATE: Marker(values)}
+        if self.base is not None:
+            cohort = Cohort(cohort.data.assign(**{column: values}), **cohort.settings())
+            larger = replace(self.base, formula=f"{self.base.formula} + {quote(column)}")
+            scores = {_BASE: self.base, _CANDIDATE: larger}
+        setup = Setup(
+            cohort, scores, self.horizons, replace(self.options, n_jobs=1, progress=False)
+        )
+        numbers = setup.run(setup.tasks(self.measure)).estimates.numbers
+        table = np.column_stack([numbers[name][-self.horizons.size :] for name in FIELDS[:5]])
+        if self.base is not None:
+            tests = nested_tests(setup.predictors[_CANDIDATE], setup.predictors[_BASE])
+            table[:, 4] = tests[0].p_value if tests else np.nan
+        return table
+
+
+def _chance_se(outcomes: Outcomes, prediction: Prediction) -> Floats:
+    """The AUC's standard deviation if the marker were shuffled, allowing for its ties."""
+    case, control = CumulativeRoc("ipcw").weigh(outcomes, prediction)
+    contrast = case / case.sum(axis=1, keepdims=True) - control / control.sum(axis=1, keepdims=True)
+    level, _, n_levels = prediction.ranking
+    share = tally(level, outcomes.block.counts, n_levels) / np.reshape(outcomes.block.size, (-1, 1))
+    rank_variance = (1 - (share * share * share).sum(axis=1)) / 12
+    return np.asarray(np.sqrt(rank_variance * (contrast**2).sum(axis=1)))

@@ -1,0 +1,86 @@
+"""The words, table and plots of a screen, from its ranked table at one horizon."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from survmark.report import style
+from survmark.report.document import Table
+from survmark.report.numbers import interval, level, p_value, plural
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def answer(table: pd.DataFrame, when: str, fdr: float) -> str:
+    """How many markers pass, and which leads."""
+    best = table.iloc[0]
+    if np.isnan(best["estimate"]):
+        return f"At {when}, no marker could be assessed."
+    figure = interval(best["estimate"], best["lower"], best["upper"])
+    leader = f"{best['score']} ranks first: {_quantity(table)} {figure}."
+    if not (tested := int(table["q_value"].notna().sum())):
+        return f"At {when}, {leader} No marker was tested."
+    return (
+        f"At {when}, a false-discovery rate of {level(fdr)} passes {table['discovery'].sum():,} "
+        f"of {plural(tested, 'marker')}. {leader}"
+    )
+
+
+def top_table(table: pd.DataFrame, when: str, confidence_level: float) -> Table:
+    """The leading markers."""
+    heading = _quantity(table)
+    if table["lower"].notna().any():
+        heading += f" ({level(confidence_level)} CI)"
+    columns = {
+        "Marker": table["score"].to_list(),
+        "n": table["n"].to_list(),
+        "Cases": table["n_cases"].to_list(),
+        heading: list(map(interval, table["estimate"], table["lower"], table["upper"])),
+    }
+    if table["p_value"].notna().any():
+        columns |= {name[0]: list(map(p_value, table[name])) for name in ("p_value", "q_value")}
+    reverse = _no_value(table) and (table["estimate"] < 0.5).any()
+    note = "An AUC under 0.5 means that low values go with the event." if reverse else ""
+    return Table(f"The leading markers at {when}", pd.DataFrame(columns), note, data=table)
+
+
+def plot_top(
+    table: pd.DataFrame, when: str, fdr: float, ax: "Axes | None" = None, *, top: int
+) -> "Axes":
+    """The leading markers with their intervals; discoveries are filled."""
+    shown = table.head(top)
+    place = np.arange(len(shown))
+    with style.styled(ax, (5.0, 1.5 + 0.17 * len(shown))) as ax:
+        ax.axvline(_no_value(table), **style.GUIDE)
+        ax.hlines(place, shown["lower"], shown["upper"], linewidth=1, **style.line(0))
+        tested = shown["q_value"].notna().any()
+        for passed, name in ((True, f"q ≤ {fdr:g}"), (False, f"q > {fdr:g}" if tested else "")):
+            if (at := (shown["discovery"] == passed).to_numpy()).any():
+                look = style.points(0) | ({} if passed else {"markerfacecolor": "white"})
+                ax.plot(shown["estimate"][at], place[at], label=name, **look)
+        ax.set_yticks(place, [style.label(name, 26, 1) for name in shown["score"]])
+        ax.set(ylim=(len(shown) - 0.4, -0.6), xlabel=f"{_quantity(table)} at {when}")
+        style.legend(ax, below=True)
+    return ax
+
+
+def plot_all(table: pd.DataFrame, when: str, ax: "Axes | None" = None) -> "Axes":
+    """Every estimate, from the highest to the lowest."""
+    estimates = np.sort(table["estimate"].dropna().to_numpy())[::-1]
+    place = np.arange(1.0, estimates.size + 1)
+    kept = style.thin(place, estimates)
+    with style.styled(ax) as ax:
+        ax.axhline(_no_value(table), **style.GUIDE)
+        ax.plot(place[kept], estimates[kept], drawstyle="steps-mid", **style.line(0))
+        ax.set(xlabel="Markers, from highest to lowest", ylabel=f"{_quantity(table)} at {when}")
+    return ax
+
+
+def _no_value(table: pd.DataFrame) -> float:
+    return 0.5 if table["measure"].iloc[0] == "auc" else 0.0
+
+
+def _quantity(table: pd.DataFrame) -> str:
+    return "AUC" if _no_value(table) else "AUC gain"
