@@ -3,6 +3,7 @@ from .analyses.accuracy import calibration as calibration
 from .analyses.accuracy import concordance as concordance
 from .analyses.accuracy import net_benefit as net_benefit
 from .analyses.diagnose import diagnose as diagnose
+from .analyses.covariate_roc import covariate_roc as covariate_roc
 from .analyses.evaluate import evaluate as evaluate
 from .analyses.reclassification import reclassification as reclassification
 from .analyses.results.study import Study as Study
@@ -10,6 +11,7 @@ from .analyses.roc import roc as roc
 from .analyses.screen import screen as screen
 from .analyses.simulation.clinical import clinical_scenario as clinical_scenario
 from .analyses.simulation.power import power as power
+from .analyses.simulation.reproduce import reproduce as reproduce
 from .analyses.simulation.scenario import Scenario as Scenario
 from .analyses.simulation.simulate import simulate as simulate
 from .data.cohort import Cohort as Cohort

@@ -9,7 +9,18 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
-from survmark.cli import analysis_file, demo, evaluate, screen
+from survmark.cli import (
+    analysis_file,
+    covariate_roc,
+    demo,
+    evaluate,
+    fit,
+    power,
+    predict,
+    reproduce,
+    screen,
+    simulate,
+)
 from survmark.cli.running import run_command
 from survmark.errors import InputError
 
@@ -21,7 +32,13 @@ app = App(
 )
 app.command(demo.demo)
 app.command(evaluate.evaluate)
+app.command(covariate_roc.covariate_roc)
 app.command(screen.screen)
+app.command(fit.fit)
+app.command(predict.predict)
+app.command(simulate.simulate)
+app.command(power.power)
+app.command(reproduce.reproduce)
 app.command(analysis_file.run)
 
 

@@ -1,26 +1,85 @@
 """The result of a simulation."""
 
 from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from survmark.analyses.results.calls import option_keywords, python_call
+from survmark.analyses.results.presentable import Presentable
 from survmark.analyses.simulation.summary import summarise_datasets
 from survmark.analyses.simulation.trials import Trial
+from survmark.report import simulation
+from survmark.report.document import Document, Notice, Paragraph, Plot
+from survmark.report.numbers import level
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_TRUTH = (
+    "The truth is the measure in the whole population, with nobody censored. In apparent rows the "
+    "models are those that an endless cohort would give; in validated rows, those that each data "
+    "set gave. In brackets: Monte Carlo standard errors."
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SimulationResult:
+class SimulationResult(Presentable):
     """How the estimates behaved over the data sets."""
 
     trial: Trial
     _datasets: pd.DataFrame
     n_datasets: int
     n_failed: int
+    """Data sets that could not be analysed, and are in no summary."""
     notes: tuple[str, ...]
     warnings: tuple[str, ...]
 
+    @property
+    def seed(self) -> int:
+        """The seed that repeats this result."""
+        return self.trial.options.seed
+
     def table(self) -> pd.DataFrame:
+        """A row for each estimate, over the `n_used` data sets in which it is defined.
+
+        `estimate`, `se`, `lower` and `upper` are means. Then come `truth`, `bias`, `empirical_se`,
+        `coverage` and `power`, and Monte Carlo standard errors in the columns ending in `_mcse`.
+        """
         return summarise_datasets(self._datasets, 1 - self.trial.options.confidence_level)
 
     def datasets(self) -> pd.DataFrame:
+        """The results table of every `dataset`, with the `truth` that each row aims at."""
         return self._datasets.copy()
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """The coverage of each interval; if there are none, the bias or the power."""
+        return simulation.draw_behaviour(self.table(), self.trial.options.confidence_level, ax)
+
+    def _summary(self) -> Document:
+        trial, table = self.trial, self.table()
+        confidence = trial.options.confidence_level
+        inference = f"Intervals are {level(confidence)}, and tests at {level(1 - confidence)}"
+        if trial.options.inference == "bootstrap":
+            inference += f", from {trial.options.n_resamples:,} resamples"
+        draw = partial(simulation.draw_behaviour, table, confidence)
+        caption = "Over all data sets, with 95% Monte Carlo limits."
+        blocks = [
+            Paragraph(f"{trial.source.describe()} {inference}."),
+            *(Notice(text, "warning") for text in self.warnings),
+            *simulation.behaviour_tables(table, self.n_datasets),
+            Paragraph(_TRUTH),
+            *map(Notice, self.notes),
+            Plot("behaviour", caption, draw, simulation.behaviour_size(table)),
+        ]
+        subtitle = f"{self.n_datasets:,} data sets of {trial.n:,} subjects"
+        return Document("Simulation", blocks, subtitle)
+
+    def _python_call(self) -> str:
+        trial = self.trial
+        return python_call(
+            "simulate", None, trial.source, trial.scores, trial.horizons.tolist(), n=trial.n,
+            n_datasets=self.n_datasets, **trial.selection.keywords(),
+            **option_keywords(trial.options) | {"n_resamples": trial.options.n_resamples},
+        )  # fmt: skip

@@ -22,7 +22,7 @@ MAX_COVARIATES = 100
 
 @lru_cache(maxsize=2)
 def even_points(n_dimensions: int, n_points: int) -> Floats:
-    """Sobol points in the unit cube. Each run of 2^k of them fills it far more evenly than chance."""
+    """Sobol points in the unit cube. Each run of 2^k fills it far more evenly than chance."""
     from scipy.stats import qmc
 
     return np.asarray(qmc.Sobol(n_dimensions, scramble=False).random(n_points) + 0.5 / n_points)

@@ -1,10 +1,12 @@
 """The law of one kind of event time, for each of some subjects."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from survmark.arrays import Floats
+from survmark.errors import InputError
 
 _LARGEST_SCORE = 300.0  # beyond it every risk is 0 or 1, and exp would overflow in products
 
@@ -45,3 +47,22 @@ class Hazard:
     def relative(self) -> Floats:
         """The hazard ratio against a score of zero."""
         return np.exp(np.clip(self.score, -_LARGEST_SCORE, _LARGEST_SCORE))
+
+
+def rate_for(argument: str, share: float, exposure: Floats) -> float:
+    """The constant hazard that strikes a `share` of subjects, each exposed for so long."""
+    log_rate = solve(argument, share, lambda log: -np.expm1(-np.exp(log) * exposure).mean(), 40)
+    return float(np.exp(log_rate))
+
+
+def solve(argument: str, wanted: float, rising: Callable[[float], float], reach: float) -> float:
+    """Where, within `reach` of zero, a rising function gives the value wanted for `argument`."""
+    from scipy.optimize import brentq
+
+    low, high = rising(-reach), rising(reach)
+    if not low < wanted < high:
+        raise InputError(
+            f"{argument} is {wanted!r}, but in this scenario it must lie between {low:.3g} and "
+            f"{high:.3g}."
+        )
+    return float(brentq(lambda at: rising(at) - wanted, -reach, reach, xtol=1e-9))

@@ -1,6 +1,6 @@
 """A population whose truth is known, to draw cohorts from."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from numbers import Real
 from typing import Literal, NamedTuple
@@ -14,7 +14,7 @@ from survmark.analyses.simulation.covariates import (
     Expression,
     even_points,
 )
-from survmark.analyses.simulation.hazards import Hazard
+from survmark.analyses.simulation.hazards import Hazard, rate_for
 from survmark.arrays import Floats
 from survmark.data.cohort import Cohort
 from survmark.errors import InputError, check_choice, check_count, check_fraction, warn
@@ -63,9 +63,9 @@ class Scenario:
 
     score: str
     _: KW_ONLY
-    covariates: Iterable[str] | Mapping[str, str | float] | None = None
+    covariates: Sequence[str] | Mapping[str, str | float] | None = None
     correlation: Correlation = 0.0
-    derived: Mapping[str, str] = field(default_factory=dict)
+    derived: Mapping[str, str] | None = None
     hazard: Literal["multiplicative", "additive"] = "multiplicative"
     rate: float = 1.0
     shape: float = 1.0
@@ -84,7 +84,10 @@ class Scenario:
 
     def __post_init__(self) -> None:
         self._check_settings()
-        derived = {name: Expression(repr(name), text) for name, text in self.derived.items()}
+        texts = dict(self.derived or {})
+        derived = {name: Expression(repr(name), text) for name, text in texts.items()}
+        if isinstance(self.correlation, np.ndarray | pd.DataFrame):
+            vars(self)["correlation"] = np.asarray(self.correlation).tolist()
         arguments = ("score", "competing_score", "censoring_score")
         scores = [Expression(argument, getattr(self, argument)) for argument in arguments]
         used = [c for e in (*derived.values(), *scores) for c in e.columns if c not in derived]
@@ -104,6 +107,11 @@ class Scenario:
         for expression in scores:
             expression.learn(frame)
         vars(self)["dropout_rate"] = self._find_dropout_rate(uniform)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The covariates and the derived columns."""
+        return (*self._covariates.names, *self._derived)
 
     def sample(self, n: int, rng: Seed = None) -> Cohort:
         """A cohort of `n` subjects."""
@@ -168,7 +176,7 @@ class Scenario:
         baseline = f"{self.rate:.4g} t" + (f"^{self.shape:g}" if self.shape != 1 else "")
         effect = f"+ ({self.score}) t" if self.hazard == "additive" else f"exp({self.score})"
         parts = [f"Covariates: {', '.join(kinds)}; correlation {self.correlation}"]
-        parts += [f"{name} = {text}" for name, text in self.derived.items()]
+        parts += [f"{name} = {column.text}" for name, column in self._derived.items()]
         parts += [f"Cumulative hazard of the event: {baseline} {effect}"]
         for name, rate, score in (
             ("a competing event", self.competing_rate, self._scores[1].text),
@@ -214,22 +222,7 @@ class Scenario:
             return self.censoring_rate or 0.0
         with np.errstate(over="ignore"):
             exposure = np.maximum(exposure, 0) * censoring.relative
-            return solve_rate(
-                "censoring", self.censoring, lambda rate: -np.expm1(-rate * exposure).mean()
-            )
-
-
-def solve_rate(argument: str, wanted: float, share: Callable[[float], float]) -> float:
-    """The rate at which a share, which rises with it, is the one wanted."""
-    from scipy.optimize import brentq
-
-    low, high = share(np.exp(-40)), share(np.exp(40))
-    if not low < wanted < high:
-        raise InputError(
-            f"{argument} is {wanted!r}, but in this scenario it must lie between {low:.3g} and "
-            f"{high:.3g}."
-        )
-    return float(np.exp(brentq(lambda log: share(np.exp(log)) - wanted, -40, 40, xtol=1e-9)))
+            return rate_for("censoring", self.censoring, exposure)
 
 
 def check_positive(argument: str, value: object) -> None:

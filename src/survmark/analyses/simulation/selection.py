@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import Any
 
 from survmark.analyses.accuracy import calibration_tasks, net_benefit_tasks
 from survmark.analyses.evaluate import added_value
@@ -75,6 +76,18 @@ class Selection:
                 need = _NEEDS.get(name, "a score with risks")
                 raise InputError(f"{name} needs {need}. Leave it out, or change the scores.")
         return replace(self, measures=tuple(kept))
+
+    def keywords(self) -> dict[str, Any]:
+        """As `simulate` takes them; None for a default."""
+        estimator = self.estimator
+        return {
+            "measures": self.measures,
+            "thresholds": self.thresholds or None,
+            "method": None if estimator.method == "conditional" else estimator.method,
+            "span": estimator.span,
+            "nri_method": self.nri_method,
+            "controls": None if estimator.controls == "non-cases" else estimator.controls,
+        }
 
     def exact(self) -> "Selection":
         """The same quantities by estimators that are exact where nobody is censored."""

@@ -14,7 +14,6 @@ from survmark.analyses.simulation.selection import Selection
 from survmark.analyses.simulation.trials import (
     MAX_DATASETS,
     Trial,
-    check_executor,
     portable_scores,
 )
 from survmark.analyses.simulation.truth import (
@@ -79,7 +78,6 @@ def simulate(
         raise InputError("by is not available in a simulation. Give each group its own scenario.")
     defaults: CommonOptions = {"n_resamples": DEFAULT_RESAMPLES}
     settings = Options.of(defaults | options)
-    check_executor(executor, settings.n_jobs)
     named, times = portable_scores(scores), parse_horizons(horizons, None)
     if method is None and settings.inference == "influence" and measures is None:
         method = "ipcw"

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from survmark.analyses.simulation.trials import LABELS
+from survmark.analyses.simulation.trials import LABELS, NUMBERS
 from survmark.inference.estimates import results_table
 
 _ROUNDING = 1e-9
@@ -11,6 +11,7 @@ _ROUNDING = 1e-9
 
 def summarise_datasets(datasets: pd.DataFrame, alpha: float) -> pd.DataFrame:
     """A row for each estimate, over the data sets in which it is defined."""
+    datasets = datasets.reindex(columns=[*LABELS, *NUMBERS, "truth", "truth_mcse"])
     truth, lower, upper = (datasets[name] for name in ("truth", "lower", "upper"))
     covered = (lower - _ROUNDING <= truth) & (truth <= upper + _ROUNDING)
     scored = datasets.assign(

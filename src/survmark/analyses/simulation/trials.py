@@ -47,8 +47,13 @@ class Outcome(NamedTuple):
     labels: list[tuple[object, ...]]
     numbers: Floats
     messages: list[str]
+    n_events: int = 0
     curves: Floats | None = None
-    failed: bool = False
+
+    @property
+    def failed(self) -> bool:
+        """Whether it could not be analysed."""
+        return not self.labels
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +78,7 @@ class Trial:
                     outcomes.append(self._analyse(self.setup(dataset), doubts))
                 except InputError as error:
                     nothing = np.empty((0, len(NUMBERS) + 1))
-                    outcomes.append(Outcome([], nothing, [str(error)], failed=True))
+                    outcomes.append(Outcome([], nothing, [str(error)]))
         return outcomes
 
     def setup(self, dataset: int) -> Setup:
@@ -85,6 +90,8 @@ class Trial:
 
     def run(self, datasets: range, executor: Executor | None, label: str) -> "Trials":
         """Analyse some data sets, on threads or on the executor."""
+        if executor is not None and self.options.n_jobs is not None:
+            raise InputError("n_jobs sets the threads, but executor has its own workers. Give one.")
         resamples = self.options.n_resamples if self.options.resamples else 1
         blocks = run_blocks(
             _Offset(self, datasets.start),
@@ -102,6 +109,8 @@ class Trial:
         if "likelihood_ratio" in self.selection.measures:
             parts.append(added_value(setup))
         estimates = Estimates.join(parts)
+        if not estimates.rows:
+            raise InputError("The models are not nested in this data set.")
         own = true_values(setup, self.populations, self.selection) if self.populations else {}
         labels, truths = [], []
         for row in estimates.rows:
@@ -111,7 +120,8 @@ class Trial:
         empty = np.full(len(labels), np.nan)
         columns = [estimates.numbers.get(name, empty) for name in NUMBERS]
         curves = self._curves(setup) if self.with_curves else None
-        return Outcome(list(labels), np.column_stack([*columns, truths]), doubts, curves)
+        n_events = int(np.count_nonzero(setup.sample.status == 1))
+        return Outcome(list(labels), np.column_stack([*columns, truths]), doubts, n_events, curves)
 
     def _curves(self, setup: Setup) -> Floats:
         """Each score's sensitivity at `FALSE_POSITIVE_RATES`, at the first horizon."""
@@ -178,19 +188,8 @@ def portable_scores(scores: Scores) -> dict[str, Score]:
     for name, score in named.items():
         if isinstance(score, Marker) and not score.columns:
             raise InputError(
-                f"The score {name!r} is an array, but each data set has new subjects. Name a column."
+                f"The score {name!r} is an array, but each data set is new. Name a column."
             )
         if isinstance(score, FittedModel):
             named[name] = replace(score, fitter=None)
     return named
-
-
-def check_executor(executor: object, n_jobs: int | None) -> None:
-    """Refuse what cannot run data sets, and `n_jobs` beside what can."""
-    if executor is not None and not isinstance(executor, Executor):
-        raise InputError(
-            f"executor is a {type(executor).__name__}, but must be a concurrent.futures.Executor. "
-            "For a Dask client, give client.get_executor()."
-        )
-    if executor is not None and n_jobs is not None:
-        raise InputError("n_jobs sets the threads, but executor has its own workers. Give one.")

@@ -1,0 +1,79 @@
+"""The simulation study of French et al., beside what they published."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from survmark.analyses.results.calls import python_call
+from survmark.analyses.results.presentable import Presentable
+from survmark.data.writing import csv_bytes
+from survmark.report import reproduction
+from survmark.report.document import Document, Notice
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+TABLES = ("table2", "table3", "scales", "figure2")
+"""Each is saved as a CSV file of that name."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Reproduction(Presentable):
+    """The paper's tables and figure, with the published values alongside."""
+
+    _table: pd.DataFrame
+    table2: pd.DataFrame
+    """The mean estimate and the mean standard error. The NRI is a share, not a percentage."""
+    table3: pd.DataFrame
+    """The data sets by which of the two tests rejected."""
+    scales: pd.DataFrame
+    """AUCs of multiplicative and additive fits, under each kind of true hazard."""
+    figure2: pd.DataFrame
+    """The mean ROC curves."""
+    _keywords: Mapping[str, Any]
+    notes: tuple[str, ...]
+
+    @property
+    def seed(self) -> int:
+        """The seed that repeats this result."""
+        return int(self._keywords["rng"])
+
+    def table(self) -> pd.DataFrame:
+        """Every estimate by `setting`, as in a simulation's table, though without the truth."""
+        unknown = self._table.filter(regex="^(truth|bias|coverage)").columns
+        return self._table.drop(columns=unknown)
+
+    def plot(self, ax: "Axes | None" = None, *, setting: int = 1) -> "Axes":
+        """One panel of Figure 2."""
+        return reproduction.draw_curves(self.figure2, self._table, setting, ax)
+
+    def save(
+        self,
+        folder: str | os.PathLike[str],
+        *,
+        command: str | None = None,
+        extra_files: Mapping[str, bytes] | None = None,
+    ) -> None:
+        """As for any result, with `table2.csv`, `table3.csv`, `scales.csv` and `figure2.csv`."""
+        files = {f"{name}.csv": csv_bytes(getattr(self, name)) for name in TABLES}
+        super().save(folder, command=command, extra_files={**(extra_files or {}), **files})
+
+    def _summary(self) -> Document:
+        keywords = self._keywords
+        blocks = [
+            *reproduction.added_value(self.table2, self.table3, keywords["thresholds"]),
+            *reproduction.figure(self.figure2, self._table),
+            *reproduction.scales(self.scales),
+            *map(Notice, self.notes),
+        ]
+        subtitle = (
+            f"{keywords['n_datasets']:,} data sets of 300 subjects in each setting, with "
+            f"{keywords['n_resamples']:,} resamples"
+        )
+        return Document("The simulation study of French et al. (2016)", blocks, subtitle)
+
+    def _python_call(self) -> str:
+        return python_call("reproduce", None, **self._keywords)

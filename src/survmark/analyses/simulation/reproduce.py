@@ -1,0 +1,126 @@
+"""The simulation study of French et al., run again."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import Executor
+from dataclasses import replace
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from survmark.analyses.results.reproduction import Reproduction
+from survmark.analyses.simulation import paper
+from survmark.analyses.simulation.scenario import Scenario
+from survmark.analyses.simulation.selection import Selection
+from survmark.analyses.simulation.summary import summarise_datasets
+from survmark.analyses.simulation.trials import FALSE_POSITIVE_RATES, MAX_DATASETS, Trial, Trials
+from survmark.analyses.simulation.truth import large_sample_values, large_setups
+from survmark.errors import check_count, collect_warnings
+from survmark.inference.options import Options, Seed, make_seed
+from survmark.models.additive import AdditiveHazards
+from survmark.models.cox import Cox
+from survmark.models.fixed import Marker
+
+
+def reproduce(
+    *,
+    n_datasets: int = paper.N_DATASETS,
+    n_resamples: int = paper.N_RESAMPLES,
+    thresholds: float | Iterable[float] = 0.5,
+    span: float | None = None,
+    rng: Seed = None,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+    executor: Executor | None = None,
+) -> Reproduction:
+    """Figure 2, Tables 2 and 3 and the comparison of hazard scales of French et al. (2016).
+
+    Args:
+        n_datasets: In each setting; the paper has 1,000.
+        n_resamples: In each data set; the paper has 200.
+        thresholds: For the NRI. The paper does not state them.
+        span: For the `nne` AUC. The paper does not state it; by default 0.25 n^-0.2.
+        rng: The seed. It, `n_jobs`, `progress` and `executor` are as in `simulate`.
+    """
+    check_count("n_datasets", n_datasets, 2, MAX_DATASETS)
+    options = Options(make_seed(rng), n_resamples=n_resamples, n_jobs=n_jobs, progress=progress)
+    selection = Selection.of(("auc", "nri"), thresholds, "nne", span)
+    horizons, runs, curves = np.array([paper.HORIZON]), {}, []
+    for setting, (truth, optimal) in paper.SETTINGS.items():
+        scenario = Scenario(truth, correlation=paper.CORRELATION, censoring=paper.CENSORING)
+        scores = {"z": Cox("z"), "linear": Cox("x + z"), "optimal": Cox(optimal)}
+        trial = Trial(
+            scenario, scores, horizons, paper.N_SUBJECTS, selection, options, with_curves=True
+        )
+        runs[setting] = trial.run(range(n_datasets), executor, f"Setting {setting}")
+        curves += _mean_curves(setting, scores, runs[setting])
+    datasets = {setting: run.table() for setting, run in runs.items()}
+    summaries = [
+        summarise_datasets(rows, 0.05).assign(setting=setting) for setting, rows in datasets.items()
+    ]
+    summary = pd.concat(summaries, ignore_index=True)
+    keywords = {"n_datasets": n_datasets, "n_resamples": n_resamples, "span": span}
+    return Reproduction(
+        summary,
+        _table_2(summary),
+        pd.DataFrame(_table_3(datasets)),
+        pd.DataFrame(_compare_scales(selection, options, n_datasets, executor)),
+        pd.concat(curves, ignore_index=True),
+        keywords | {"thresholds": selection.thresholds, "rng": options.seed},
+        tuple(f"In setting {k}, {remark}" for k, run in runs.items() for remark in run.remarks()),
+    )
+
+
+def _mean_curves(setting: int, scores: Iterable[str], run: Trials) -> list[pd.DataFrame]:
+    means = np.mean([o.curves for o in run.outcomes if o.curves is not None], axis=0)
+    shared = {"setting": setting, "specificity": 1 - FALSE_POSITIVE_RATES}
+    return [
+        pd.DataFrame(shared | {"combination": name, "sensitivity": curve})
+        for name, curve in zip(scores, means, strict=True)
+    ]
+
+
+def _table_2(summary: pd.DataFrame) -> pd.DataFrame:
+    keys = ["setting", "combination", "measure"]
+    ours = summary.rename(columns={"score": "combination"}).set_index(keys)
+    table = ours.loc[list(paper.TABLE_2), ["estimate", "se"]].reset_index()
+    table[["published", "published_se"]] = list(paper.TABLE_2.values())
+    return table
+
+
+def _table_3(datasets: Mapping[int, pd.DataFrame]) -> Iterator[dict[str, Any]]:
+    for (setting, combination, alpha), published in paper.TABLE_3.items():
+        rows = datasets[setting][datasets[setting]["score"] == combination]
+        rejects = rows.pivot(index="dataset", columns="measure", values="p_value") < alpha
+        for (auc, nri), count in zip(product([False, True], repeat=2), published, strict=True):
+            cell = (rejects["delta_auc"] == auc) & (rejects["nri"] == nri)
+            yield {
+                "setting": setting, "combination": combination, "alpha": alpha,
+                "auc_significant": auc, "nri_significant": nri, "count": cell.sum(),
+                "share": cell.mean(), "published": count,
+                "published_share": count / paper.N_DATASETS,
+            }  # fmt: skip
+
+
+def _compare_scales(
+    selection: Selection, options: Options, n_datasets: int, executor: Executor | None
+) -> Iterator[dict[str, Any]]:
+    """Under each true hazard: the true score's AUC, and the mean estimate for each kind of fit."""
+    selection, options = replace(selection, measures=("auc",)), replace(options, inference="none")
+    scores = {"multiplicative": Cox("x * z"), "additive": AdditiveHazards("x * z")}
+    for hazard, (shape, horizon, published) in paper.SCALES.items():
+        with collect_warnings(quiet=True):  # of the negative hazard, which the result explains
+            scenario = Scenario(
+                "m", derived={"m": paper.INTERACTION}, correlation=paper.CORRELATION,
+                hazard=hazard, shape=shape, censoring=paper.CENSORING,
+            )  # fmt: skip
+        horizons = np.array([horizon])
+        large = large_setups(scenario, {"m": Marker("m")}, horizons, None)
+        ((truth, _),) = large_sample_values(scenario, large, selection).values()
+        trial = Trial(scenario, scores, horizons, paper.N_SUBJECTS, selection, options)
+        rows = trial.run(range(n_datasets), executor, f"True {hazard} hazard").table()
+        aucs = rows[rows["measure"] == "auc"].groupby("score")["estimate"].mean()
+        for score, auc in {"true score": truth, **aucs[list(scores)]}.items():
+            labels = {"true_hazard": hazard, "horizon": horizon, "score": score}
+            yield labels | {"auc": auc, "published": published[score]}
