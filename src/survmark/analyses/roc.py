@@ -1,26 +1,29 @@
 """Time-dependent ROC analysis."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from numbers import Real
-from typing import Literal, TypeAlias, Unpack
+from typing import Any, TypeAlias, Unpack
 
 import numpy as np
 
 from survmark.analyses.results.roc import RocResult
 from survmark.analyses.setup import MAX_THRESHOLDS, Horizons, Scores, Setup, as_tuple
+from survmark.arrays import Floats
 from survmark.data.cohort import Cohort
+from survmark.data.horizons import parse_horizons
+from survmark.data.sample import Sample, check_cohort
 from survmark.errors import InputError, check_choice, check_fraction, collect_warnings, warn
 from survmark.inference.estimates import Estimates
 from survmark.inference.options import CommonOptions, Options
 from survmark.inference.plan import Task
 from survmark.measures.auc import Auc, RocEstimator
+from survmark.measures.covariate_roc import DEFINITIONS, Definition
 from survmark.measures.cumulative import CumulativeRoc
 from survmark.measures.cutoffs import Cutoffs, OperatingPoints, Rule
+from survmark.measures.incident import IncidentRoc, IntegratedAuc
 from survmark.measures.outcomes import Controls
 
-Definition: TypeAlias = Literal["cumulative/dynamic", "incident/dynamic", "incident/static"]
 Numbers: TypeAlias = float | Iterable[float] | None
-DEFINITIONS = ("cumulative/dynamic", "incident/dynamic", "incident/static")
 
 
 def roc(
@@ -43,6 +46,8 @@ def roc(
 ) -> RocResult:
     """How well each score tells cases from controls: ROC curves, AUCs and their differences.
 
+    With incident cases, `integrated_auc` averages the AUC from time zero to the last horizon.
+
     Args:
         cohort: The subjects and their outcomes.
         scores: One score, or a mapping of names to scores.
@@ -51,7 +56,8 @@ def roc(
             are event-free at the horizon (dynamic) or at `static_time` (static).
         method: For cumulative cases `"conditional"` (default), `"nne"`, `"km"` or `"ipcw"`; for
             incident cases `"rank"` (default) or `"cox"`.
-        span: The half-width of a method's window, as a share of the subjects.
+        span: The half-width of a method's window, as a share of the subjects; for `"rank"`,
+            of the events.
         static_time: When static controls are event-free.
         controls: `"event-free"` leaves those with a competing event out of the controls.
         censoring: A formula for a Cox model of censoring, with `method="ipcw"`.
@@ -64,15 +70,24 @@ def roc(
         **options: The keywords common to all analyses.
     """
     check_choice("definition", definition, DEFINITIONS)
-    if static_time is not None and definition != "incident/static":
-        raise InputError("static_time applies only to definition='incident/static'. Leave it out.")
-    estimator = CumulativeRoc(method or "conditional", span, controls)  # type: ignore[arg-type]
+    check_cohort(cohort)
+    static = parse_static_time(static_time, [definition], cohort)
+    chosen: Any = method
+    estimator: RocEstimator
+    if definition == "cumulative/dynamic":
+        estimator = CumulativeRoc("conditional" if method is None else chosen, span, controls)
+    else:
+        estimator = IncidentRoc("rank" if method is None else chosen, span, controls, static)
     if censoring is not None and estimator.name != "ipcw":
         raise InputError(f"censoring applies only to method='ipcw', but it is {estimator.name!r}.")
     rules = parse_rules(sensitivity, specificity, youden=youden)
     with collect_warnings() as warnings:
         setup = Setup(cohort, scores, horizons, Options.of(options), censoring=censoring)
+        check_static_time(static, setup.sample, setup.horizons)
         tasks = setup.tasks(Auc(estimator)) + cutoff_tasks(setup, estimator, cutoffs, rules)
+        if isinstance(estimator, IncidentRoc):
+            last = setup.horizons.max()
+            tasks += [t for t in setup.tasks(IntegratedAuc(estimator)) if t.horizon == last]
         run = setup.run(tasks, bands=bands)
         doubt_aucs(setup, run.estimates)
     return RocResult(setup, run.estimates, run.notes, tuple(warnings), estimator)
@@ -149,14 +164,54 @@ def doubt_aucs(setup: Setup, estimates: Estimates) -> None:
             )
         overall = not dict(row.quantity.labels).get("group")
         cumulative = measure == "auc" and method in ("conditional", "nne", "km", "ipcw")
-        if cumulative and overall and not row.refits and value < 0.48:
-            stop = setup.sample.stop(row.horizon)
-            n_cases = np.count_nonzero(setup.sample.status[:stop] == 1)
-            null_se = np.sqrt((1 / n_cases + 1 / (len(setup.sample) - stop)) / 12)
-            if value < 0.5 - min(3 * null_se, 0.3):
-                flipped = setup.predictors[row.score].sign < 0
-                bad, remedy = ("high", "higher") if flipped else ("low", "lower")
-                warn(
-                    f"The AUC of {row.score!r} is clearly under 0.5: its {bad} values go with the "
-                    f"event. If that is expected, use Marker(..., direction={remedy!r})."
-                )
+        if cumulative and overall and not row.refits:
+            sign = setup.predictors[row.score].sign
+            doubt_direction(setup.sample, row.score, sign, row.horizon, value)
+
+
+def doubt_direction(sample: Sample, name: str, sign: float, horizon: float, auc: float) -> None:
+    """Warn of a marker whose cumulative AUC is under 0.5 by more than chance."""
+    if not auc < 0.48:
+        return
+    stop = sample.stop(horizon)
+    n_cases = np.count_nonzero(sample.status[:stop] == 1)
+    null_se = np.sqrt((1 / n_cases + 1 / (len(sample) - stop)) / 12)
+    if auc < 0.5 - min(3 * null_se, 0.3):
+        bad, remedy = ("high", "higher") if sign < 0 else ("low", "lower")
+        warn(
+            f"The AUC of {name!r} is clearly under 0.5: its {bad} values go with the "
+            f"event. If that is expected, use Marker(..., direction={remedy!r})."
+        )
+
+
+def parse_static_time(
+    static_time: float | str | None, definitions: Sequence[str], cohort: Cohort
+) -> float | None:
+    """When static controls are event-free, if any of the definitions has them."""
+    if "incident/static" not in definitions:
+        if static_time is not None:
+            raise InputError(
+                "static_time applies only to definition='incident/static'. Leave it out."
+            )
+        return None
+    if static_time is None or np.ndim(static_time):
+        raise InputError(
+            f"static_time is {static_time!r}, but definition='incident/static' needs one time at "
+            "which the controls are event-free, usually late in follow-up."
+        )
+    try:
+        return float(parse_horizons(static_time, cohort.time_unit)[0])
+    except InputError as error:
+        raise InputError(str(error).replace("horizons has", "static_time is")) from None
+
+
+def check_static_time(static_time: float | None, sample: Sample, horizons: Floats) -> None:
+    """Refuse a time that follow-up does not reach, and doubt one before a horizon."""
+    if static_time is None:
+        return
+    sample.check_horizons(np.array([static_time]), "static_time")
+    if horizons.max() > static_time:
+        warn(
+            f"The horizon {horizons.max():g} is after static_time ({static_time:g}), so its cases "
+            "also count as controls. Usually static_time is at or after the last horizon."
+        )

@@ -1,0 +1,100 @@
+"""The start of a covariate-specific ROC analysis: rows and profiles chosen, models fitted."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from survmark.analyses.covariate_model import Covariates, MarkerModel
+from survmark.arrays import Floats
+from survmark.data.cohort import Cohort
+from survmark.data.formula import Formula
+from survmark.data.profiles import Profiles
+from survmark.data.sample import Sample
+from survmark.errors import InputError
+from survmark.inference.options import Options
+from survmark.measures.covariate_roc import Definition, Moment
+from survmark.models.encoding import Encoding
+from survmark.models.measured import MeasuredMarker
+from survmark.models.score import Score
+from survmark.models.transformation import EventModel
+
+ADJUSTED = ""
+"""The `profile` of the covariate-adjusted curve."""
+
+
+class Cell(NamedTuple):
+    """What one curve is about."""
+
+    score: str
+    profile: str
+    definition: Definition
+    horizon: float
+
+
+class CovariateSetup:
+    """Markers bound to one common set of rows, with the curves that are wanted of them."""
+
+    def __init__(
+        self,
+        cohort: Cohort,
+        markers: Mapping[str, Score],
+        covariates: str,
+        at: object,
+        model: EventModel,
+        definitions: Sequence[Definition],
+        horizons: Floats,
+        static_time: float | None,
+        options: Options,
+    ) -> None:
+        self.markers, self.model, self.options = markers, model, options
+        self.definitions, self.horizons, self.static_time = definitions, horizons, static_time
+        self.formula = Formula(covariates)
+        self.formula.check(cohort.data)
+        measured = [MeasuredMarker(name, marker, cohort) for name, marker in markers.items()]
+        for marker in measured:
+            if marker.columns and set(marker.columns) <= set(self.formula.columns):
+                raise InputError(
+                    f"The marker {marker.name!r} uses {marker.columns[0]!r}, which is also in "
+                    "covariates, so it cannot vary within a profile. Take it out of covariates."
+                )
+        self.columns = [*self.formula.columns, *(c for m in measured for c in m.columns)]
+        arrays = {marker.name: marker.given for marker in measured if marker.given is not None}
+        self.sample = Sample.select(cohort, self.columns, arrays, for_resampling=options.resamples)
+        self.sample.check_horizons(horizons)
+        encoding, inputs = Encoding.learn(self.formula, self.sample)
+        self.profiles = Profiles.choose(at, encoding.design, self.sample)
+        self.covariates = Covariates(encoding, inputs.x, self.profiles.matrix(encoding.design))
+        self.models = {marker.name: self._fit(marker) for marker in measured}
+
+    def cells(self, horizons: Floats) -> list[Cell]:
+        """The curves, in the order of `curves`."""
+        profiles = (*self.profiles.names, ADJUSTED)
+        cells = product(self.models, profiles, self.definitions, horizons.tolist())
+        return [Cell(*cell) for cell in cells]
+
+    def moment(self, definition: Definition, horizon: float) -> Moment:
+        """The cases and controls of a definition."""
+        static = self.static_time if definition == "incident/static" else None
+        stop = self.sample.stop
+        return Moment(definition, stop(horizon), stop(horizon if static is None else static))
+
+    def moments(self, horizons: Floats) -> list[Moment]:
+        """For each definition, at each horizon."""
+        return [self.moment(*pair) for pair in product(self.definitions, horizons.tolist())]
+
+    def curves(self, horizons: Floats) -> Iterator[tuple[Floats, Floats]]:
+        """The area and the sensitivities of each cell, from all the rows used."""
+        for model in self.models.values():
+            with np.errstate(all="ignore"):
+                curves = list(model.curves(model.apparent, self.moments(horizons)))
+            yield from curves
+
+    def _fit(self, marker: MeasuredMarker) -> MarkerModel:
+        try:
+            return MarkerModel(marker, self.model, self.sample, self.covariates)
+        except InputError as error:
+            if len(self.markers) == 1:
+                raise
+            raise InputError(f"For the marker {marker.name!r}: {error}") from None

@@ -1,0 +1,263 @@
+"""What a covariate-specific ROC result prints and saves."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from survmark.analyses.covariate_setup import CovariateSetup
+from survmark.data.columns import categories, get_column, missing_rows
+from survmark.data.horizons import format_time
+from survmark.errors import InputError
+from survmark.report import covariate_plots, numbers
+from survmark.report.characteristics import characteristics
+from survmark.report.document import Block, Document, Heading, Notice, Paragraph, Plot, Table
+
+if TYPE_CHECKING:
+    from survmark.analyses.results.covariate_roc import CovariateRocResult as Result
+
+_TITLE = "Covariate-specific ROC"
+_MOST_GROUPS, _MOST_PANELS, _MOST_HORIZONS, _ROWS_PER_FIGURE = 8, 12, 4, 3
+_CASES = {
+    "cumulative/dynamic": "Cases have the event by the horizon, and controls are event-free then.",
+    "incident/dynamic": "Cases have the event at the horizon, and controls are event-free then.",
+    "incident/static": "Cases have the event at the horizon, and controls are event-free at {}.",
+}
+_MODELS = {
+    "cox": "a Cox model (Song and Zhou 2008)",
+    "transformation": "a transformation model with an unknown transformation and error law (Hu), "
+    "fitted by smoothed partial rank (Khan and Tamer 2007), chained rank increments (after Chen "
+    "2002) and the Kaplan-Meier curve of the residuals. This estimator is a reconstruction, "
+    "supported by simulation and not by proof",
+}
+
+
+def summary(result: "Result") -> Document:
+    """The answer, the AUCs, and any doubts."""
+    blocks = _opening(result)
+    for definition in result.setup.definitions:
+        blocks += _auc_tables(result, definition, ("auc", "delta_auc"))
+    return Document(_TITLE, blocks, _subtitle(result.setup))
+
+
+def report(result: "Result") -> Document:
+    """The whole page."""
+    setup, profiles = result.setup, result.setup.profiles.names[:_MOST_PANELS]
+    blocks = [*_opening(result), Heading("Subjects"), characteristics_table(setup, None)]
+    for definition in setup.definitions:
+        tables = _auc_tables(result, definition, ("auc", "delta_auc", "profile_contrast"))
+        blocks += [Heading(f"Accuracy, {definition}"), tables[0], auc_grid(result, definition)]
+        for first in range(0, len(profiles), _ROWS_PER_FIGURE):
+            blocks.append(
+                curve_grid(result, definition, profiles[first : first + _ROWS_PER_FIGURE])
+            )
+        blocks += tables[1:]
+    blocks += [Heading("The fitted models"), *_model_tables(result)]
+    blocks += [fit_grid(result, name) for name in list(setup.models)[:_MOST_GROUPS]]
+    blocks += [Heading("Methods"), Paragraph(_methods(setup))]
+    return Document(_TITLE, blocks, _subtitle(setup))
+
+
+def characteristics_table(setup: CovariateSetup, by: str | None) -> Table:
+    """The covariates and markers, for everyone and in each level of `by`."""
+    data, rows = setup.sample.cohort.data, setup.sample.rows
+    few = (c for c in setup.formula.columns if data[c].iloc[rows].nunique() <= _MOST_GROUPS)
+    groups, by = {"All": rows}, next(few, None) if by is None else by
+    if by is not None:
+        if (count := get_column(data, by).iloc[rows].nunique()) > _MOST_PANELS:
+            raise InputError(f"by names {by!r}, with {count} levels; the limit is {_MOST_PANELS}.")
+        codes, levels = categories(data, by, rows)
+        groups |= {f"{by} = {level}": rows[codes == k] for k, level in enumerate(levels)}
+        if (gaps := missing_rows(data, by)[rows]).any():
+            groups[f"{by} missing"] = rows[gaps]
+    return characteristics(data, [name for name in setup.columns if name != by], groups)
+
+
+def time_label(setup: CovariateSetup) -> str:
+    """The label of a time axis."""
+    unit = setup.sample.cohort.time_unit
+    return f"Time ({unit})" if unit else "Time"
+
+
+def aucs(result: "Result", definition: str) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The AUCs at many times, and with their intervals at the horizons."""
+    dense, table = result.auc_over_time(), result.table()
+    table = table[(table["measure"] == "auc") & (table["definition"] == definition)]
+    return dense[dense["definition"] == definition], table
+
+
+def auc_grid(result: "Result", definition: str) -> Plot:
+    """The AUC against time, with a panel for each profile."""
+    setup, profiles = result.setup, result.setup.profiles.names[:_MOST_PANELS]
+    columns = 2 if len(profiles) == 4 else min(len(profiles), 3)
+    rows = -(-len(profiles) // columns)
+
+    def draw(axes: object) -> None:
+        dense, table = aucs(result, definition)
+        shown = dense[dense["profile"].isin(profiles)]
+        covariate_plots.draw_auc_grid(axes, shown, table, time_label(setup))
+
+    caption = f"The {definition} AUC against time{_limits(setup, 'intervals at the horizons')}."
+    size = (1.8 + 2.4 * columns, 0.6 + 2.5 * rows)
+    return Plot(f"auc-{definition}", caption, draw, size, (rows, columns))
+
+
+def curve_grid(result: "Result", definition: str, profiles: Sequence[str]) -> Plot:
+    """Curves with their bands, for some profiles at up to four of the horizons."""
+    setup, profiles = result.setup, profiles[:_MOST_PANELS]
+    horizons = np.sort(setup.horizons)
+    spaced = np.linspace(0, horizons.size - 1, min(horizons.size, _MOST_HORIZONS)).round()
+    titles = {time: _when(setup, time) for time in horizons[spaced.astype(int)].tolist()}
+
+    def draw(axes: object) -> None:
+        curves = result.curves()
+        shown = curves[(curves["definition"] == definition) & curves["profile"].isin(profiles)]
+        covariate_plots.draw_curve_grid(axes, shown, titles)
+
+    caption = f"The {definition} ROC curves{_limits(setup, 'pointwise bands')}."
+    size = (1.0 + 2.0 * len(titles), 0.7 + 1.95 * len(profiles))
+    return Plot(f"roc-{definition}", caption, draw, size, (len(profiles), len(titles)))
+
+
+def fit_grid(result: "Result", marker: str) -> Plot:
+    """One marker's fitted parts."""
+
+    def draw(axes: object) -> None:
+        parts = (result.coefficients, result.transformation, result.error_law)
+        frames = [part() for part in (*parts, result.residual_spread)]
+        alpha_beta, g, law, spread = (frame[frame["score"] == marker] for frame in frames)
+        covariate_plots.draw_fit(axes, alpha_beta, g, law, spread, time_label(result.setup))
+
+    caption = (
+        f"The models for {marker}. The residuals' median, quartiles, and 10th and 90th percentiles "
+        "should be alike at every fitted mean."
+    )
+    return Plot(f"fit-{marker}", caption, draw, (9.0, 5.4), (2, 3))
+
+
+def _opening(result: "Result") -> list[Block]:
+    setup, table = result.setup, result.table()
+    horizon, definition = setup.horizons[-1], setup.definitions[0]
+    table = table[(table["horizon"] == horizon) & (table["definition"] == definition)].dropna(
+        subset="estimate"
+    )
+    sentences = [f"At {_when(setup, horizon)}, by the {definition} definition:"]
+    for name, rows in list(table.groupby("score", sort=False))[:_MOST_GROUPS]:
+        own = rows[rows["measure"] == "auc"].sort_values("estimate")
+        for adjusted in _intervals(rows[rows["measure"] == "adjusted_auc"]):
+            sentences.append(f"Adjusted for the covariates, the AUC of {name} is {adjusted}.")
+        if len(own) > 1:
+            low, high = (
+                f"{numbers.fixed(r.estimate)} ({r.profile})" for r in (own.iloc[0], own.iloc[-1])
+            )
+            sentences.append(f"Across the profiles it runs from {low} to {high}.")
+    doubts = [Notice(text, "warning") for text in result.warnings]
+    answer = Notice(" ".join(sentences), "answer")
+    return [Heading("The answer"), answer, *doubts, *map(Notice, result.notes)]
+
+
+def _auc_tables(result: "Result", definition: str, measures: Sequence[str]) -> list[Block]:
+    setup, table = result.setup, result.table()
+    table = table[table["definition"] == definition]
+    cases = _CASES[definition].format(_when(setup, setup.static_time or 0))
+    titles = {
+        "auc": (f"AUC, {definition}", cases),
+        "delta_auc": (f"Differences in AUC between markers, {definition}", ""),
+        "profile_contrast": (f"Differences in AUC between profiles, {definition}", ""),
+    }
+    tables: list[Block] = []
+    for measure in measures:
+        rows = table[table["measure"].str.replace("adjusted_", "") == measure]
+        marker, profile = rows["score"], rows["profile"].replace("", "adjusted")
+        if measure == "delta_auc":
+            marker = marker + " - " + rows["reference"]
+        elif measure == "profile_contrast":
+            profile = "(" + profile + ") - (" + rows["reference"] + ")"
+        if n_lines := len(rows) // setup.horizons.size:
+            cells = np.reshape(_intervals(rows), (n_lines, -1))
+            frame = pd.DataFrame(cells, columns=[_when(setup, time) for time in setup.horizons])
+            frame.insert(0, "Profile", profile.to_numpy()[:: setup.horizons.size])
+            frame.insert(0, "Marker", marker.to_numpy()[:: setup.horizons.size])
+            if setup.horizons.size > _MOST_HORIZONS:
+                when = [_when(setup, time) for time in rows["horizon"]]
+                columns = {"Marker": marker, "Profile": profile, "Horizon": when}
+                frame = pd.DataFrame(columns | {"Estimate": _intervals(rows)})
+            title, note = titles[measure]
+            stub = 2 + ("Horizon" in frame)
+            tables.append(Table(title + _limits(setup, "intervals"), frame, note, stub, rows))
+    return tables
+
+
+def _model_tables(result: "Result") -> list[Block]:
+    fitted, check = result.coefficients(), result.location_check()
+    coefficients = pd.DataFrame(
+        {"Marker": fitted["score"], "Part": fitted["part"], "Term": fitted["term"]}
+        | {"Estimate": _intervals(fitted, numbers.significant)}
+    )
+    scale = "is minus the log hazard" if result.setup.model == "cox" else "has an SD of one"
+    note = f"alpha gives the marker's mean. A larger beta'Z means a later event; it {scale}."
+    title = "Coefficients" + _limits(result.setup, "intervals")
+    spread = pd.DataFrame(
+        {"Marker": check["score"], "Term": check["term"], "Spread ratio": check["spread_ratio"]}
+        | {"Chi-squared": check["chisq"], "df": check["df"]}
+        | {"p": check["p_value"].map(numbers.p_value)}
+    )
+    meaning = (
+        "The location model takes the spread as constant. The ratio compares the mean absolute "
+        "residual at the 95th and the 5th percentile of the term's effect on it."
+    )
+    tables: list[Block] = [Table(title, coefficients, note, 3, fitted)]
+    if len(check):
+        question = "Does the marker's spread change with the covariates?"
+        tables.append(Table(question, spread, meaning, 2, check))
+    return tables
+
+
+def _methods(setup: CovariateSetup) -> str:
+    options, weights = setup.options, setup.sample.cohort.weights_name
+    markers = [f"{m.marker.text} ({m.marker.direction} is worse)" for m in setup.models.values()]
+    text = (
+        f"We estimated time-dependent ROC curves of {numbers.listing(markers, 100)} given "
+        f"{setup.formula.text}. Each marker followed a linear location model with an unknown error "
+        f"law, fitted by least squares. The event time followed {_MODELS[setup.model]}. The "
+        "adjusted curve averages the covariate-specific ones over the cases' covariates (Janes and "
+        "Pepe 2009)."
+    )
+    if weights is not None:
+        text += f" Subjects were weighted by {weights}."
+    if options.inference == "bootstrap":
+        kind = (
+            "Wald, on the logit scale for one AUC" if options.interval == "wald" else "percentile"
+        )
+        text += (
+            f" Every step was repeated in {options.n_resamples:,} bootstrap resamples. Intervals "
+            f"are {kind}; bands are pointwise Wald limits on the arcsine scale. No p-value is "
+            "corrected for multiple comparisons."
+        )
+    return text
+
+
+def _subtitle(setup: CovariateSetup) -> str:
+    sample = setup.sample
+    gaps = numbers.listing(f"{count:,} lack {name}" for name, count in sample.missing.items())
+    return (
+        f"{len(sample):,} of {numbers.plural(len(sample.cohort), 'row')}"
+        f"{f' ({gaps})' if gaps else ''}, with "
+        f"{numbers.plural(int(np.count_nonzero(sample.status)), 'event')}; {setup.model} model "
+        f"given {setup.formula.text}"
+    )
+
+
+def _intervals(rows: pd.DataFrame, form: numbers.Format = numbers.fixed) -> list[str]:
+    values = rows[["estimate", "lower", "upper"]].to_numpy()
+    return [numbers.interval(estimate, lower, upper, form) for estimate, lower, upper in values]
+
+
+def _limits(setup: CovariateSetup, kind: str) -> str:
+    level = numbers.level(setup.options.confidence_level)
+    return f", with {level} {kind}" if setup.options.inference == "bootstrap" else ""
+
+
+def _when(setup: CovariateSetup, time: float) -> str:
+    return format_time(time, setup.sample.cohort.time_unit)

@@ -1,0 +1,215 @@
+"""The result of a covariate-specific ROC analysis."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from survmark.analyses.covariate_setup import ADJUSTED, Cell, CovariateSetup
+from survmark.analyses.results import covariate_page as page
+from survmark.analyses.results.calls import option_keywords, python_call
+from survmark.analyses.results.presentable import Presentable
+from survmark.analyses.setup import Horizons
+from survmark.arrays import Floats
+from survmark.data.horizons import parse_horizons
+from survmark.errors import check_choice
+from survmark.inference.estimates import COLUMNS, Estimates
+from survmark.measures.covariate_roc import SPECIFICITIES
+from survmark.report import covariate_plots
+from survmark.report.document import Document
+from survmark.report.style import styled
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_TAKEN = {*COLUMNS, *Cell._fields, "cutoff", "sensitivity", "specificity", "ppv", "npv"}
+_TIME_POINTS, _SPREAD_GROUPS = 50, 6
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CovariateRocResult(Presentable):
+    """Covariate-specific and covariate-adjusted curves, and the models behind them."""
+
+    setup: CovariateSetup
+    estimates: Estimates
+    parameters: Estimates
+    sensitivities: tuple[Floats, Floats, Floats]
+    """The estimates and their lower and upper limits, each (curves, points)."""
+    notes: tuple[str, ...]
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def seed(self) -> int:
+        """The seed that repeats this result."""
+        return self.setup.options.seed
+
+    def table(self) -> pd.DataFrame:
+        """Every estimate, with its `definition`, its `profile`, and that profile's covariates.
+
+        The measures are `auc`; `delta_auc` between markers; `profile_contrast`, the AUC less that
+        of the profile in `reference`; `adjusted_auc` and `delta_adjusted_auc`. A covariate named
+        like another column gets the prefix `at_`.
+        """
+        return self._with_covariates(self.estimates.table())
+
+    def curves(self) -> pd.DataFrame:
+        """Each profile's curves at fixed specificities; `lower` and `upper` bound the sensitivity.
+
+        A subject is test-positive above the cut-off (below it, for `direction="lower"`), which is
+        in the units of the column: a logarithm or root is undone. Only cumulative cases have
+        predictive values.
+        """
+        cells = [cell for cell in self.setup.cells(self.setup.horizons) if cell.profile != ADJUSTED]
+        cutoffs, risks = zip(*map(self._cutoffs_and_risk, cells), strict=True)
+        frame, risk = self._points(adjusted=False), np.repeat(risks, SPECIFICITIES.size)
+        frame.insert(len(Cell._fields), "cutoff", np.concatenate(cutoffs))
+        found, cleared = frame["sensitivity"] * risk, frame["specificity"] * (1 - risk)
+        frame["ppv"] = found / (found + (1 - frame["specificity"]) * (1 - risk))
+        frame["npv"] = cleared / (cleared + (1 - frame["sensitivity"]) * risk)
+        return self._with_covariates(frame)
+
+    def adjusted_curves(self) -> pd.DataFrame:
+        """The covariate-adjusted curves: each subject is judged by a cut-off for its covariates."""
+        return self._points(adjusted=True).drop(columns="profile")
+
+    def auc_over_time(self, times: Horizons | None = None) -> pd.DataFrame:
+        """Each profile's AUC at further times, without intervals.
+
+        By default they span the horizons, or for one horizon the times at which G is estimated.
+        """
+        setup = self.setup
+        if times is None:
+            span = setup.horizons if setup.horizons.size > 1 else self._grid()
+            last = min(span.max(), setup.static_time or np.inf)
+            if span is not setup.horizons:
+                last = min(last, setup.sample.time[setup.sample.time < setup.sample.time[-1]][-1])
+            ends = np.r_[span.min(), last, setup.horizons]
+            chosen = np.unique(np.linspace(ends.min(), ends.max(), _TIME_POINTS))
+        else:
+            chosen = parse_horizons(times, setup.sample.cohort.time_unit)
+            setup.sample.check_horizons(chosen)
+        frame = pd.DataFrame(setup.cells(chosen))
+        frame["estimate"] = np.concatenate([area for area, _ in setup.curves(chosen)])
+        return self._with_covariates(frame[frame["profile"] != ADJUSTED].reset_index(drop=True))
+
+    def coefficients(self) -> pd.DataFrame:
+        """`alpha` (the marker's mean) and `beta` (a larger beta'Z means a later event).
+
+        For the transformation model beta'Z has a standard deviation of one; for Cox, beta is
+        minus the log hazard ratio.
+        """
+        table = self.parameters.table().rename(columns={"measure": "part"})
+        return table[["score", "part", "term", *COLUMNS[-5:]]]
+
+    def transformation(self) -> pd.DataFrame:
+        """`score, time, G` across the events. For Cox, G is the log baseline cumulative hazard."""
+        sample = self.setup.sample
+        events = sample.time[sample.status == 1]
+        spaced = np.quantile(events, np.linspace(0, 1, 2 * _TIME_POINTS), method="lower")
+        times = np.union1d(spaced, self._grid())
+        stops = [sample.stop(time) for time in times]
+        return self._by_marker(lambda m: {"time": times, "G": m.apparent.times.level[0, stops]})
+
+    def error_law(self) -> pd.DataFrame:
+        """`score, error, survival, density` of G(T) - beta'Z, with Z centred.
+
+        Under censoring the survival may stop short of zero: the rest lies beyond the follow-up.
+        """
+
+        def law(model: Any) -> dict[str, Floats]:
+            times = model.apparent.times
+            u = times.level[:, -1:] - times.errors
+            survival, density = times.survival(-1, u)[0], times.density(-1, u)[0]
+            return {"error": times.errors, "survival": survival, "density": density}
+
+        return self._by_marker(law)
+
+    def location_check(self) -> pd.DataFrame:
+        """Does the marker's spread change with the covariates? The location model says not.
+
+        `score, term, spread_ratio, chisq, df, p_value`, with all terms together last. The ratio
+        is of the mean absolute residual at the 95th and the 5th percentile of the term's effect.
+        """
+        return self._by_marker(lambda model: model.spread_tests())
+
+    def residual_spread(self) -> pd.DataFrame:
+        """Percentiles of the marker's residuals, in groups of its fitted mean."""
+        return self._by_marker(lambda model: model.residual_spread(_SPREAD_GROUPS))
+
+    def characteristics(self, by: str | None = None) -> pd.DataFrame:
+        """The covariates and markers in each level of `by`: by default, the first with few."""
+        return page.characteristics_table(self.setup, by).frame
+
+    def plot(self, ax: "Axes | None" = None, *, definition: str | None = None) -> "Axes":
+        """The AUC against time for each marker and profile, by default for the first definition."""
+        chosen = self._definition(definition)
+        with styled(ax, (7.0, 5.0)) as ax:
+            covariate_plots.draw_aucs(ax, *page.aucs(self, chosen), page.time_label(self.setup))
+        return ax
+
+    def plot_curves(self, *, definition: str | None = None) -> Any:
+        """A new figure of curves with their bands, by profile and horizon. Returns its Axes."""
+        setup, chosen = self.setup, self._definition(definition)
+        return covariate_plots.show(page.curve_grid(self, chosen, setup.profiles.names))
+
+    def plot_auc(self, *, definition: str | None = None) -> Any:
+        """A new figure of the AUC against time, with a panel for each profile."""
+        return covariate_plots.show(page.auc_grid(self, self._definition(definition)))
+
+    def plot_fit(self, marker: str | None = None) -> Any:
+        """A new figure of one marker's alpha, beta, G, error law and residual spread."""
+        marker = next(iter(self.setup.models)) if marker is None else marker
+        check_choice("marker", marker, self.setup.models)
+        return covariate_plots.show(page.fit_grid(self, marker))
+
+    def _summary(self) -> Document:
+        return page.summary(self)
+
+    def _report(self) -> Document:
+        return page.report(self)
+
+    def _python_call(self) -> str:
+        setup = self.setup
+        return python_call(
+            "covariate_roc", setup.sample.cohort, setup.markers, setup.horizons.tolist(),
+            covariates=setup.formula.text, at=setup.profiles.frame.to_dict("list") or None,
+            model=setup.model, definition=setup.definitions, static_time=setup.static_time,
+            **option_keywords(setup.options),
+        )  # fmt: skip
+
+    def _definition(self, definition: str | None) -> str:
+        if definition is None:
+            return self.setup.definitions[0]
+        check_choice("definition", definition, self.setup.definitions)
+        return definition
+
+    def _grid(self) -> Floats:
+        return next(iter(self.setup.models.values())).times.grid
+
+    def _by_marker(self, describe: Any) -> pd.DataFrame:
+        parts = {name: pd.DataFrame(describe(model)) for name, model in self.setup.models.items()}
+        return pd.concat(parts, names=["score"]).reset_index("score").reset_index(drop=True)
+
+    def _points(self, *, adjusted: bool) -> pd.DataFrame:
+        cells = pd.DataFrame(self.setup.cells(self.setup.horizons))
+        kept = np.flatnonzero((cells["profile"] == ADJUSTED) == adjusted)
+        frame = cells.iloc[kept.repeat(SPECIFICITIES.size)].reset_index(drop=True)
+        estimate, lower, upper = (values[kept].ravel() for values in self.sensitivities)
+        specificity = np.tile(SPECIFICITIES, kept.size)
+        return frame.assign(sensitivity=estimate, specificity=specificity, lower=lower, upper=upper)
+
+    def _cutoffs_and_risk(self, cell: Cell) -> tuple[Floats, float]:
+        profile = self.setup.profiles.names.index(cell.profile)
+        moment = self.setup.moment(cell.definition, cell.horizon)
+        return self.setup.models[cell.score].cutoffs_and_risk(profile, moment)
+
+    def _with_covariates(self, frame: pd.DataFrame) -> pd.DataFrame:
+        profiles = self.setup.profiles
+        values = profiles.frame.set_axis(profiles.names).reindex(frame["profile"])
+        for name in values:
+            free = str(name)
+            while free in _TAKEN or (free != name and (free in values or free in frame)):
+                free = f"at_{free}"
+            frame[free] = values[name].to_numpy()
+        return frame

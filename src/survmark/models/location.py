@@ -1,0 +1,81 @@
+"""The marker's location model: Y = alpha'X + error, with one unknown error law for every X."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc
+
+from survmark.arrays import Floats
+from survmark.kernels.compile import kernel
+from survmark.kernels.linear import add_gram, dot, linear_predictor
+from survmark.kernels.newton import solve_dropping
+
+ALL_TERMS = "all terms"
+
+
+@dataclass(frozen=True, eq=False)
+class Location:
+    """A block of least-squares fits of the last of some columns on the others."""
+
+    mean: Floats
+    """(B, p) of the columns."""
+    covariance: Floats
+    alpha: Floats
+    """(B, p - 1). A column that a resample leaves constant gets zero."""
+    intercept: Floats
+    """(B, 1)."""
+    residuals: Floats
+
+    @classmethod
+    def fit(cls, z: Floats, weights: Floats) -> "Location":
+        """Fit standardised columns, (p, n), to each row of `weights`."""
+        mean, covariance, alpha = _least_squares(z, weights)
+        intercept = mean[:, -1:] - (alpha * mean[:, :-1]).sum(axis=1, keepdims=True)
+        residuals = z[-1] - linear_predictor(alpha, z[None, :-1]) - intercept
+        return cls(mean, covariance, alpha, intercept, residuals)
+
+    def expected(self, x: Floats) -> Floats:
+        """(B, m): the marker's mean at the covariates `x`, (p - 1, m)."""
+        return linear_predictor(self.alpha, x[None]) + self.intercept
+
+
+@kernel
+def _least_squares(z: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
+    size, width = weights.shape[0], z.shape[0]
+    mean, covariance = np.empty((size, width)), np.zeros((size, width, width))
+    alpha, free = np.empty((size, width - 1)), np.ones(width, np.bool_)
+    for b in range(size):
+        total = weights[b].sum()
+        add_gram(covariance[b], z, weights[b])
+        for j in range(width):
+            mean[b, j] = dot(z[j], weights[b]) / total
+        for j in range(width):
+            for k in range(width):
+                covariance[b, j, k] = covariance[b, j, k] / total - mean[b, j] * mean[b, k]
+        with_marker = covariance[b, -1, :-1].copy()
+        solve_dropping(covariance[b].copy(), with_marker, free, 1e-10, alpha[b], free.copy())
+    return mean, covariance, alpha
+
+
+def spread_tests(
+    x: Floats, residuals: Floats, weights: Floats, terms: dict[str, slice]
+) -> pd.DataFrame:
+    """Whether the size of the residuals changes with each term, and with any.
+
+    Glejser's regression of |residual| on the centred covariates `x`, with the correction of Im
+    (2000) for skewed errors. `spread_ratio` compares the fitted mean size at the 95th and the 5th
+    percentile of the term's effect.
+    """
+    size = np.abs(residuals) - np.average(np.sign(residuals), weights=weights) * residuals
+    usual = np.average(size, weights=weights)
+    influence = np.linalg.solve((x * weights) @ x.T, x * weights)
+    slopes = influence @ size
+    covariance = influence @ influence.T * np.average((size - usual) ** 2, weights=weights)
+    rows = []
+    for term, part in (terms | {ALL_TERMS: slice(None)} if terms else {}).items():
+        chisq = slopes[part] @ np.linalg.solve(covariance[part, part], slopes[part])
+        low, high = usual + np.quantile(slopes[part] @ x[part], [0.05, 0.95])
+        df = slopes[part].size
+        rows.append((term, high / low if low > 0 else np.inf, chisq, df, chdtrc(df, chisq)))
+    return pd.DataFrame(rows, columns=["term", "spread_ratio", "chisq", "df", "p_value"])
