@@ -81,7 +81,7 @@ def _sweep_block(
     size, n = scores.shape
     loglik, odds = np.full(size, np.nan), np.zeros((size, sets.first.size))
     by_score, by_weight = np.zeros((size, n)), np.zeros((size, n))
-    node, share, weight = np.empty(n, np.uintp), np.empty((n, _ORDER)), np.empty(n)
+    node, share, weight = np.empty(n, np.intp), np.empty((n, _ORDER)), np.empty(n)
     for b in range(size):
         for i in range(n):
             weight[i] = counts[b, i] * sampling[i]
@@ -131,7 +131,7 @@ def _add(
         if weight[i] > 0:
             total += weight[i]
             for k in range(_ORDER):
-                mass[node[i] + np.uintp(k)] += sign * weight[i] * share[i, k]
+                mass[np.uintp(node[i] + k)] += sign * weight[i] * share[i, k]
     return total
 
 
@@ -192,7 +192,7 @@ def _differentiate(
         for i in range(sets.begin[g], sets.end[g]):
             if weight[i] > 0:
                 n_steps += int(count[i])
-                low, high = min(low, np.intp(node[i])), max(high, np.intp(node[i]) + _ORDER)
+                low, high = min(low, node[i]), max(high, node[i] + _ORDER)
         for k in range(low, high):
             own[0, k] = own[1, k] = own[2, k] = 0.0
         for step in range(n_steps):
@@ -211,7 +211,7 @@ def _differentiate(
             if weight[i] > 0:
                 stride = 1.0 / n_steps if sets.begin[g] <= i < sets.end[g] else 0.0
                 for k in range(_ORDER):
-                    at = node[i] + np.uintp(k)
+                    at = np.uintp(node[i] + k)
                     log_r = stride * own[0, at]
                     loglik += weight[i] * share[i, k] * log_r
                     by_weight[i] += share[i, k] * (exposure[at] + log_r + stride * own[1, at])

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -41,7 +42,7 @@ class AdditiveHazards(Model):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        given = self.time_varying
+        given: Any = self.time_varying or ()
         formula = Formula(self.formula)
         terms = dict(zip(map(frozenset, formula.factors), formula.terms, strict=True))
         varying = set()

@@ -76,7 +76,7 @@ class Summary:
         scores: Floats | None = None,
     ) -> "Summary":
         """Undo the standardisation. Given `scores`, each subject's gradient, make a sandwich."""
-        covariance = np.linalg.inv(information)
+        covariance = np.asarray(np.linalg.inv(information), np.float64)
         if scores is not None:
             influence = covariance @ scores
             covariance, loglik = influence @ influence.T, None
@@ -106,7 +106,7 @@ def refuse_irregular(maximum: Maximum, terms: Sequence[str], x: Floats) -> None:
     if maximum.aliased[0].any():
         j = int(np.argmax(maximum.aliased[0]))
         raise InputError(_collinearity(terms, x, j))
-    named = [repr(terms[j]) for j in np.flatnonzero(maximum.diverging[0])] or ["the model"]
+    named = [repr(terms[j]) for j in np.flatnonzero(maximum.diverging[0]).tolist()] or ["the model"]
     raise InputError(
         f"Separation: {' and '.join(named)} separates the subjects with an event from those "
         "without, so the likelihood has no maximum and a coefficient would be infinite. Merge "
@@ -128,7 +128,7 @@ def _collinearity(terms: Sequence[str], x: Floats, j: int) -> str:
     if 0 < j < len(x):
         mix = np.linalg.lstsq(x[:j].T, x[j])[0]
         if np.mean((mix @ x[:j] - x[j]) ** 2) < 1e-6:
-            others = " and ".join(repr(terms[k]) for k in np.flatnonzero(np.abs(mix) > 1e-4))
+            others = " and ".join(repr(terms[k]) for k in range(j) if abs(mix[k]) > 1e-4)
             return (
                 f"The term {terms[j]!r} is collinear with {others}: it can be computed from "
                 "them, so their effects cannot be told apart. Remove one from the formula."

@@ -2,25 +2,27 @@
 
 import numpy as np
 
+from survmark.arrays import Floats
 from survmark.models.encoding import Encoding
 from survmark.models.fit import Fit, Summary
 
 
-def equation(encoding: Encoding, fit: Fit, digits: int) -> str:
-    """The composite marker in the caller's units."""
-    weights = fit.coefficients[0] / encoding.spread
+def weighted_sum(encoding: Encoding, coefficients: Floats, digits: int) -> str:
+    """Standardised coefficients, (p,), as a sum in the caller's units."""
+    weights = coefficients / encoding.spread
     terms = zip(weights, encoding.design.names, strict=True)
     parts = [(weight, f" * {name}") for weight, name in terms if weight]
     parts.append((-weights @ encoding.centre, ""))
     text = " ".join(
         f"{'-' if weight < 0 else '+'} {abs(weight):.{digits}g}{term}" for weight, term in parts
     )
-    return f"M = {text.removeprefix('+ ')}"
+    return text.removeprefix("+ ")
 
 
 def model_text(
-    title: str, ratio: str | None, encoding: Encoding, fit: Fit, summary: Summary, follow_up: float
-) -> str:
+    title: str, equation: str, ratio: str | None, encoding: Encoding, fit: Fit, summary: Summary,
+    follow_up: float,
+) -> str:  # fmt: skip
     """Coefficients, equation and baseline."""
     table = summary.table()
     if ratio:
@@ -33,10 +35,12 @@ def model_text(
     lines = [
         title,
         "",
-        table.to_string(index=False, float_format="{:.4g}".format, na_rep=""),
+        table.to_string(index=False, float_format="{:.4g}".format, na_rep="")
+        if len(table)
+        else "No term has a constant effect.",
         *(["Standard errors are robust (sandwich)."] if summary.robust else []),
         "",
-        equation(encoding, fit, 8),
+        equation,
         "The constant centres M: its mean is 0 in the fitting cohort.",
         *encoding.design.notes(),
         "",

@@ -1,9 +1,11 @@
 """The life of a regression model: a `Model` makes a `Fitter`, which makes a `FittedModel`."""
 
+import os
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, ClassVar
+from functools import cached_property, partial
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -11,16 +13,18 @@ from numpy.typing import ArrayLike
 
 from survmark.arrays import Floats, Indices
 from survmark.data.cohort import Cohort
-from survmark.data.columns import as_frame, missing_rows, require_columns
+from survmark.data.columns import as_frame, describe_rows, missing_rows, require_columns
 from survmark.data.formula import Formula
 from survmark.data.horizons import format_time, parse_horizons
 from survmark.data.prediction import Forecast
 from survmark.data.sample import Sample, check_cohort
-from survmark.errors import InputError
+from survmark.errors import InputError, check_fraction, warn
 from survmark.models import printing
 from survmark.models.encoding import Encoding, Inputs
 from survmark.models.fit import Fit, Summary
 from survmark.models.score import Predictor, Score
+
+Setting: TypeAlias = str | bool | int | float | None
 
 
 @dataclass(frozen=True)
@@ -85,6 +89,25 @@ class Fitter(Predictor):
     def refit(self, counts: Floats) -> Forecast:
         return self.estimate(counts).forecast(self.inputs)
 
+    def gather(self, parts: Sequence[tuple[Indices, Forecast]], size: int) -> Forecast:
+        """One block from forecasts for some of its members each. The rest have failed."""
+        n, apparent, failed = len(self.sample), self.apparent, np.ones(size, np.bool_)
+        for members, part in parts:
+            failed[members] = part.failed
+
+        def joined(name: str, horizon: float) -> Floats:
+            values = np.zeros((size, n))
+            for members, part in parts:
+                own = getattr(part, name)
+                values[members] = own(horizon) if callable(own) else own
+            return values
+
+        risk = apparent.risk and partial(joined, "risk")
+        score = partial(joined, "score") if callable(apparent.score) else joined("score", 0.0)
+        if apparent.score is apparent.risk and risk:
+            score = risk  # the same function, so that it is worked out once
+        return Forecast(n, score, risk, apparent.cloglog and partial(joined, "cloglog"), failed)
+
     def check_horizons(self, horizons: Floats) -> None:
         self.fit.doubt(self.inputs, horizons)
 
@@ -102,6 +125,8 @@ class Origin:
     follow_up: float
     time_unit: str | None
     missing: dict[str, int]
+    settings: dict[str, Setting | tuple[Setting, ...]]
+    """The keywords of `Cohort` that defined the outcome."""
     fingerprint: str | None = None
     """Set in a saved model; one in memory works it out when asked."""
 
@@ -125,13 +150,14 @@ class FittedModel(Score):
     @classmethod
     def of(cls, fitter: Fitter) -> "FittedModel":
         """Wrap a fitter's point estimate."""
-        sample = fitter.sample
+        sample, settings = fitter.sample, fitter.sample.cohort.settings()
         origin = Origin(
             len(sample),
             int(np.count_nonzero(sample.status == 1)),
             float(sample.time[-1]),
             sample.cohort.time_unit,
             sample.missing,
+            {name: tuple(v) if isinstance(v, list) else v for name, v in settings.items()},
         )
         return cls(fitter.model, fitter.encoding, fitter.fit, fitter.summarise(), origin, fitter)
 
@@ -152,6 +178,7 @@ class FittedModel(Score):
 
     def table(self, confidence_level: float = 0.95) -> pd.DataFrame:
         """`term, estimate, se, lower, upper, p_value`, on the coefficient scale."""
+        check_fraction("confidence_level", confidence_level)
         return self.summary.table(confidence_level)
 
     def score(self, data: Any, horizon: float | str | None = None) -> Floats:
@@ -173,9 +200,36 @@ class FittedModel(Score):
         if rows.size:
             self.fit.doubt(inputs, times)
             forecast = self.fit.forecast(inputs)
+            if forecast.risk is None:
+                raise InputError(f"{self.name} only ranks subjects, with no risks. Use score().")
             for k, time in enumerate(times):
                 result[rows, k] = forecast.at(time).risk[0]
         return result
+
+    def predict(self, data: Any, horizons: ArrayLike | str) -> pd.DataFrame:
+        """The table's own columns, then `score`, and `risk_1826` and so on for each horizon.
+
+        A score that changes with time has a column for each horizon too. Rows with a gap get
+        empty cells, and are counted in a warning.
+        """
+        frame = data.data if isinstance(data, Cohort) else as_frame(data)
+        times, risks = self._horizons(horizons), self.risk(frame, horizons)
+        if getattr(self.model, "time_varying", None):
+            columns = {f"score_{time:.10g}": self.score(frame, time) for time in times}
+        else:
+            columns = {"score": self.score(frame)}
+        columns |= {f"risk_{time:.10g}": risk for time, risk in zip(times, risks.T, strict=True)}
+        if (gaps := np.flatnonzero(np.isnan(risks[:, 0]))).size:
+            lacking = ", ".join(repr(c) for c in self.columns if missing_rows(frame, c).any())
+            warn(
+                f"{gaps.size:,} of {len(frame):,} rows have no prediction, as they lack a value in "
+                f"{lacking} ({describe_rows(gaps)})."
+            )
+        for name, values in columns.items():
+            while name in frame.columns:
+                name = f"new_{name}"
+            frame = frame.assign(**{name: values})
+        return frame.set_axis(data.index) if isinstance(data, pd.DataFrame) else frame
 
     def baseline(self, horizons: ArrayLike | str) -> pd.DataFrame:
         """The numbers that turn the score into a risk at each horizon."""
@@ -183,7 +237,13 @@ class FittedModel(Score):
 
     def equation(self, digits: int = 6) -> str:
         """The composite marker written out. Its constant centres it on the fitting cohort."""
-        return printing.equation(self.encoding, self.fit, digits)
+        return f"M = {printing.weighted_sum(self.encoding, self.fit.coefficients[0], digits)}"
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as JSON, without patient rows, for `load_model`."""
+        from survmark.models.saving import save_model  # which imports every model
+
+        save_model(self, path)
 
     def describe(self) -> str:
         return f"{self.model.describe()}, fitted on {self.origin.n_subjects:,} subjects"
@@ -204,9 +264,13 @@ class FittedModel(Score):
 
     def __repr__(self) -> str:
         title = f"{self.describe()} with {self.origin.n_events:,} events"
+        if self.origin.missing:
+            gaps = ", ".join(f"{name} ({count:,})" for name, count in self.origin.missing.items())
+            title += f"\nRows were left out for gaps in: {gaps}."
         return printing.model_text(
-            title, self.model.ratio, self.encoding, self.fit, self.summary, self.origin.follow_up
-        )
+            title, self.equation(8), self.model.ratio, self.encoding, self.fit, self.summary,
+            self.origin.follow_up,
+        )  # fmt: skip
 
     def _horizons(self, horizons: Any) -> Floats:
         times = parse_horizons(horizons, self.origin.time_unit)
@@ -237,5 +301,6 @@ class HeldFixed(Predictor):
         self.fitted, self.inputs = fitted, inputs
 
     def check_horizons(self, horizons: Floats) -> None:
-        self.fitted.baseline(horizons)
+        if horizons.size:  # concordance may have none
+            self.fitted.baseline(horizons)
         self.fitted.fit.doubt(self.inputs, horizons)

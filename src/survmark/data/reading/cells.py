@@ -86,7 +86,7 @@ class TypedCells:
     """A column that is not yet plain numbers. Each distinct cell is looked at once."""
 
     def __init__(self, name: str, column: Column, missing: frozenset[str]) -> None:
-        self.name = name
+        self.name, self._missing = name, missing
         self.codes, distinct = pd.factorize(column)  # the code of a missing cell is -1
         tidied = (tidy(cell) if isinstance(cell, str) else cell for cell in distinct.tolist())
         absent = MISSING | missing
@@ -118,7 +118,13 @@ class TypedCells:
             dates = [cell if isinstance(cell, datetime.date) else None for cell in self.cells]
             return np.array([*dates, None], dtype="datetime64[us]")[self.codes]
         cells = self.cells
-        if self.mostly_numbers and self.marks <= marks:
+        if _are_padded_codes(present):
+            digits = [cell if as_text(cell).isdecimal() else None for cell in cells]
+            values = without_codes(np.array(digits, dtype=float), self._missing)
+            cells = [
+                None if gap else cell for cell, gap in zip(cells, np.isnan(values), strict=True)
+            ]
+        elif self.mostly_numbers and self.marks <= marks:
             settled = self.marks or either_way
             cells = [self._number(at, marks, settled, lines, unit) for at in range(len(cells))]
             if not any(isinstance(cell, str | datetime.date) for cell in cells) and not self.words:
@@ -152,6 +158,14 @@ class TypedCells:
             "file does not settle it. Give the decimal mark: decimal='.' for the first or "
             "decimal=',' for the second (--decimal on the command line)."
         )
+
+
+def _are_padded_codes(cells: list[Any]) -> bool:
+    """Whole numbers of which some are like 007, and would lose their zeros as numbers."""
+    padded = (isinstance(cell, str) and re.fullmatch(r"0\d+", cell) for cell in cells)
+    return any(padded) and all(
+        text.isdecimal() or means_missing(text) for text in map(as_text, cells)
+    )
 
 
 def as_text(cell: object) -> str:

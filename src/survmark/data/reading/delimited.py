@@ -78,6 +78,14 @@ def _has_quoted_comma(body: bytes) -> bool:
     return b'"' in body and bool(re.search(rb'"[^",\n]{0,9}\d,\d[\d,.]*"', body))
 
 
+def _has_leading_zeros(body: bytes, delimiter: str) -> bool:
+    """Whether a cell looks like 007. A search is quick only if it starts with fixed characters."""
+    cell = rf'0\d+[ "\n{re.escape(delimiter)}]'.encode()
+    starts = {delimiter.encode(), b"\n", b'"', b" "}
+    found = (re.search(re.escape(start) + cell, body) for start in starts if start in body)
+    return bool(re.match(cell, body)) or any(found)
+
+
 def _utf8_lines(path: Path, encoding: str | None) -> bytes:
     """The file's text in UTF-8, each line ending in a line feed."""
     content = path.read_bytes()
@@ -261,4 +269,7 @@ def _parse(body: bytes, delimiter: str, options: Options, proven: set[str]) -> l
     doubtful = [at for at, cells in distinct.items() if pd.api.types.infer_dtype(cells) != "string"]
     if not (options.decimal or is_certain):
         doubtful += [at for at, column in columns.items() if column.dtype.kind == "f"]
-    return list((columns | parse(doubtful) if doubtful else columns).values())
+    if _has_leading_zeros(body, delimiter):
+        numbers = {at: column for at, column in columns.items() if column.dtype.kind in "iuf"}
+        doubtful += [at for at, column in numbers.items() if not (column > np.floor(column)).any()]
+    return list((columns | parse(sorted({*doubtful})) if doubtful else columns).values())
