@@ -24,6 +24,12 @@ def significant(value: float, digits: int = 3) -> str:
     return fixed(value, max(0, digits - 1 - math.floor(math.log10(abs(rounded)))))
 
 
+def brief(value: float, digits: int = 4) -> str:
+    """As `significant`, without zeros at the end of the decimals."""
+    text = significant(value, digits)
+    return text.rstrip("0").removesuffix(".") if "." in text and "e" not in text else text
+
+
 def count(value: float) -> str:
     """A count, to one decimal if it is weighted."""
     return fixed(value, 1).removesuffix(".0")

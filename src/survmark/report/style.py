@@ -111,12 +111,10 @@ def label(text: object, width: int = 48, lines: int = 2) -> str:
 def legend(ax: "Axes", loc: Any = "best", *, below: bool = False, **keywords: Any) -> None:
     """A legend of all that has a label. A long one, or one asked `below`, goes under the axes."""
     artists = [*ax.lines, *ax.collections, *ax.patches, *ax.containers]
-    shown = {
-        str(a.get_label()): a for a in artists if not _UNLABELLED.fullmatch(str(a.get_label()))
-    }
+    shown = [a for a in artists if not _UNLABELLED.fullmatch(str(a.get_label()))]
     if not shown:
         return
-    names = [label(name, _LEGEND_WIDTH) for name in shown]
+    names = [label(artist.get_label(), _LEGEND_WIDTH) for artist in shown]
     if below or sum(name.count("\n") + 1 for name in names) > _LEGEND_ROWS:
         from matplotlib.transforms import offset_copy
 
@@ -128,7 +126,7 @@ def legend(ax: "Axes", loc: Any = "best", *, below: bool = False, **keywords: An
             "ncols": columns,
         } | keywords
         loc = "upper center"
-    made = ax.legend(list(shown.values()), ["-"] * len(names), loc=loc, **keywords)
+    made = ax.legend(shown, ["-"] * len(names), loc=loc, **keywords)
     for text, name in zip(made.get_texts(), names, strict=True):
         text.set_text(name)
 

@@ -81,7 +81,8 @@ def _table(table: Table) -> list[str]:
                 for (top, _), n in zip(spans, room, strict=True)
             ]
             lines += _row(tops, room, 0)
-        lines += _row([header[k][1] for k in piece], sizes, len(stub))
+        labels = [_fold(header[k][1], widths[k]) for k in piece]
+        lines += _row(labels, sizes, len(stub))
         lines += _row(["-" * size for size in sizes], sizes, 0)
         for row in rows:
             lines += _row([row[k] for k in piece], sizes, len(stub))
@@ -89,9 +90,14 @@ def _table(table: Table) -> list[str]:
     return lines[:-1]
 
 
+def _fold(label: str, width: int) -> str:
+    """Break a label that is too long before its brackets."""
+    return label.replace(" (", "\n(", 1) if len(label) > width else label
+
+
 def _row(cells: list[str], widths: list[int], n_left: int) -> list[str]:
     wrapped = [
-        [cell] if len(cell) <= width and "\n" not in cell else _wrap(cell, width=width)
+        [line for part in cell.split("\n") for line in _wrap(part, width=width)]
         for cell, width in zip(cells, widths, strict=True)
     ]
     return [

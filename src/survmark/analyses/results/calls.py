@@ -38,7 +38,14 @@ def code(value: Any) -> str:
     if value is None or isinstance(value, str | int | float):
         return repr(value)
     if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{code(k)}: {code(v)}" for k, v in value.items()) + "}"
+        return (
+            "{"
+            + ", ".join(
+                f"{repr(k) if isinstance(k, tuple) else code(k)}: {code(v)}"
+                for k, v in value.items()
+            )
+            + "}"
+        )
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(code, value))}]" if len(value) <= 1000 else "..."
     if dataclasses.is_dataclass(value):

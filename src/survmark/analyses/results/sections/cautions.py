@@ -1,0 +1,99 @@
+"""What a reader should be wary of, from the design of the study and its numbers."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from survmark.analyses.results.diagnosis import LEVEL, Diagnosis
+from survmark.analyses.setup import Setup
+from survmark.models.regression import Fitter
+from survmark.report.answer import miscalibration
+from survmark.report.numbers import listing, percent, plural
+from survmark.report.view import CORRECTED, View
+
+_FEW_CASES = 100  # the usual minimum for a validation study
+_EVENTS_PER_COEFFICIENT = 10
+_MANY_DROPPED = 0.05
+_MANY_CENSORED = 1 / 3
+
+
+def cautions(
+    setup: Setup, view: View, horizon: float, diagnoses: Mapping[str, Diagnosis]
+) -> list[str]:
+    """The doubts that apply. `view` has everyone's rows at `horizon`."""
+    texts = [*_validation(setup, view), *miscalibration(view)]
+    faults = {name: _faults(diagnosis) for name, diagnosis in diagnoses.items()}
+    if found := [f"“{name}” shows {listing(kinds, 3)}" for name, kinds in faults.items() if kinds]:
+        texts.append(f"A model may have the wrong form: {'; '.join(found)}. See Diagnostics.")
+    texts += _data(setup, view, horizon)
+    if setup.options.inference == "none":
+        texts.append("The measures of accuracy have no intervals, so any of them may be chance.")
+    several = {"scores": len(setup.scores) > 2, "horizons": setup.horizons.size > 1}
+    if many := [
+        name for name, applies in (several | {"subgroups": setup.groups}).items() if applies
+    ]:
+        texts.append(f"The p-values are not adjusted for looking at several {listing(many)}.")
+    return texts
+
+
+def _faults(diagnosis: Diagnosis) -> list[str]:
+    tests = diagnosis.checks.findings.drop_duplicates(["kind", "term"])
+    kinds = tests.loc[tests["p_adjusted"] < LEVEL, "kind"].unique()
+    return [kind.replace("proportional", "non-proportional") for kind in kinds]
+
+
+def _validation(setup: Setup, view: View) -> list[str]:
+    texts = []
+    fitted = [name for name, predictor in setup.predictors.items() if predictor.refits]
+    if fitted and set(view.distinct("validation")) & set(CORRECTED):
+        texts.append(
+            "The validation is internal: it allows for overfitting, but not for another hospital, "
+            "period or assay, nor for choices made after seeing these data."
+        )
+    elif fitted:
+        texts.append(
+            f"The figures of {listing((f'“{name}”' for name in fitted), 4)} are apparent: fitted "
+            "and judged on the same subjects, so they flatter, and a larger model more."
+        )
+    else:
+        texts.append(
+            "No score was fitted here. The figures are an external validation only if these "
+            "subjects had no part in making or choosing the scores."
+        )
+    return texts
+
+
+def _data(setup: Setup, view: View, horizon: float) -> list[str]:
+    sample, when, texts = setup.sample, view.when(horizon), []
+    early = sample.status[: sample.stop(horizon)]
+    cases, events = (int(np.count_nonzero(status == 1)) for status in (early, sample.status))
+    if cases < _FEW_CASES:
+        texts.append(f"The estimates at {when} rest on only {plural(cases, 'event')}.")
+    if (followed := len(sample) - early.size) < _FEW_CASES:
+        texts.append(f"Follow-up reaches {when} for only {plural(followed, 'subject')}.")
+    widths = {n: len(p.inputs.x) for n, p in setup.predictors.items() if isinstance(p, Fitter)}
+    if widths and max(widths.values()) * _EVENTS_PER_COEFFICIENT > events:
+        widest = max(widths, key=widths.__getitem__)
+        texts.append(
+            f"“{widest}” has {plural(widths[widest], 'coefficient')} for "
+            f"{plural(events, 'event')}, under {_EVENTS_PER_COEFFICIENT} events each, so it may "
+            "be overfitted."
+        )
+    if (dropped := 1 - len(sample) / len(sample.cohort)) > _MANY_DROPPED:
+        worst = max(sample.missing, key=sample.missing.__getitem__)
+        texts.append(
+            f"{percent(dropped, 0)} of the rows were dropped for missing values, most often of "
+            f"{worst}. The results may not hold for such subjects."
+        )
+    if (censored := np.count_nonzero(early == 0) / len(sample)) > _MANY_CENSORED:
+        texts.append(
+            f"{percent(censored, 0)} of the subjects were censored before {when}. The estimates "
+            "assume that they fared like similar subjects who stayed."
+        )
+    if len(sample.cohort.censored_values) > 1:
+        values = listing(map(str, sample.cohort.censored_values))
+        texts.append(
+            f"The values {values} of {sample.cohort.event_name} all count as censoring. If one of "
+            "them rules out the event, it is a competing event, and risks are overstated."
+        )
+    return texts

@@ -1,0 +1,120 @@
+"""A methods section, written from the settings that were used."""
+
+from collections.abc import Callable, Iterable
+from importlib.metadata import version
+
+from survmark.analyses.results.sections.subjects import outcome_definition
+from survmark.analyses.setup import Setup
+from survmark.inference.options import Options
+from survmark.models.additive import AdditiveHazards
+from survmark.models.cox import Cox
+from survmark.models.fine_gray import FineGray
+from survmark.models.regression import Fitter, HeldFixed
+from survmark.report.document import Block, Heading, Items, Paragraph
+from survmark.report.numbers import level, listing
+from survmark.report.references import Citations
+from survmark.report.view import View
+
+_SOURCES = {Cox: "cox", FineGray: "fine", AdditiveHazards: "lin"}
+
+
+def methods_blocks(
+    setup: Setup, view: View, measures: Iterable[Callable[[Citations], str]]
+) -> list[Block]:
+    """The data, the scores, what each of `measures` has to say, the inference, and references."""
+    cite = Citations()
+    paragraphs = [
+        " ".join([*_data(setup, view, cite), *_scores(setup, cite)]),
+        " ".join(filter(None, (measure(cite) for measure in measures))),
+        " ".join(_inference(setup, view, cite)),
+    ]
+    references = [Heading("References", minor=True), Items(cite.papers(), numbered=True)]
+    return [Heading("Methods"), *map(Paragraph, paragraphs), *references]
+
+
+def _data(setup: Setup, view: View, cite: Citations) -> list[str]:
+    sample, total = setup.sample, len(setup.sample.cohort)
+    texts = [f"We analysed all {total:,} subjects."]
+    if len(sample) < total:
+        texts = [f"We analysed the {len(sample):,} of {total:,} subjects with complete data."]
+    texts.append(outcome_definition(sample))
+    texts.append(f"Median follow-up was estimated by reverse Kaplan-Meier {cite('schemper')}.")
+    if sample.competing:
+        texts.append(f"Observed risks were Aalen-Johansen estimates {cite('aalen')}.")
+    if sample.weighted:
+        texts.append(f"Subjects had the sampling weights {sample.cohort.weights_name}.")
+    if setup.horizons[0] < float("inf"):
+        texts.append(f"Prediction was assessed at {listing(map(view.when, setup.horizons), 12)}.")
+    return texts
+
+
+def _scores(setup: Setup, cite: Citations) -> list[str]:
+    texts, by_cause = [], False
+    for name, predictor in setup.predictors.items():
+        if isinstance(predictor, Fitter):
+            model, text = predictor.model, predictor.model.describe()
+        elif isinstance(predictor, HeldFixed):
+            model, text = predictor.fitted.model, f"{predictor.fitted.describe()} and held fixed"
+        else:
+            model, text = None, setup.scores[name].describe()
+        sources = [key for kind, key in _SOURCES.items() if isinstance(model, kind)]
+        texts.append(f"“{name}” was {text}{f' {cite(*sources)}' if sources else ''}.")
+        by_cause |= isinstance(predictor, Fitter) and isinstance(model, Cox)
+    if by_cause and setup.sample.competing:
+        texts.append("Cox models were fitted for each cause, and combined into an absolute risk.")
+    if len(setup.scores) > 1:
+        texts.append(f"The reference for comparisons was “{setup.reference}”.")
+    return texts
+
+
+def _inference(setup: Setup, view: View, cite: Citations) -> list[str]:
+    options, texts = setup.options, []
+    refits = any(predictor.refits for predictor in setup.predictors.values())
+    if setup.censoring is not None:
+        texts.append(f"Inverse-censoring weights came from a Cox model on {setup.censoring}.")
+    if options.by is not None:
+        fitted = ", with the models fitted on everyone" * refits
+        texts.append(f"The evaluation was repeated within each level of {options.by}{fitted}.")
+    texts.append(_intervals(options, cite, refits=refits))
+    if "band_lower" in view.frame:
+        texts.append("Simultaneous bands used the largest standardised error over the horizons.")
+    used = view.distinct("validation")
+    if "optimism" in used:
+        shifted = "; the apparent interval was shifted likewise" * (options.inference != "none")
+        texts.append(
+            f"Optimism was estimated from {options.n_resamples:,} bootstrap fits, each evaluated "
+            f"on its resample and on the original data, and subtracted {cite('harrell 1996')}"
+            f"{shifted}."
+        )
+    if "cv" in used:
+        texts.append(
+            f"Cross-validation had {options.folds} folds, stratified by event, and "
+            f"{options.repeats} repeats; each measure was averaged over the held-out folds."
+        )
+    if "jackknife" in used:
+        held = f"groups of {options.leave_out} subjects"
+        if isinstance(options.leave_out, str):
+            held = f"each level of {options.leave_out}"
+        elif options.leave_out == 1:
+            held = "subjects, case-control pairs or small groups, as each measure required,"
+        texts.append(f"The jackknife held out {held} in turn, and averaged over them.")
+    return [*texts, f"We used survmark {version('survmark')}."]
+
+
+def _intervals(options: Options, cite: Citations, *, refits: bool) -> str:
+    coverage = level(options.confidence_level)
+    if options.inference == "none":
+        return "No intervals were computed for the measures of accuracy."
+    if options.inference == "influence":
+        return f"Standard errors for {coverage} Wald intervals came from influence functions."
+    kind = f"{coverage} intervals were percentiles of the resamples, and p-values were Wald"
+    if options.interval == "wald":
+        kind = (
+            f"{coverage} intervals and p-values were Wald, on the logit scale for probabilities "
+            "and the log scale for ratios and calibration errors"
+        )
+    return (
+        f"Standard errors came from {options.n_resamples:,} bootstrap resamples of subjects"
+        f"{', with the models refitted in each' * refits} {cite('french')}. The {kind}. Tests "
+        "were two-sided, and not adjusted for multiple comparisons."
+    )

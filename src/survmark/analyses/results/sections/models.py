@@ -1,0 +1,153 @@
+"""The fitted models: coefficients, equations, baseline risks, and the tests of added value."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from survmark.analyses.setup import Setup
+from survmark.models.auto_cox import AutoCoxFitter
+from survmark.models.regression import FittedModel, Fitter, HeldFixed
+from survmark.report.answer import Nesting
+from survmark.report.document import Block, Equation, Heading, Paragraph, Table
+from survmark.report.numbers import brief, fixed, interval, listing, p_value, percent, significant
+from survmark.report.view import View
+
+_AGREEMENT_RESAMPLES = 200
+_AGREEMENT_WORK = 2_000_000  # resamples times rows
+_FEWEST_RESAMPLES = 20
+
+
+def fitted_models(setup: Setup) -> dict[str, FittedModel]:
+    """The scores that are models: fitted on the rows used, or as given if held fixed."""
+    return {
+        name: predictor.fitted if isinstance(predictor, HeldFixed) else predictor.fitted()
+        for name, predictor in setup.predictors.items()
+        if isinstance(predictor, Fitter | HeldFixed)
+    }
+
+
+def model_blocks(
+    setup: Setup, models: Mapping[str, FittedModel], view: View, horizons: list[float] | None
+) -> list[Block]:
+    """Each model's table and equation; with `horizons`, all that rebuilds its risks by hand."""
+    blocks: list[Block] = []
+    for name, model in models.items():
+        predictor = setup.predictors[name]
+        origin = model.describe() if isinstance(predictor, HeldFixed) else model.model.describe()
+        origin += " and held fixed here" * isinstance(predictor, HeldFixed)
+        if horizons is not None:
+            blocks += [Heading(name, minor=True), Paragraph(f"{origin}.")]
+        if isinstance(predictor, AutoCoxFitter):
+            blocks += _choices(setup, name, predictor, agreement=horizons is not None)
+        if not model.summary.terms:
+            blocks += [Paragraph(f"“{name}”: {origin}.")] * (horizons is None)
+        else:
+            title = f"“{name}”: {origin}" if horizons is None else f"Coefficients of “{name}”"
+            blocks.append(_coefficients(title, model, view))
+        blocks.append(Equation(model.equation(4 if horizons is None else 6)))
+        if horizons and predictor.has_risk:
+            blocks += _baseline(name, model, view, horizons)
+    return blocks
+
+
+def nestings(setup: Setup, view: View) -> list[Nesting]:
+    """Each pair of nested models with its test: the likelihood ratio, where that is valid."""
+    tests = {(row.score, row.reference): row for row in view.rows("wald")}
+    tests |= {(row.score, row.reference): row for row in view.rows("likelihood_ratio")}
+    found = []
+    for pair, test in tests.items():
+        designs = {
+            name: predictor.encoding.design
+            for name in pair
+            if isinstance(predictor := setup.predictors[name], Fitter)
+        }
+        smaller, larger = sorted(designs, key=lambda name: len(designs[name].names))
+        terms = [term for term in designs[larger].terms if term not in designs[smaller].terms]
+        found.append(Nesting(smaller, larger, terms or ["the further terms"], test))
+    return found
+
+
+def added_value_blocks(pairs: list[Nesting]) -> list[Block]:
+    """The table of those tests, and why they come before the others."""
+    if not pairs:
+        return []
+    lines = [
+        [
+            f"{pair.larger} vs {pair.smaller}",
+            listing(pair.terms, 4),
+            fixed(pair.test.estimate, 2),
+            int(pair.test.df),
+            p_value(pair.test.p_value),
+        ]
+        for pair in pairs
+    ]
+    kinds = listing(dict.fromkeys(pair.test_name for pair in pairs))
+    frame = pd.DataFrame(lines, columns=["Models", "Added", "Chi-squared", "df", "p"])
+    faults = (
+        "For nested models, this is the test of added value. When a marker adds nothing, the "
+        "Wald p-value of the AUC difference is too conservative, and that of the NRI can be too "
+        "small (Demler 2012; Vickers 2011; Pepe 2015): use those measures for the size of a gain."
+    )
+    return [Table(kinds[0].upper() + kinds[1:], frame), Paragraph(faults)]
+
+
+def _coefficients(title: str, model: FittedModel, view: View) -> Table:
+    table, ratio = model.table(view.confidence_level), model.model.ratio
+    ends = table[["estimate", "lower", "upper"]].to_numpy(copy=True)
+    columns = {"Term": table["term"].tolist()}
+    if ratio is None:
+        columns[f"Coefficient ({view.ci})"] = [interval(*row, significant) for row in ends]
+    else:
+        columns["Coefficient"] = list(map(significant, table["estimate"]))
+    columns["SE"] = list(map(significant, table["se"]))
+    if ratio is not None:
+        ends[len(ends) - model.summary.n_ancillary :] = np.nan
+        columns[f"{ratio.capitalize()} ({view.ci})"] = [_ratio(*row) for row in ends]
+    columns["p"] = list(map(p_value, table["p_value"]))
+    note = "Standard errors are robust (sandwich)." * model.summary.robust
+    return Table(title, pd.DataFrame(columns), note)
+
+
+def _ratio(estimate: float, lower: float, upper: float) -> str:
+    """With more digits where a term's unit is so small that its ratio is close to 1."""
+    digits = 3 + int(np.clip(np.nan_to_num(-np.log10(upper - lower + 1e-300)) - 0.5, 0, 7))
+    with np.errstate(over="ignore"):
+        middle, low, high = np.exp([estimate, lower, upper]).tolist()
+    return interval(middle, low, high, lambda value: significant(value, digits))
+
+
+def _baseline(name: str, model: FittedModel, view: View, horizons: list[float]) -> list[Block]:
+    rules = [model.fit.risk_formula().replace("\n", " "), *model.encoding.design.notes()]
+    table = model.baseline(horizons)
+    if table.shape[1] == 1:
+        return [Paragraph(" ".join(rules))]
+    frame = table.map(lambda cell: cell if isinstance(cell, str) else brief(cell, 6))
+    frame = frame.assign(horizon=table["horizon"].map(view.when))
+    if "S0" in table:
+        frame["Baseline risk"] = (1 - table["S0"]).map(percent)
+    frame = frame.rename(columns={"horizon": "t", "stratum": "Stratum"})
+    centring = "The constant centres M: its mean is 0 in the cohort that the model was fitted on."
+    baseline = Table(f"Baseline of “{name}”", frame, stub=1 + ("stratum" in table), data=table)
+    return [Paragraph(" ".join([centring, *rules])), baseline]
+
+
+def _choices(setup: Setup, name: str, fitter: AutoCoxFitter, *, agreement: bool) -> list[Block]:
+    text = f"For “{name}”, the search chose {fitter.encoding.design.formula.text}. The intervals"
+    blocks: list[Block] = [Paragraph(f"{text} and p-values of its coefficients ignore the search.")]
+    most = min(_AGREEMENT_RESAMPLES, _AGREEMENT_WORK // len(setup.sample))
+    if not agreement or most < _FEWEST_RESAMPLES or not setup.options.resamples:
+        return blocks
+    n_resamples = min(most, setup.options.n_resamples)
+    shares = fitter.selection(n_resamples, setup.options.seed)
+    shown = shares[shares["chosen"] | (shares["share"] >= 0.05)]
+    lines = [
+        [term, "yes" if chosen else "no", percent(share, 0)]
+        for term, chosen, share in shown.to_numpy()
+    ]
+    frame = pd.DataFrame(lines, columns=["Term", "Chosen", "Resamples that choose it"])
+    note = f"The search was repeated in {n_resamples} bootstrap resamples; terms that under 5% "
+    return [
+        *blocks,
+        Table(f"Stability of the search for “{name}”", frame, f"{note}chose are left out."),
+    ]

@@ -1,0 +1,200 @@
+"""The findings in plain words. Every claim is read off the estimates, at the chosen level."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from math import isnan
+from typing import Any
+
+from survmark.report.numbers import fixed, level, listing, p_clause, percent
+from survmark.report.view import CORRECTED, PLAIN, View
+
+_TEST_NAMES = {"likelihood_ratio": "likelihood-ratio", "wald": "Wald"}
+_MOST_COMPARISONS = 3
+
+
+@dataclass(frozen=True)
+class Nesting:
+    """Two models, of which the larger adds `terms`, and the row of their test."""
+
+    smaller: str
+    larger: str
+    terms: Sequence[str]
+    test: Any
+
+    @property
+    def test_name(self) -> str:
+        """Such as "robust Wald test on the cause-specific hazard"."""
+        variance, _, hazard = self.test.method.partition(", ")
+        name = "robust " * (variance == "robust") + _TEST_NAMES[self.test.measure]
+        return f"{name} test" + f" on the {hazard}" * bool(hazard)
+
+
+def verdicts(view: View, nestings: Sequence[Nesting]) -> list[str]:
+    """A few sentences for each comparison, the main one first.
+
+    `view` holds everyone's rows at one horizon, with the AUC by one method.
+    """
+    when, scores = (
+        view.when(view.distinct("horizon")[0]),
+        view.only(measure="auc").distinct("score"),
+    )
+    if len(scores) == 1:
+        return [_alone(view, scores[0], when)]
+    pairs = dict.fromkeys((row.score, row.reference) for row in view.rows("delta_auc"))
+    nested = [{nesting.smaller, nesting.larger} for nesting in nestings]
+    others = [pair for pair in pairs if set(pair) not in nested]
+    texts = [_added(view, nesting, when) for nesting in nestings[:_MOST_COMPARISONS]]
+    texts += [_compared(view, *pair, when) for pair in others[: _MOST_COMPARISONS - len(texts)]]
+    if (left := len(nestings) + len(others) - len(texts)) > 0:
+        texts.append(f"These are the first {len(texts)} comparisons; the tables have {left} more.")
+    return texts
+
+
+def consequences(view: View, score: str, reference: str) -> list[str]:
+    """What using `score` in place of `reference` would do to risks and decisions."""
+    own, texts = view.only(score=score, reference=reference), []
+    nri, cases, controls = (own.best(name) for name in ("nri", "nri_cases", "nri_controls"))
+    if nri and cases and controls:
+        texts.append(
+            f"Reclassification: on balance, {percent(abs(cases.estimate))} of those who have the "
+            f"event move {'up' if cases.estimate >= 0 else 'down'} in risk, and "
+            f"{percent(abs(controls.estimate))} of those who do not move "
+            f"{'down' if controls.estimate >= 0 else 'up'}. The {_kind(nri)}NRI is "
+            f"{view.quote(nri, percent)}."
+        )
+    if brier := own.best("delta_brier"):
+        texts.append(
+            f"Error of the predicted risks: {_side(brier, 0, 'larger', 'smaller')}. The "
+            f"{_kind(brier)}Brier score changes by {view.quote(brier)}."
+        )
+    if best := own.best("delta_net_benefit"):
+        sides: dict[str, list[str]] = {}
+        for row in own.rows("delta_net_benefit", validation=best.validation):
+            sides.setdefault(_side(row, 0, "higher", "lower"), []).append(level(row.threshold))
+        found = "; ".join(f"{side} at {listing(thresholds)}" for side, thresholds in sides.items())
+        texts.append(f"Decisions: by risk threshold, the {_kind(best)}net benefit is {found}.")
+    return texts
+
+
+def over_horizons(view: View, new: str, old: str) -> list[str]:
+    """The range of the difference in AUC, or with one score of the AUC, over all the horizons."""
+    horizons = view.only(measure="auc").distinct("horizon")
+    at = [view.only(horizon=horizon) for horizon in horizons]
+    rows = [one.best("auc") if new == old else _difference(one, new, old, {}) for one in at]
+    if not (known := sorted(filter(None, rows), key=lambda row: row.estimate)):
+        return []
+    low, high = (f"{fixed(r.estimate)} at {view.when(r.horizon)}" for r in (known[0], known[-1]))
+    what = "AUC" if new == old else "difference in AUC"
+    return [f"Over the {len(horizons)} horizons, the {what} ranges from {low} to {high}."]
+
+
+def miscalibration(view: View) -> list[str]:
+    """A line for each fixed score whose risks clearly miss the observed ones."""
+    texts = []
+    for row in view.rows("oe_ratio", validation="fixed"):
+        if way := _sign(row, 1):
+            texts.append(
+                f"The risks of “{row.score}” are too {'low' if way > 0 else 'high'} on average "
+                f"here: observed over expected is {view.quote(row, lambda x: fixed(x, 2))}."
+            )
+    for row in view.rows("calibration_slope", validation="fixed"):
+        if way := _sign(row, 1):
+            texts.append(
+                f"The risks of “{row.score}” vary too {'little' if way > 0 else 'much'} here: the "
+                f"calibration slope is {view.quote(row, lambda x: fixed(x, 2))}."
+            )
+    return texts
+
+
+def _alone(view: View, score: str, when: str) -> str:
+    plain, best = view.best("auc", validation=PLAIN), view.best("auc")
+    if plain is None:
+        return f"The AUC of “{score}” at {when} cannot be estimated from these subjects."
+    claims = {
+        1: f"tells those who have the event by {when} from those who do not better than chance",
+        0: f"is not clearly better than chance at telling who has the event by {when}",
+        -1: f"ranks subjects the wrong way round for the event by {when}",
+    }
+    text = f"“{score}” {claims[_sign(best, 0.5)]}. Its AUC is {view.quote(plain)}"
+    if best.validation == "apparent" or isnan(best.lower):
+        text = f"At {when}, “{score}” has an AUC of {view.quote(plain)}"
+    if best.validation in CORRECTED:
+        text += f"; the {_kind(best)}AUC is {view.quote(best)}"
+    return f"{text}. With one score, this does not say what it adds to anything else."
+
+
+def _added(view: View, nesting: Nesting, when: str) -> str:
+    test, terms = nesting.test, listing(nesting.terms, 4)
+    evidence = f"({nesting.test_name}, {p_clause(test.p_value)})"
+    adds = test.p_value < 1 - view.confidence_level
+    text = (
+        f"There is no clear evidence that adding {terms} improves “{nesting.smaller}” {evidence}."
+    )
+    if adds:
+        text = f"Adding {terms} to “{nesting.smaller}” adds prognostic information {evidence}."
+    change, best = _change(view, nesting.larger, nesting.smaller, when)
+    if best is None:
+        closing = f"For the interval of that change, make “{nesting.smaller}” the reference."
+    elif _sign(best, 0) < 0:
+        closing = "So the larger model ranks subjects worse at this horizon."
+    elif not adds:
+        closing = "That does not prove that it adds nothing."
+    elif best.estimate <= 0:
+        closing = "So it does not improve the ranking of subjects at this horizon."
+    elif isnan(best.lower) or _sign(best, 0):
+        closing = ""
+    else:
+        closing = "So the gain in ranking subjects is uncertain, and could be nil."
+    return f"{text} {change} {closing}".strip()
+
+
+def _compared(view: View, score: str, reference: str, when: str) -> str:
+    change, best = _change(view, score, reference, when)
+    if best is None or isnan(best.lower):
+        return f"“{score}” is compared with “{reference}” without an interval. {change}"
+    claims = {
+        1: f"“{score}” ranks subjects better than “{reference}”.",
+        0: f"There is no clear difference in how well “{score}” and “{reference}” rank subjects.",
+        -1: f"“{score}” ranks subjects worse than “{reference}”.",
+    }
+    claim = claims[_sign(best, 0)]
+    if best.validation == "apparent":
+        claim = f"Before any correction for overfitting: {claim[0].lower()}{claim[1:]}"
+    return f"{claim} {change}"
+
+
+def _change(view: View, new: str, old: str, when: str) -> tuple[str, Any]:
+    """A sentence on the AUCs of two scores, and the best-validated row of their difference."""
+    before, after = (view.best("auc", score=name, validation=PLAIN) for name in (old, new))
+    if before is None or after is None:
+        return f"The AUC at {when} cannot be estimated from these subjects.", None
+    text = f"At {when}, the AUC is {fixed(after.estimate)} against {fixed(before.estimate)}"
+    plain, best = (_difference(view, new, old, only) for only in ({"validation": PLAIN}, {}))
+    if plain is not None:
+        text += f", a difference of {view.quote(plain)}"
+    if best is not None and best.validation in CORRECTED:
+        text += f"; the {_kind(best)}difference is {view.quote(best)}"
+    return f"{text}.", best
+
+
+def _difference(view: View, new: str, old: str, labels: Mapping[str, Any]) -> Any:
+    if row := view.best("delta_auc", score=old, reference=new, **labels):
+        return row._replace(estimate=-row.estimate, lower=-row.upper, upper=-row.lower)
+    return view.best("delta_auc", score=new, reference=old, **labels)
+
+
+def _sign(row: Any, null: float) -> int:
+    """1 if the whole interval is above `null`, -1 if below, and otherwise 0."""
+    return int(row.lower > null) - int(row.upper < null)
+
+
+def _side(row: Any, null: float, above: str, below: str) -> str:
+    if not isnan(row.lower):
+        return {1: above, 0: "not clearly different", -1: below}[_sign(row, null)]
+    if isnan(row.estimate) or row.estimate == null:
+        return "not clearly different"
+    return f"{above if row.estimate > null else below} (untested)"
+
+
+def _kind(row: Any) -> str:
+    return f"{CORRECTED[row.validation]} " if row.validation in CORRECTED else ""

@@ -1,0 +1,55 @@
+"""The tables of a ROC analysis."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from survmark.report.document import Block
+from survmark.report.numbers import brief, fixed, level
+from survmark.report.view import Column, View
+
+_RATES = {"sensitivity": "Sensitivity", "specificity": "Specificity", "ppv": "PPV", "npv": "NPV"}
+
+
+def auc_tables(view: View, definition: str, method: str, reference: str) -> list[Block]:
+    """AUCs and their differences, with other methods beside; then any bands and averages."""
+    own = [Column("auc", "AUC", method=method), Column("delta_auc", "Difference", test=True)]
+    others = [name for name in view.only(measure="auc").distinct("method") if name != method]
+    note = f"{definition.capitalize()} AUC by the {method} method"
+    note += f"; {' and '.join(others)} give it by others." if others else "."
+    note += f" Differences are from “{reference}”." * bool(view.rows("delta_auc"))
+    blocks = view.table("AUC", own + [Column("auc", name, method=name) for name in others], note)
+    if "band_lower" in view.frame:
+        ends = {"lower": view.frame["band_lower"], "upper": view.frame["band_upper"]}
+        bands = replace(view, frame=view.frame.assign(**ends))
+        note = (
+            f"All of a score's limits hold together with {level(view.confidence_level)} confidence."
+        )
+        columns = [replace(column, test=False) for column in own]
+        blocks += bands.table("AUC with simultaneous limits", columns, note)
+    averages = [
+        Column("integrated_auc", "AUC"),
+        Column("delta_integrated_auc", "Difference", test=True),
+    ]
+    last = view.when(view.frame["horizon"].max())
+    return blocks + view.table(f"AUC averaged from time zero to {last}", averages, dated=False)
+
+
+def cutoff_table(view: View, signs: Mapping[str, float], note: str, *, full: bool) -> list[Block]:
+    """Rates at cut-offs, in percent. A score whose sign is negative is positive below them."""
+    if "rule" not in view.frame:
+        return []
+
+    def positive(row: Any) -> str:
+        rule = "" if row.rule == "given" else f" ({row.rule.replace('youden', 'Youden')})"
+        if abs(row.cutoff) == float("inf"):
+            return f"any value{rule}"
+        return f"{'>' if signs[row.score] > 0 else '<'} {brief(row.cutoff)}{rule}"
+
+    rates = [Column(m, f"{name}, %", lambda x: fixed(100 * x, 0)) for m, name in _RATES.items()]
+    known = view.frame.dropna(subset="estimate")["measure"]
+    columns = [column for column in rates if (known == column.measure).any()]
+    columns += [Column("cutoff", "Chosen cut-off", lambda value: brief(value, 3))] * full
+    if set(view.only(measure="sensitivity").distinct("rule")) - {"given"}:
+        note += "Rates at a cut-off that was chosen on these subjects are optimistic."
+    return view.table("Cut-offs", columns, note.strip(), {"Positive if": positive})

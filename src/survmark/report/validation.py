@@ -1,0 +1,50 @@
+"""Apparent figures beside their internally validated ones."""
+
+from dataclasses import replace
+
+import pandas as pd
+
+from survmark.report.document import Block
+from survmark.report.numbers import fixed, level, percent
+from survmark.report.view import CORRECTED, Column, View
+
+_MAIN = {
+    "auc": "AUC",
+    "delta_auc": "AUC difference",
+    "c_harrell": "Harrell's C",
+    "nri": "NRI",
+    "brier": "Brier score",
+    "calibration_slope": "Calibration slope",
+}
+_FURTHER = {
+    "c_uno": "Uno's C",
+    "idi": "IDI",
+    "delta_brier": "Brier difference",
+    "ipa": "IPA",
+    "oe_ratio": "Observed / expected",
+    "ici": "ICI",
+    "net_benefit": "Net benefit",
+}
+
+
+def validation_tables(view: View, method: str, *, full: bool) -> list[Block]:
+    """A column for each kind of validation, or nothing if there was none. `method` is the AUC's."""
+    kinds = [kind for kind in view.distinct("validation") if kind in CORRECTED]
+    if not kinds:
+        return []
+    names = _MAIN | _FURTHER if full else _MAIN
+    rows = view.only(validation=["apparent", *kinds]).ordered(list(names)).frame
+    rows = rows[(rows["measure"] != "auc") | (rows["method"] == method)]
+    at = rows.get("threshold", pd.Series(float("nan"), rows.index))
+    labels = [
+        names[m] + f" at {level(p)}" * (p > 0) for m, p in zip(rows["measure"], at, strict=True)
+    ]
+    turned = rows.assign(label=labels, measure=rows["validation"], validation="apparent")
+    turned["form"] = [percent if name in ("nri", "idi") else fixed for name in rows["measure"]]
+    columns = [Column("apparent", "Apparent")]
+    columns += [Column(kind, CORRECTED[kind].capitalize()) for kind in kinds]
+    keys = {"Measure": lambda row: row.label, "Score": lambda row: row.score}
+    note = "Apparent figures judge a model on the subjects that it was fitted on. Corrected ones "
+    note += "estimate how it would do on new, similar subjects. Other tables are apparent unless "
+    note += "they say otherwise."
+    return replace(view, frame=turned).table("Internal validation", columns, note, keys)
