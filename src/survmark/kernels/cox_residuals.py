@@ -48,13 +48,13 @@ class CoxResiduals:
     def schoenfeld(self) -> Floats:
         """(p, events): each event's terms less their mean among those at risk."""
         means = [self._mean_over_ties(self.mean_at_risk(column)) for column in self.x]
-        return np.asarray(self.x[:, self.events] - np.array(means))
+        return np.asarray(self.x[:, self.events] - np.reshape(means, (-1, self.events.size)))
 
     def score(self) -> Floats:
         """(p, n): each subject's part of the gradient, before its sampling weight."""
         exposure = self.accumulate(self.hazard)
         centres = [self.accumulate(self.hazard * self.mean_at_risk(column)) for column in self.x]
-        residual = self.relative * (np.array(centres) - self.x * exposure)
+        residual = self.relative * (np.reshape(centres, self.x.shape) - self.x * exposure)
         residual[:, self.events] += self.schoenfeld()
         return np.asarray(residual)
 

@@ -19,7 +19,7 @@ from survmark.kernels.newton import Derivatives
 from survmark.kernels.risk_sets import RiskSets, sum_at_risk, sum_while_at_risk
 
 _LARGEST_SCORE = 600.0  # keeps a subject who is no longer at risk from giving infinity times zero
-_HOPELESS = 1e4  # a log hazard ratio that only a diverging step reaches
+_HOPELESS = 300.0  # a log hazard ratio per standard deviation that only a diverging step reaches
 
 
 class Panel(NamedTuple):
@@ -110,6 +110,8 @@ class VaryingLikelihood:
         for panel in self.panels(coefficients):
             s = self._sums(panel, coefficients, member)
             loglik += s.loglik
+            if not np.isfinite(loglik):
+                break
             gradient -= row_dots(s.totals, s.hazard[None]) - row_dots(s.tied, s.spared[None])
             expected = _exposure(s.sets, s.risk, panel.weights, s.hazard, s.spared)
             _add_grams(information, self.base.x[0], self.columns, panel.factors, expected)

@@ -42,8 +42,7 @@ class CompetingFit(Fit):
 
     def risk_formula(self) -> str:
         return (
-            "M is for the cause-specific hazard of the event, and each competing cause has its "
-            "own.\nAt an event time s, a cause has the hazard h(s) = exp(its M) * (the step at s "
+            "At an event time s, each cause has the hazard h(s) = exp(its M) * (the step at s "
             "in its H0).\nRisk by time t = the sum, over s <= t, of the event's h(s) times the "
             "product,\nover earlier times, of (1 - the sum of h over the causes).\n"
             ".baseline(times) gives H0, the cumulative hazard at M = 0, at any times."
@@ -124,7 +123,7 @@ class CompetingCause:
             return
         faulty = np.flatnonzero(maximum.aliased[0] | maximum.diverging[0])
         named = ", ".join(repr(hazard.terms[j]) for j in faulty)
-        outcome = "Its coefficient stands for an infinite one; the risks are at their finite limit."
+        outcome = "Such a coefficient is really infinite; the risks are at their finite limit."
         if self._lost(maximum)[0] or maximum.aliased.any():
             hazard.penalty += RESCUE_RIDGE
             self.fit = hazard.estimate(sample.ones())[0]

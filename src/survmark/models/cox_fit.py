@@ -159,13 +159,16 @@ class CauseHazard:
     def summarise(self, fit: CoxFit) -> Summary:
         """The point estimate with its covariance, which is robust under sampling weights."""
         loglik, _, information = self._objective(self.likelihood)(fit.coefficients, np.arange(1))
+        identity, scores = np.eye(len(self.terms)), None
+        if self._robust:  # the penalty counts as data here too, or an unseen effect has no variance
+            scores = np.c_[self._scores(fit), np.sqrt(self.penalty) * identity]
         return Summary.from_information(
             self.terms,
             fit.coefficients[0],
-            information[0] + self.penalty * np.eye(len(self.terms)),
+            information[0] + self.penalty * identity,
             self.spread,
             loglik=None if self.penalty else float(loglik[0]),
-            scores=self._scores(fit) if self._robust else None,
+            scores=scores,
         )
 
     @property

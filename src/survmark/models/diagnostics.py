@@ -75,7 +75,7 @@ class Diagnostics:
                 if len(chosen) < len(extensions):
                     notes.append(
                         f"Of {len(extensions):,} possible tests of {kind}, {len(chosen)} were run: "
-                        f"those of the strongest terms, adding up to {MAX_ADDED_COLUMNS} columns each."
+                        f"the strongest terms first, and none of over {MAX_ADDED_COLUMNS} columns."
                     )
                 for extension in chosen:
                     remedy = _mended(fitter, formula=extension.formula(fitter))

@@ -11,6 +11,7 @@ from survmark.data.cohort import Cohort
 from survmark.data.sample import Sample, check_cohort
 from survmark.errors import InputError, check_choice, collect_warnings
 from survmark.models.competing import CompetingFit
+from survmark.models.printing import weighted_sum
 from survmark.models.regression import FittedModel
 from survmark.models.residuals import KINDS, TRANSFORMS, Residuals
 from survmark.models.time_varying import VaryingFit
@@ -57,10 +58,15 @@ class FittedCox(FittedModel):
         return residuals.ph_test(fitter.encoding.design.terms, transform)
 
     def equation(self, digits: int = 6) -> str:
-        fit = self.fit.causes[0] if isinstance(self.fit, CompetingFit) else self.fit
-        if isinstance(fit, VaryingFit):
-            return fit.equation(self.encoding, digits)
-        return super().equation(digits)
+        fits = self.fit.causes if isinstance(self.fit, CompetingFit) else (self.fit,)
+        event, *others = (
+            fit.equation(self.encoding, digits)
+            if isinstance(fit, VaryingFit)
+            else f"M = {weighted_sum(self.encoding, fit.coefficients[0], digits)}"
+            for fit in fits
+        )
+        lines = [f"For competing cause {k}: {text}" for k, text in enumerate(others, 1)]
+        return "\n".join([event, *lines])
 
     def bound_to(self, cohort: Cohort | None) -> "CoxFitter":
         """The model with its fitting rows: those in memory, or else those of `cohort`."""

@@ -46,8 +46,6 @@ class Residuals:
             deviance = -2 * martingale
             deviance[self.events] -= 2 * np.log1p(-martingale[self.events])
             return np.asarray(np.sign(martingale) * np.sqrt(np.abs(deviance)))
-        if not len(parts.x):
-            return parts.x
         if kind == "score":
             return parts.score() * spread
         if kind == "dfbeta":

@@ -13,10 +13,10 @@ from survmark.kernels.cox import PartialLikelihood
 from survmark.kernels.cox_varying import VaryingLikelihood
 from survmark.kernels.linear import linear_predictor
 from survmark.kernels.newton import Maximum
-from survmark.models import printing
 from survmark.models.cox_fit import CauseHazard, CoxFit, risk_from
 from survmark.models.encoding import Encoding, Inputs
 from survmark.models.fit import Summary
+from survmark.models.printing import weighted_sum
 from survmark.models.time_effects import TimeEffects, TimeVarying
 
 MAX_ROWS_BY_EVENTS = 50_000_000  # for a function of time under competing risks
@@ -60,7 +60,7 @@ class VaryingFit(CoxFit):
                 if effect.function or applies:
                     key = f" + {effect.when} * " if effect.function else ""
                     groups.setdefault(key, np.zeros(encoding.spread.size))[effect.column] = value
-            sums = {key: self._written(encoding, group, digits) for key, group in groups.items()}
+            sums = {key: weighted_sum(encoding, group, digits) for key, group in groups.items()}
             text = sums.pop("") + "".join(f"{key}({total})" for key, total in sums.items())
             when = replace(effects.effects[0], after=after, until=until).when
             lines.append(f"M(t) = {text}" + (when and f", for {when}"))
@@ -78,9 +78,6 @@ class VaryingFit(CoxFit):
             and self.effects.earliest > 0
             and CoxFit.is_sound(replace(self, coefficients=self.coefficients[:, :width]), encoding)
         )
-
-    def _written(self, encoding: Encoding, slopes: Floats, digits: int) -> str:
-        return printing.weighted_sum(encoding, slopes, digits)
 
     def _slopes(self, time: float) -> Floats:
         """(B, p): each design column's coefficient at one time."""
