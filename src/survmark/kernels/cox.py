@@ -108,26 +108,44 @@ def tie_sums(
     `outer * (S - shift * D)^2 + inner * D^2` to the information. `spared` is the part of `hazard`
     that the tied events are not exposed to.
     """
-    loglik = 0.0
-    for g in range(at_risk.size):
+    loglik, n_sets, n_open = 0.0, at_risk.size, 0
+    opened, n_steps, share = np.empty(n_sets + 1, np.uintp), np.empty(n_sets), np.empty(n_sets)
+    for g in range(n_sets):
         events = weight = 0.0
         for i in range(np.uintp(sets.begin[g]), np.uintp(sets.end[g])):
             events += count[i]
             weight += count[i] * sampling[i]
             loglik += count[i] * sampling[i] * score[i]
-        n_steps = int(events if efron else min(events, 1.0))
-        share, stride = weight / n_steps, 1.0 / n_steps
-        jump = spare = a = b = c = 0.0
-        for step in range(n_steps):
-            gone = step * stride
-            inverse = 1.0 / (at_risk[g] - gone * tied[g])
-            loglik += share * np.log(inverse)
-            jump += share * inverse
-            spare += share * inverse * gone
-            a += share * inverse * inverse
-            b += share * inverse * inverse * gone
-            c += share * inverse * inverse * gone * gone
-        hazard[g], spared[g], outer[g] = jump, spare, -a
-        shift[g] = b / a if a > 0 else 0.0
-        inner[g] = b * shift[g] - c
-    return loglik
+        n_steps[g] = events if efron else min(events, 1.0)
+        share[g] = weight / max(n_steps[g], 1.0)
+        hazard[g] = spared[g] = outer[g] = shift[g] = inner[g] = 0.0
+        opened[n_open] = g
+        n_open += events > 0
+    # Take each step in all the sets that have it: a loop over one set's steps is mispredicted.
+    step, product, power = 0.0, 1.0, 1.0
+    while n_open:
+        kept = 0
+        for k in range(n_open):
+            own = opened[k]
+            gone = step / n_steps[own]
+            inverse = 1.0 / (at_risk[own] - gone * tied[own])
+            # One logarithm serves many steps, as long as their share is the same.
+            if share[own] != power or not 1e-100 < product < 1e100:
+                loglik, product, power = loglik + power * np.log(product), 1.0, share[own]
+            product *= inverse
+            jump = power * inverse
+            hazard[own] += jump
+            spared[own] += jump * gone
+            outer[own] -= jump * inverse
+            shift[own] += jump * inverse * gone
+            inner[own] -= jump * inverse * gone * gone
+            opened[kept] = own
+            kept += step + 1 < n_steps[own]
+        n_open, step = kept, step + 1
+    for g in range(n_sets):
+        if at_risk[g] > 1e150:  # its squared inverse underflows, so the step must be halved
+            loglik = np.nan
+        mixed = shift[g]
+        shift[g] = -mixed / outer[g] if outer[g] < 0 else 0.0
+        inner[g] += mixed * shift[g]
+    return loglik + power * np.log(product)
