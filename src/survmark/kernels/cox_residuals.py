@@ -37,13 +37,13 @@ class CoxResiduals:
         result = np.empty_like(self.relative)
         sum_while_at_risk(self._sets, self._by_set(steps), *self._lingering, result)
         result[self.events] -= self._by_set(steps * self._gone)[self._set]
-        return result
+        return np.asarray(result)
 
     def martingale(self) -> Floats:
         """By subject: events observed less events expected."""
         residual = -self.relative * self.accumulate(self.hazard)
         residual[self.events] += 1.0
-        return residual
+        return np.asarray(residual)
 
     def schoenfeld(self) -> Floats:
         """(p, events): each event's terms less their mean among those at risk."""

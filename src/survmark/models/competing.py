@@ -70,7 +70,8 @@ class CompetingFit(Fit):
         risk = np.zeros((len(self.failed), inputs.x.shape[1]))
         changes = np.unique(np.concatenate([fit.changes() for fit in self.causes]))
         for stratum, rows in _strata(inputs):
-            subjects, fallen, free = Inputs(np.ascontiguousarray(inputs.x[:, rows])), 0.0, 1.0
+            subjects = Inputs(np.ascontiguousarray(inputs.x[:, rows]))
+            fallen, free = np.zeros(1), np.ones(1)
             times, steps = self._steps(stratum, horizon)
             ends = np.unique(np.r_[0, times.searchsorted(changes, "right"), times.size])
             for start, end in pairwise(ends):

@@ -102,4 +102,4 @@ class SubdistributionHazard(CauseHazard):
             mean[residuals.events] = residuals.mean_at_risk(column)
             q = (before(gone * column) * all_steps - all_gone * onward(steps * mean)) / at_risk
             score += censored * q[self._moment] - np.cumsum(q * censoring_hazard)[self._moment]
-        return scores * weights
+        return np.asarray(scores * weights)

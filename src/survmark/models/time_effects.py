@@ -117,7 +117,7 @@ class TimeEffects:
                 if isinstance(shape, str):
                     values = _apply(shape, event_times, earliest)
                     centre, spread = float(values.mean()), float(values.std()) or 1.0
-                    effects.append(Effect(column, shape, centre=centre, spread=spread))  # type: ignore[arg-type]
+                    effects.append(Effect(column, shape, centre=centre, spread=spread))
                 else:
                     effects[column] = Effect(column, until=shape[0])
                     effects += [Effect(column, None, *ends) for ends in pairwise([*shape, None])]

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 _COLUMNS = 4
 _PANEL = (2.25, 2.1)  # inches
 _MOST_POINTS = 3000
+_DOTS: dict[str, Any] = points(0) | {"color": GREY, "markersize": 2.5}
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,12 +42,11 @@ class ResidualPanel:
             if self.cloud is None:
                 x, mean, se = (self.bins[name].to_numpy(float) for name in ("x", "mean", "se"))
                 ax.vlines(x, mean - 1.96 * se, mean + 1.96 * se, color=GREY, linewidth=0.7)
-                ax.plot(x, mean, **points(0) | {"color": GREY, "markersize": 2.5})
+                ax.plot(x, mean, **_DOTS)
             else:
                 x, y = self.cloud
                 shown = np.argsort(x)[:: -(-x.size // _MOST_POINTS)]
-                dots = {"color": GREY, "markersize": 2.5, "markeredgewidth": 0, "alpha": 0.5}
-                ax.plot(x[shown], y[shown], **points(0) | dots)
+                ax.plot(x[shown], y[shown], markeredgewidth=0, alpha=0.5, **_DOTS)
             ax.plot(self.curve["x"], self.curve["smooth"], **line(0))
             ax.locator_params(nbins=4)
             ax.set_title(label(self.term, 24))
