@@ -24,6 +24,7 @@ from survmark.measures.auc import Auc
 from survmark.measures.brier import Brier
 from survmark.measures.concordance import Concordance
 from survmark.measures.cumulative import CumulativeMethod, CumulativeRoc
+from survmark.measures.dependent_censoring import dependence_p_value
 from survmark.measures.measure import Quantity
 from survmark.measures.outcomes import Controls
 from survmark.measures.reclassification import Idi, Nri, NriMethod
@@ -85,7 +86,8 @@ def evaluate(
             planned = [t if t.measure.has_influence else point_only([t])[0] for t in planned]
         run = setup.run(planned, bands=setup.horizons.size > 1 and settings.inference != "none")
         doubt_aucs(setup, run.estimates)
-    notes, doubts = (*_omissions(setup, nri), *run.notes), tuple(warnings)
+    notes = (*_omissions(setup, nri), *_dependent_censoring(setup), *run.notes)
+    doubts = tuple(warnings)
 
     def part(name: str, kind: type[Result], *extra: Any) -> dict[str, Result]:
         if not tasks.get(name):
@@ -155,6 +157,19 @@ def _risk_tasks(setup: Setup, nri: Nri) -> dict[str, list[Task]]:
 
 def _base_measure(row: Row) -> str:
     return row.quantity.measure.removeprefix("delta_").removeprefix("integrated_")
+
+
+def _dependent_censoring(setup: Setup) -> list[str]:
+    horizon = float(setup.horizons.max())
+    outcomes = setup.outcomes(horizon)
+    for name in setup.scores:
+        if dependence_p_value(outcomes, setup.prediction(name, horizon)) < 0.001:
+            return [
+                f"Censoring before the horizon depends on {name!r} (p < 0.001). The conditional "
+                "and nne AUCs allow for that, and so do the ipcw AUC and the Brier score if given "
+                "a censoring model. The other measures assume that it does not, and may be biased."
+            ]
+    return []
 
 
 def _omissions(setup: Setup, nri: Nri) -> list[str]:

@@ -11,6 +11,7 @@ from survmark.data.cohort import Cohort
 from survmark.data.columns import missing_rows, numeric_column, require_columns
 from survmark.data.horizons import format_time
 from survmark.errors import InputError
+from survmark.kernels.sorting import sort_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,12 +51,10 @@ class Sample:
         gaps |= {name: missing_rows(cohort.data, name) for name in columns if name not in gaps}
         gaps |= {name: np.isnan(values) for name, values in arrays.items()}
         missing = {name: int(gap.sum()) for name, gap in gaps.items() if gap.any()}
+        (rows,), (time,) = sort_rows(cohort.time[None])
         if missing:
-            rows = np.flatnonzero(~np.logical_or.reduce([gaps[name] for name in missing]))
-            rows = rows[np.argsort(cohort.time[rows])]
-        else:
-            rows = np.argsort(cohort.time)
-        time = cohort.time[rows]
+            complete = ~np.logical_or.reduce([gaps[name] for name in missing])[rows]
+            rows, time = rows[complete], time[complete]
         keys = [cohort.data[name] for name in columns] if for_resampling else None
         _order_ties(cohort, rows, time, None if keys is None else [*keys, *arrays.values()])
         status = cohort.status[rows]

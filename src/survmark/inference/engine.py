@@ -1,6 +1,7 @@
 """Runs a plan under the chosen inference and validations."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from survmark.inference.resampler import Resampler
 from survmark.kernels.resampling import bootstrap_counts
 
 _TOLERATED_FAILURES = 0.01  # a larger share is a warning as well as a note
-_INFLUENCE_CHUNK = 8192
+_INFLUENCE_CHUNK, _DRAWS_AT_A_TIME = 8192, 256  # to keep temporary arrays small
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,15 +38,17 @@ def run_plan(plan: Plan, options: Options, *, bands: bool = False) -> Run:
         ]
     )
     validations = options.validation if validated.any() else ("apparent",)
-    apparent = plan.expand(plan.apparent())[0]
-    spread, optimism = _spread(resampler, "optimism" in validations, notes, apparent)
+    apparent, spread = _apparent(plan, options)
+    if options.inference == "bootstrap" or "optimism" in validations:
+        resampled, gaps = _bootstrap(resampler, with_optimism="optimism" in validations)
+        with_interval = np.array([not task.point_only for task in plan.owners])
+        notes += report_failures(plan.rows, resampled, with_interval & ~np.isnan(apparent))
+        spread = Spread(resampled) if options.inference == "bootstrap" else spread
     shown = ~validated | ("apparent" in validations)
     parts = [summarise(plan.rows, "apparent", apparent, spread, options, bands=bands).where(shown)]
     for validation in validations:
         if validation == "optimism":
-            part = summarise(
-                plan.rows, validation, apparent, spread, options, shift=-optimism, bands=bands
-            )
+            part = _corrected(resampler, apparent, spread, gaps, bands)
         elif validation != "apparent":
             estimate, draws = holdout.validate(resampler, validation, notes)
             if draws is not None:
@@ -76,26 +79,43 @@ def report_failures(rows: list[Row], draws: Floats, expected: Flags) -> list[str
     return [message]
 
 
-def _spread(
-    resampler: Resampler, with_optimism: bool, notes: list[str], apparent: Floats
-) -> tuple[Spread, Floats]:
-    """The spread of the apparent estimates, and their optimism if asked."""
-    plan, inference = resampler.plan, resampler.options.inference
-    optimism = np.zeros(len(plan.rows))
-    if inference == "influence":
-        return Spread(covariance=_influence_covariance(plan)), optimism
-    if inference == "none" and not with_optimism:
-        return Spread(), optimism
-    draws, gaps = _bootstrap(resampler, with_optimism)
-    expected = ~np.isnan(apparent) & np.array([not task.point_only for task in plan.owners])
-    notes += report_failures(plan.rows, draws, expected)
-    if with_optimism:
-        refits = np.array([row.refits for row in plan.rows[: plan.n_measured]])
-        optimism = plan.expand(np.where(refits, mean_of_defined(gaps), 0.0)[None])[0]
-    return Spread(draws if inference == "bootstrap" else None), optimism
+def _apparent(plan: Plan, options: Options) -> tuple[Floats, Spread]:
+    """The estimates on all the rows, with their covariance under `inference="influence"`."""
+    if options.inference != "influence":
+        return plan.expand(plan.apparent(options.n_jobs))[0], Spread()
+    # Single precision halves the memory, and leaves six digits in a standard error.
+    influence: Any = np.full((plan.n_measured, len(plan.sample)), np.nan, np.float32)
+    estimate = plan.expand(plan.apparent(options.n_jobs, influence))[0]
+    covariance = np.zeros((plan.n_measured, plan.n_measured))
+    for start in range(0, influence.shape[1], _INFLUENCE_CHUNK):
+        chunk = influence[:, start : start + _INFLUENCE_CHUNK].astype(float)
+        covariance += chunk @ chunk.T
+    return estimate, Spread(covariance=plan.expand(plan.expand(covariance).T))
 
 
-def _bootstrap(resampler: Resampler, with_optimism: bool) -> tuple[Floats, Floats]:
+def _corrected(
+    resampler: Resampler, apparent: Floats, spread: Spread, gaps: Floats, bands: bool
+) -> Estimates:
+    """Subtract the mean gap, and move the apparent interval with it.
+
+    A model is well calibrated on every resample that it is fitted to, so that interval says
+    nothing about its calibration elsewhere. There the gaps' own spread gives the interval; it
+    overwrites those columns of `spread`.
+    """
+    plan, options = resampler.plan, resampler.options
+    refits = np.array([row.refits for row in plan.rows[: plan.n_measured]])
+    optimism = plan.expand(np.where(refits, mean_of_defined(gaps), 0.0)[None])[0]
+    tuned = np.array([row.quantity.tuned_by_fitting for row in plan.rows])
+    if spread.draws is not None and tuned.any():
+        for at in range(0, len(gaps), _DRAWS_AT_A_TIME):
+            draws, gap = (part[at : at + _DRAWS_AT_A_TIME] for part in (spread.draws, gaps))
+            errors = np.where(refits, gap, (draws - apparent)[:, : plan.n_measured])
+            draws[:, tuned] = (apparent - plan.expand(errors))[:, tuned]
+    estimate, shift = apparent - optimism * tuned, -optimism * ~tuned
+    return summarise(plan.rows, "optimism", estimate, spread, options, shift=shift, bands=bands)
+
+
+def _bootstrap(resampler: Resampler, *, with_optimism: bool) -> tuple[Floats, Floats]:
     """Each resample's estimates, and how far its fit does worse on the original rows."""
     plan, options, n = resampler.plan, resampler.options, len(resampler.plan.sample)
 
@@ -109,18 +129,9 @@ def _bootstrap(resampler: Resampler, with_optimism: bool) -> tuple[Floats, Float
         own, *original = plan.measure(plan.forecasts(counts), *evaluations)
         return np.hstack([plan.expand(own), *(own - values for values in original)])
 
-    values = resampler.run(work, options.n_resamples, "Resampling")
+    width = len(plan.rows) + with_optimism * plan.n_measured
+    values = resampler.run(work, options.n_resamples, width, "Resampling")
     return values[:, : len(plan.rows)], values[:, len(plan.rows) :]
-
-
-def _influence_covariance(plan: Plan) -> Floats:
-    with np.errstate(all="ignore"):
-        influence = plan.influence()
-    covariance = np.zeros((len(plan.rows), len(plan.rows)))
-    for start in range(0, influence.shape[1], _INFLUENCE_CHUNK):
-        chunk = plan.expand(influence[:, start : start + _INFLUENCE_CHUNK].T.astype(float))
-        covariance += chunk.T @ chunk
-    return covariance
 
 
 def _refuse_unsupported(plan: Plan, options: Options, bands: bool) -> None:

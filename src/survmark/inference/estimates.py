@@ -83,18 +83,21 @@ def results_table(columns: Mapping[str, Any]) -> pd.DataFrame:
     return pd.DataFrame(standard | dict(columns), copy=True)
 
 
-def mean_of_defined(values: Floats, weights: Floats | float = 1.0) -> Floats:
-    """The mean of each column, leaving out NaN."""
-    used = np.where(np.isnan(values), 0.0, weights)
+def mean_of_defined(values: Floats, weights: Floats | None = None) -> Floats:
+    """The mean along the first axis, leaving out NaN."""
+    defined = ~np.isnan(values)
+    used = np.broadcast_to(1.0 if weights is None else weights, values.shape)
+    total = (values if weights is None else values * weights).sum(axis=0, where=defined)
     with np.errstate(invalid="ignore"):
-        return np.asarray((np.nan_to_num(values) * used).sum(axis=0) / used.sum(axis=0))
+        return np.asarray(total / used.sum(axis=0, where=defined))
 
 
 def standard_errors(draws: Floats) -> Floats:
     """The standard deviation of each column over the resamples that did not fail."""
-    count = (~np.isnan(draws)).sum(axis=0)
-    variance = mean_of_defined((draws - mean_of_defined(draws)) ** 2)
-    return np.sqrt(variance * count / np.where(count > 1, count - 1, np.nan))
+    mean, count = mean_of_defined(draws), len(draws) - np.isnan(draws).sum(axis=0)
+    parts = np.array_split(draws, 1 + draws.size // 50_000)  # no copy of all the draws
+    squares = sum(np.nansum((part - mean) ** 2, axis=0) for part in parts)
+    return np.asarray(np.sqrt(squares / np.where(count > 1, count - 1, np.nan)))
 
 
 def wald(

@@ -4,7 +4,7 @@ Each measure is averaged over the held-out sets. Predictions are never pooled: d
 have different baselines, and pooling them puts pure noise well under an AUC of 0.5.
 """
 
-from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from survmark.data.columns import categories
 from survmark.data.sample import Sample
 from survmark.errors import InputError
 from survmark.inference.estimates import mean_of_defined
-from survmark.inference.plan import Evaluation, Task
+from survmark.inference.plan import Evaluation, Plan
 from survmark.inference.resampler import Resampler
 from survmark.kernels.resampling import bootstrap_counts
 from survmark.measures.outcomes import Outcomes, Weights
@@ -35,6 +35,11 @@ def validate(resampler: Resampler, kind: str, notes: list[str]) -> tuple[Floats,
     else:
         splits = _jackknife_groups(resampler)[None]
     estimate = _average_over_groups(resampler, splits, notes)
+    if any(row.quantity.measure == "ici" and row.refits for row in resampler.plan.rows):
+        notes.append(
+            f"Under {kind}, ICI, E50 and E90 are averages over small held-out groups, whose noise "
+            "adds to them: they are too high even for a model that is well calibrated."
+        )
     if kind == "jackknife":
         if options.leave_out == 1 and len(sample) <= _MOST_SINGLES:
             estimate = _leave_one_out(resampler, estimate)
@@ -99,7 +104,9 @@ def _average_over_groups(resampler: Resampler, splits: Indices, notes: list[str]
         values = _hold_out(resampler, 1.0, held, len(sample) // n_groups)
         return np.column_stack([(held * sample.sampling).sum(axis=1), values])
 
-    values = resampler.run(work, len(splits) * n_groups, "Holding out groups")
+    values = resampler.run(
+        work, len(splits) * n_groups, 1 + len(resampler.plan.rows), "Holding out groups"
+    )
     undefined = np.isnan(values)
     if lost := undefined[:, ~undefined.all(axis=0)].any(axis=1).sum():
         notes.append(
@@ -122,7 +129,9 @@ def _bootstrap(resampler: Resampler, splits: Indices) -> Floats:
         sizes = np.stack([(part * sample.sampling).sum(axis=1, keepdims=True) for part in held])
         return mean_of_defined(values, sizes)
 
-    return resampler.run(work, options.n_resamples, "Resampling the validation")
+    return resampler.run(
+        work, options.n_resamples, len(resampler.plan.rows), "Resampling the validation"
+    )
 
 
 def _leave_one_out(resampler: Resampler, by_groups: Floats) -> Floats:
@@ -134,7 +143,7 @@ def _leave_one_out(resampler: Resampler, by_groups: Floats) -> Floats:
     """
     plan, sample = resampler.plan, resampler.plan.sample
     everyone = Weights(sample, sample.ones(), len(sample), plan.censoring_model)
-    measured = plan.apparent()
+    measured = plan.apparent(resampler.options.n_jobs)
     kinds = [(row.quantity.held_out, row.horizon) for row in plan.rows[: plan.n_measured]]
     for kind in dict.fromkeys(kind for kind in kinds if kind[0] in ("subject", "pair")):
         columns = [column for column, other in enumerate(kinds) if other == kind]
@@ -144,9 +153,8 @@ def _leave_one_out(resampler: Resampler, by_groups: Floats) -> Floats:
         if kind[0] == "pair":
             most = _PAIRS_PER_RESAMPLE * resampler.options.n_resamples
             held = _pairs(held[outcomes.is_case[held]], held[~outcomes.is_case[held]], most)
-        tasks = {plan.owners[column] for column in columns}
-        work = _holding_out(resampler, held, tasks.__contains__)
-        values = resampler.run(work, len(held), f"Holding out each {kind[0]}")[:, columns]
+        work = partial(_change_when_held_out, plan, held, columns)
+        values = resampler.run(work, len(held), len(columns), f"Holding out each {kind[0]}")
         measured[0, columns] += mean_of_defined(values, known[held].prod(axis=1, keepdims=True))
     by_unit = np.array([row.quantity.held_out != "group" for row in plan.rows])
     return np.where(by_unit, plan.expand(measured)[0], by_groups)
@@ -161,20 +169,14 @@ def _pairs(cases: Indices, controls: Indices, most: int) -> Indices:
     return np.column_stack([np.tile(many, n_rounds), partners.ravel()])
 
 
-def _holding_out(
-    resampler: Resampler, held: Indices, wanted: Callable[[Task], bool]
-) -> Callable[[range], Floats]:
-    plan = resampler.plan
-
-    def work(items: range) -> Floats:
-        counts = np.zeros((len(items), len(plan.sample)))
-        np.put_along_axis(counts, held[items.start : items.stop], 1.0, axis=1)
-        # Their outcomes are known; the censoring weights enter the average over the sets.
-        evaluation = Evaluation(counts, 2, wanted, use_censoring_model=False)
-        without = plan.measure(plan.forecasts(1.0 - counts), evaluation)[0]
-        return without - plan.measure(plan.forecasts(None), evaluation)[0]
-
-    return work
+def _change_when_held_out(plan: Plan, held: Indices, columns: list[int], items: range) -> Floats:
+    counts = np.zeros((len(items), len(plan.sample)))
+    np.put_along_axis(counts, held[items.start : items.stop], 1.0, axis=1)
+    tasks = {plan.owners[column] for column in columns}
+    # Their outcomes are known; the censoring weights enter the average over the sets.
+    evaluation = Evaluation(counts, 2, tasks.__contains__, use_censoring_model=False)
+    without = plan.measure(plan.forecasts(1.0 - counts), evaluation)[0]
+    return (without - plan.measure(plan.forecasts(None), evaluation)[0])[:, columns]
 
 
 def _describe_jackknife(resampler: Resampler, n_groups: int) -> str:

@@ -30,7 +30,7 @@ class Spread:
         if self.draws is not None:
             return standard_errors(self.draws)
         if self.covariance is not None:
-            return np.sqrt(np.diag(self.covariance))
+            return np.sqrt(np.abs(np.diag(self.covariance)))  # rounding can put a zero just below
         return np.full(n_columns, np.nan)
 
     def among(self, columns: list[int]) -> Floats:

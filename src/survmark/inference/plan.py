@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from survmark.data.horizons import format_time
 from survmark.data.prediction import Forecast
 from survmark.data.sample import Sample
 from survmark.errors import warn
+from survmark.inference.blocks import block_size_for, run_blocks
 from survmark.inference.estimates import Row
 from survmark.measures.censoring import CensoringModel
 from survmark.measures.measure import Measure
@@ -40,6 +42,19 @@ class Evaluation:
     size: int
     wanted: Callable[[Task], bool] = lambda task: not task.point_only
     use_censoring_model: bool = True
+
+
+@dataclass(eq=False)
+class _Pass:
+    """An evaluation under way: its weights by group, and the values found so far."""
+
+    blocks: dict[str, Weights]
+    wanted: Callable[[Task], bool]
+    values: Floats
+    influence: Floats | None = None
+
+    def finish(self) -> Floats:
+        return np.where(np.isinf(self.values), np.nan, self.values)
 
 
 class Plan:
@@ -79,44 +94,24 @@ class Plan:
     def measure(self, forecasts: Mapping[str, Forecast], *evaluations: Evaluation) -> list[Floats]:
         """For each evaluation the measured columns, (B, n_measured); NaN where undefined."""
         size = max(len(part.failed) for part in forecasts.values())
-        results = [
-            np.full((max(size, len(evaluation.counts)), self.n_measured), np.nan)
-            for evaluation in evaluations
-        ]
-        blocks = [self._weights(evaluation) for evaluation in evaluations]
-        for horizon, by_group in self._jobs.items():
-            at_horizon = {name: forecast.at(horizon) for name, forecast in forecasts.items()}
-            for evaluation, block, result in zip(evaluations, blocks, results, strict=True):
-                for group, jobs in by_group.items():
-                    outcomes = Outcomes(block[group], horizon)
-                    for task, columns in jobs:
-                        if evaluation.wanted(task):
-                            predictions = [at_horizon[name] for name in task.scores]
-                            result[:, columns] = task.measure.compute(outcomes, predictions)
-                            for name in task.scores:
-                                result[np.flatnonzero(forecasts[name].failed), columns] = np.nan
-        for result in results:
-            result[np.isinf(result)] = np.nan
-        return results
+        passes = [self._start(evaluation, size) for evaluation in evaluations]
+        for horizon in self._jobs:
+            self._fill(horizon, forecasts, passes)
+        return [one.finish() for one in passes]
 
-    def apparent(self) -> Floats:
-        """(1, n_measured): every task, fitted and measured on all the rows."""
+    def apparent(self, n_jobs: int | None, influence: Floats | None = None) -> Floats:
+        """(1, n_measured): every task on all the rows. Fills `influence`, (n_measured, n), too."""
         everything = Evaluation(self.sample.ones(), len(self.sample), lambda task: True)
-        with np.errstate(all="ignore"):
-            return self.measure(self.forecasts(None), everything)[0]
+        one, horizons = self._start(everything, 1), list(self._jobs)
+        one.influence = influence
 
-    def influence(self) -> Floats:
-        """(n_measured, n) for fixed scores, in single precision to halve the memory."""
-        result = np.full((self.n_measured, len(self.sample)), np.nan, np.float32)
-        block = self._weights(Evaluation(self.sample.ones(), len(self.sample)))
-        for horizon, by_group in self._jobs.items():
-            for group, jobs in by_group.items():
-                outcomes = Outcomes(block[group], horizon)
-                for task, columns in jobs:
-                    if not task.point_only:
-                        prediction = self.predictors[task.scores[0]].apparent.at(horizon)
-                        result[columns] = task.measure.influence(outcomes, prediction)
-        return result  # type: ignore[return-value]
+        def work(block: range) -> None:
+            for k in block:
+                self._fill(horizons[k], self.forecasts(None), [one])
+
+        size = block_size_for(len(self.sample))
+        run_blocks(work, len(horizons), size, label="Estimating", n_jobs=n_jobs, progress=False)
+        return one.finish()
 
     def expand(self, measured: Floats) -> Floats:
         """Add the derived columns, which are linear in the measured ones."""
@@ -125,14 +120,28 @@ class Plan:
         new, old = self._differences
         return np.hstack([values, values[:, new] - values[:, old]])
 
-    def _weights(self, evaluation: Evaluation) -> dict[str, Weights]:
+    def _fill(self, horizon: float, forecasts: Mapping[str, Forecast], passes: list[_Pass]) -> None:
+        at_horizon = {name: forecast.at(horizon) for name, forecast in forecasts.items()}
+        for one, (group, jobs) in product(passes, self._jobs[horizon].items()):
+            outcomes = Outcomes(one.blocks[group], horizon)
+            for task, columns in jobs:
+                if one.wanted(task):
+                    predictions = [at_horizon[name] for name in task.scores]
+                    one.values[:, columns] = task.measure.compute(outcomes, predictions)
+                    for name in task.scores:
+                        one.values[forecasts[name].failed.nonzero()[0], columns] = np.nan
+                    if one.influence is not None and not task.point_only:
+                        one.influence[columns] = task.measure.influence(outcomes, predictions[0])
+
+    def _start(self, evaluation: Evaluation, n_fits: int) -> _Pass:
         model = self.censoring_model if evaluation.use_censoring_model else None
         counts, size = evaluation.counts, evaluation.size
         blocks = {EVERYONE: Weights(self.sample, counts, size, model)}
         for group, members in self.groups.items():
             share = max(round(size * members.mean()), 2)
             blocks[group] = Weights(self.sample, counts * members, share, model)
-        return blocks
+        values = np.full((max(n_fits, len(counts)), self.n_measured), np.nan)
+        return _Pass(blocks, evaluation.wanted, values)
 
     def _add(self, task: Task, group: str) -> None:
         start = len(self.rows)

@@ -18,16 +18,20 @@ class Resampler:
     plan: Plan
     options: Options
 
-    def run(self, work: Callable[[range], Floats], n_items: int, label: str) -> Floats:
-        """Stack what `work` gives for each item."""
+    def run(self, work: Callable[[range], Floats], n_items: int, width: int, label: str) -> Floats:
+        """Stack the `width` values that `work` gives for each item."""
         options = self.options
         caps = [predictor.largest_block for predictor in self.plan.predictors.values()]
         per_thread = -(-n_items // thread_count(options.n_jobs))
         size = options.block_size or min(
             block_size_for(len(self.plan.sample)), per_thread, *filter(None, caps)
         )
-        return np.vstack(
-            run_blocks(
-                work, n_items, size, label=label, n_jobs=options.n_jobs, progress=options.progress
-            )
+        values = np.empty((n_items, width))
+
+        def store(items: range) -> None:
+            values[items.start : items.stop] = work(items)
+
+        run_blocks(
+            store, n_items, size, label=label, n_jobs=options.n_jobs, progress=options.progress
         )
+        return values

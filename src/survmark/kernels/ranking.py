@@ -6,6 +6,7 @@ import numpy as np
 
 from survmark.arrays import Floats, Indices
 from survmark.kernels.compile import kernel
+from survmark.kernels.sorting import sort_rows
 
 
 class Ranking(NamedTuple):
@@ -30,21 +31,21 @@ class Curve(NamedTuple):
 
 def rank(scores: Floats) -> Ranking:
     """Rank each row of `scores`."""
-    level, values = np.empty(scores.shape, np.intp), np.empty(scores.shape)
-    return Ranking(level, values, _fill_levels(scores, np.argsort(scores, axis=1), level, values))
+    order, values = sort_rows(scores)
+    level = np.empty_like(order)
+    return Ranking(level, values, _fill_levels(order, level, values))
 
 
 @kernel
-def _fill_levels(scores: Floats, order: Indices, level: Indices, values: Floats) -> int:
+def _fill_levels(order: Indices, level: Indices, values: Floats) -> int:
     most = 0
-    for b in range(scores.shape[0]):
+    for b in range(order.shape[0]):
         current, previous = -1, np.nan
-        for k in range(scores.shape[1]):
-            i = np.uintp(order[b, k])
-            current += scores[b, i] != previous
-            previous = scores[b, i]
-            level[b, i], values[b, np.uintp(current)] = current, previous
-        for k in range(current + 1, scores.shape[1]):
+        for k in range(order.shape[1]):
+            current += values[b, k] != previous
+            previous = values[b, k]
+            level[b, np.uintp(order[b, k])], values[b, np.uintp(current)] = current, previous
+        for k in range(current + 1, order.shape[1]):
             values[b, k] = np.inf
         most = max(most, current + 1)
     return most

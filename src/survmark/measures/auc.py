@@ -4,8 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from survmark.arrays import Floats
 from survmark.data.prediction import Prediction
 from survmark.kernels.ranking import Curve, look_up, roc_curve
@@ -38,7 +36,10 @@ class RocEstimator(ABC):
 
     def curve(self, outcomes: Outcomes, prediction: Prediction) -> Curve:
         """The ROC curves of the block."""
-        return roc_curve(prediction.ranking, *self.weigh(outcomes, prediction))
+        return outcomes.once(
+            ("curve", self, prediction),
+            lambda: roc_curve(prediction.ranking, *self.weigh(outcomes, prediction)),
+        )
 
     def area(self, outcomes: Outcomes, prediction: Prediction) -> Floats:
         """(B,) their areas."""
@@ -64,7 +65,7 @@ class Auc(Measure):
 
     def influence(self, outcomes: Outcomes, prediction: Prediction) -> Floats:
         case, control = self.estimator.weigh(outcomes, prediction)
-        area, cases, controls = roc_curve(prediction.ranking, case, control)
+        area, cases, controls = self.estimator.curve(outcomes, prediction)
         area, all_cases, all_controls = area[:, None], cases[:, -1:], controls[:, -1:]
         # Each level's placement: the controls that it beats, and the cases that beat it.
         beats = ((controls[:, :-1] + controls[:, 1:]) / (2 * all_controls) - area) / all_cases

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -40,10 +41,11 @@ class Calibration(Measure):
         return cls(float(values.mean()), knots if knots.size == 3 else None)
 
     def quantities(self) -> list[Quantity]:
+        tuned = partial(Quantity, tuned_by_fitting=True)
         return [
-            Quantity("oe_ratio", "km", "log", 1.0, compared=False),
-            Quantity("calibration_slope", "regression", null=1.0, compared=False),
-            *(Quantity(name, "spline", "log") for name in ("ici", "e50", "e90")),
+            tuned("oe_ratio", "km", "log", compared=False),
+            tuned("calibration_slope", "regression", null=1.0, compared=False),
+            *(tuned(name, "spline", "log") for name in ("ici", "e50", "e90")),
         ]
 
     def compute(self, outcomes: Outcomes, predictions: Sequence[Prediction]) -> Floats:

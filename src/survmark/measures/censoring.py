@@ -14,7 +14,7 @@ from survmark.kernels.cox_residuals import CoxResiduals
 from survmark.kernels.kaplan_meier import product_limit, product_limit_influence
 from survmark.kernels.linear import linear_predictor
 from survmark.kernels.newton import maximise
-from survmark.kernels.risk_sets import risk_sets
+from survmark.kernels.risk_sets import RiskSets, risk_sets
 
 
 class CensoringCurve(Memo):
@@ -55,8 +55,7 @@ class CensoringModel:
         x = design.matrix(sample.cohort.data, sample.rows)
         x -= x.mean(axis=1, keepdims=True)
         x /= np.maximum(x.std(axis=1, keepdims=True), np.finfo(float).tiny)
-        sets = risk_sets(sample.time, sample.status == 0)
-        sets = sets._replace(first=sets.begin)  # events leave before the censorings of their time
+        sets = censoring_sets(sample, len(sample))
         self.likelihood = PartialLikelihood(sets, x[None], sample.ones(), sample.sampling)
         maximum = maximise(self.likelihood, np.zeros((1, len(x))))
         self.coefficients = maximum.coefficients
@@ -107,6 +106,12 @@ class CoxCensoring:
             row -= fit.relative * fit.accumulate(affected / fit.at_risk * fit.hazard)
             row[fit.events] += affected / fit.at_risk
         return result * fit.sampling
+
+
+def censoring_sets(sample: Sample, stop: int) -> RiskSets:
+    """The risk sets of the censorings before row `stop`. The events of a time leave first."""
+    sets = risk_sets(sample.time, (sample.status == 0) & (np.arange(len(sample)) < stop))
+    return sets._replace(first=sets.begin)
 
 
 def _sums_from(values: Floats) -> Floats:

@@ -11,7 +11,6 @@ from survmark.data.prediction import Prediction
 from survmark.errors import check_choice
 from survmark.kernels.linear import row_dots
 from survmark.kernels.pairs import weight_below
-from survmark.kernels.ranking import Ranking
 from survmark.measures.measure import Measure, Quantity
 from survmark.measures.outcomes import Outcomes
 
@@ -37,7 +36,7 @@ class Concordance(Measure):
         return [Quantity(f"c_{method}", method, "logit", 0.5) for method in self.methods]
 
     def compute(self, outcomes: Outcomes, predictions: Sequence[Prediction]) -> Floats:
-        pairs = _Pairs(outcomes, predictions[0].ranking)
+        pairs = _Pairs(outcomes, predictions[0])
         return np.stack([pairs.concordance(method) for method in self.methods], axis=1)
 
     @property
@@ -45,17 +44,20 @@ class Concordance(Measure):
         return True
 
     def influence(self, outcomes: Outcomes, prediction: Prediction) -> Floats:
-        pairs = _Pairs(outcomes, prediction.ranking)
+        pairs = _Pairs(outcomes, prediction)
         return np.stack([pairs.influence(method) for method in self.methods])
 
 
 class _Pairs:
     """The comparable pairs of one block, counted from the side of the case."""
 
-    def __init__(self, outcomes: Outcomes, ranking: Ranking) -> None:
-        self.outcomes, self.ranking = outcomes, ranking
+    def __init__(self, outcomes: Outcomes, prediction: Prediction) -> None:
+        self.outcomes, self.ranking = outcomes, prediction.ranking
         self.cases, self.cuts = outcomes.once("cuts", lambda: cases_and_cuts(outcomes))
-        self.later = self._count(outcomes.weights, self.cases, self.cuts, later=True)
+        self.later = outcomes.once(
+            ("later", prediction),
+            lambda: self._count(outcomes.weights, self.cases, self.cuts, later=True),
+        )
 
     def concordance(self, method: str) -> Floats:
         concordant, comparable = self._by_case(method)
@@ -70,11 +72,9 @@ class _Pairs:
         estimate = weight[self.cases] @ concordant / pairs
         case_weight = self.outcomes.weights * self.outcomes.is_case
         rows = np.arange(weight.size)
-        # Cases before a row's cut are those that it outlasts; the rest come after it.
+        # A row outlasts the cases before it, but a case does not outlast those tied with it.
         cuts = rows.copy()
-        cuts[self.cases] = self.outcomes.sample.time.searchsorted(
-            self.outcomes.sample.time[self.cases]
-        )
+        cuts[self.cases] = np.maximum.accumulate(self.cases * (np.diff(self.cuts, prepend=0) > 0))
         below, total = self._count(case_weight * inverse**2, rows, cuts, later=False)
         slope = (total - below - estimate * total)[0]
         slope[self.cases] += concordant - estimate * comparable

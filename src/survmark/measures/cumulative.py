@@ -57,9 +57,8 @@ class CumulativeRoc(RocEstimator):
 
     def weigh(self, outcomes: Outcomes, prediction: Prediction) -> tuple[Floats, Floats]:
         ranking = None if self.method == "ipcw" else prediction.ranking
-        key = (self, None if ranking is None else id(ranking.level))
-        # The ranking is kept with the weights, so that its id cannot be reused.
-        return outcomes.once(key, lambda: (self._weigh(outcomes, ranking), ranking))[0]
+        key = (self, None if ranking is None else prediction)
+        return outcomes.once(key, lambda: self._weigh(outcomes, ranking))
 
     def _weigh(self, outcomes: Outcomes, ranking: Ranking | None) -> tuple[Floats, Floats]:
         weights = outcomes.inverse_censoring if ranking is None else outcomes.weights

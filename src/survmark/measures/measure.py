@@ -29,6 +29,8 @@ class Quantity:
     """Whether its difference between scores is reported."""
     held_out: HeldOut | None = "group"
     """The smallest held-out set that it is defined on; None if it is never validated."""
+    tuned_by_fitting: bool = False
+    """Whether fitting sets it near its ideal in every resample, which hides its uncertainty."""
     integral: str | None = None
     """The name of its average over the horizons, if that is reported."""
 

@@ -65,7 +65,7 @@ class Placements(Memo):
         return np.diff(self.rank_sums, axis=1) / np.diff(self.reached, axis=1)
 
     def pool(self, shares: Floats) -> tuple[Floats, Floats]:
-        """Case and control weights that mix the times, taking the given share of each one's cases."""
+        """Case and control weights that mix the times, taking a share of each one's cases."""
         weights, sets = self._block.values, self._sets
         case = np.zeros((len(shares), weights.shape[1]))
         case[:, self._cases] = shares.repeat(sets.end - sets.begin, axis=1)
@@ -132,7 +132,7 @@ class Placements(Memo):
         return beaten, total
 
     def _pairs_among_survivors(self, hazard: Floats) -> Floats:
-        """By time, the concordant pairs whose case outlasts it. Going back, each row adds its own."""
+        """By time, the concordant pairs whose case outlasts it, summed back from the last row."""
         rows, weights = np.arange(hazard.shape[1]), self._block.values
         below, later = self._count(hazard, rows, rows + 1, later=True)
         as_case, above = self._count(weights, rows, rows, later=True)[0], later - below

@@ -1,0 +1,46 @@
+# The R side of one row: Rscript peer.R ROW DATA N_COLUMNS. Prints the seconds and the answer as JSON.
+suppressMessages({library(survival); library(survivalROC); library(riskRegression); library(prodlim)})
+arguments <- commandArgs(trailingOnly = TRUE)
+values <- matrix(readBin(arguments[2], "double", file.size(arguments[2]) / 8), ncol = as.integer(arguments[3]))
+time <- values[, 1]; event <- values[, 2]; x <- values[, -(1:2), drop = FALSE]
+
+cox <- function(x, time, event) {
+  coxph.fit(x, Surv(time, event), NULL, NULL, NULL, coxph.control(), NULL, "efron", NULL, resid = FALSE)
+}
+nne <- function(marker, time, event, horizon) {
+  survivalROC.C(time, event, marker, horizon, span = 0.25 * length(time)^-0.2)$AUC
+}
+# The AUC of each set of columns (one column alone is a marker), and its bootstrap standard error.
+resampled <- function(x, time, event, sets, horizon, n_resamples, fit_single) {
+  aucs <- function(rows) vapply(sets, function(columns) {
+    terms <- x[rows, columns, drop = FALSE]
+    fit <- length(columns) > 1 || fit_single
+    nne(if (fit) cox(terms, time[rows], event[rows])$linear.predictors else terms, time[rows], event[rows], horizon)
+  }, 0)
+  n <- length(time)
+  c(aucs(seq_len(n)), apply(replicate(n_resamples, aucs(sample(n, replace = TRUE))), 1, sd))
+}
+rows <- list(
+  A = function() resampled(x, time, event, list(1, 2:3, 1:3), 1, 1000, FALSE),
+  # Data sets of 300 rows, one after another, with the columns z, x and the optimal term.
+  B = function() as.vector(sapply(split(seq_along(time), (seq_along(time) - 1) %/% 300), function(at) {
+    resampled(x[at, ], time[at], event[at], list(1, 1:2, 1:3), 0.25, 200, FALSE)[1:3]
+  })),
+  C = function() nne(x[, 1], time, event, 1),
+  D = function() {
+    scored <- Score(list(a = x[, 1], b = x[, 2]), Hist(time, event) ~ 1, data.frame(time, event),
+                    times = 1:5, metrics = "auc", null.model = FALSE)$AUC
+    c(scored$score$AUC, scored$contrasts$delta.AUC, scored$score$se, scored$contrasts$se)
+  },
+  G = function() unname(cox(x, time, event)$coefficients),
+  H = function() {
+    fit <- concordancefit(Surv(time, event), x[, 1], reverse = TRUE, timefix = FALSE)
+    c(fit$concordance, sqrt(fit$var))
+  }
+)
+set.seed(1)
+times <- c()
+while (length(times) < 5 && sum(times) < 8) {
+  times <- c(times, system.time(answer <- rows[[arguments[1]]]())[["elapsed"]])
+}
+cat(jsonlite::toJSON(list(seconds = min(times), answer = I(unname(answer))), digits = 12, auto_unbox = TRUE))

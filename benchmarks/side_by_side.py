@@ -1,0 +1,189 @@
+"""survmark beside the fastest peer found for each job, with both answers checked."""
+
+import json
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from common import best_time, cohort_data, markdown, seconds
+
+import survmark as sm
+
+HERE = Path(__file__).parent
+FIVE = [1, 2, 3, 4, 5]
+SAMPLED_DATA_SETS = 8  # of the paper's 2,000, for the peer
+
+
+def install_peers(folder):
+    """R and its packages from conda-forge, and the Python peers in an environment of their own."""
+    if not (folder / "r/bin/Rscript").exists():
+        conda = next(filter(shutil.which, ["micromamba", "mamba", "conda"]), None)
+        if conda is None:
+            sys.exit("Installing R needs micromamba, mamba or conda on the PATH.")
+        packages = ["r-survival", "r-riskregression", "r-survivalroc", "r-jsonlite"]
+        create = [conda, "create", "-y", "-p", folder / "r", "-c", "conda-forge"]
+        subprocess.run([*create, *packages], check=True)
+    if not any(folder.glob("py/lib/*/site-packages/sksurv")):
+        subprocess.run([sys.executable, "-m", "venv", folder / "py"], check=True)
+        pip = [folder / "py/bin/pip", "install", "-q"]
+        subprocess.run([*pip, "scikit-survival", "survival"], check=True)
+
+
+def cohort(data):
+    return sm.Cohort(data, time="time", event="event")
+
+
+def numbers(result, *columns):
+    return result.table()[list(columns)].to_numpy().T.ravel()
+
+
+def case_study(data):
+    scores = {"marker": "x1", "old": sm.Cox("x2 + x3"), "new": sm.Cox("x1 + x2 + x3")}
+    table = sm.roc(cohort(data), scores, 1, method="nne", rng=1).table()
+    return np.r_[table["estimate"][:3], table["se"][:3]]
+
+
+def paper_data_sets():
+    """Some data sets from each setting of French et al., with the optimal term as a column."""
+    rng, parts = np.random.default_rng(0), []
+    for k in range(SAMPLED_DATA_SETS):
+        x, z = rng.multivariate_normal([0, 0], [[1, 0.3], [0.3, 1]], 300).T
+        term, rate = (x * x, 0.392) if k % 2 else (x * z, 0.230)
+        event = rng.exponential(np.exp(-(x + z) * (1 if k % 2 else 0.5) - 1.5 * term))
+        end = rng.exponential(1 / rate, 300)
+        outcome = {"time": np.minimum(event, end), "event": 1.0 * (event <= end)}
+        parts.append(pd.DataFrame(outcome | {"z": z, "x": x, "term": term}))
+    return pd.concat(parts)
+
+
+def paper_aucs(data):
+    scores = {"z": "z", "linear": sm.Cox("z + x"), "optimal": sm.Cox("z + x + term")}
+    parts = (data.iloc[start : start + 300] for start in range(0, len(data), 300))
+    results = (sm.roc(cohort(part), scores, 0.25, method="nne", inference="none") for part in parts)
+    return np.concatenate([numbers(result, "estimate")[:3] for result in results])
+
+
+def auc(data, horizons, method):
+    return numbers(
+        sm.roc(cohort(data), "x1", horizons, method=method, inference="none"), "estimate"
+    )
+
+
+def auc_with_errors(data):
+    result = sm.roc(cohort(data), ["x1", "x2"], FIVE, method="ipcw", inference="influence")
+    return numbers(result, "estimate", "se")
+
+
+def cox_fit(data):
+    return sm.Cox(" + ".join(data.columns[2:])).fit(cohort(data)).table()["estimate"]
+
+
+def harrell(data):
+    result = sm.concordance(cohort(data), "x1", method="harrell", inference="influence")
+    return numbers(result, "estimate", "se")
+
+
+def screen(data):
+    markers = data.columns[2:]
+    table = sm.screen(cohort(data), markers, 1, method="ipcw", inference="none").table()
+    return table.set_index("score")["estimate"][markers]
+
+
+@dataclass
+class Row:
+    work: str
+    peer: str
+    target: float
+    data: Callable
+    ours: Callable
+    tolerance: float = 1e-6
+    """survivalROC places its windows a little differently, so `nne` rows agree less closely."""
+    timed: Callable | None = None
+    """What is timed, where the peer does only a sample of it."""
+    peer_scale: float = 1.0
+    checked_rows: int | None = None
+    """Check the answers on this many rows, where the peer is wrong on them all."""
+
+
+R_NNE = "R `coxph.fit` with `survivalROC.C`"
+ROWS = {
+    "A": Row(
+        "The paper's case study: n = 1,125, a marker and two Cox models, `nne`, 1,000 resamples",
+        R_NNE, 150, lambda: cohort_data(1125, 3), case_study, 0.005,
+    ),
+    "B": Row(
+        "The paper's simulation: 2,000 data sets x 200 resamples; ours with NRI, the peer without",
+        f"the same, scaled up from {SAMPLED_DATA_SETS} data sets", 50, paper_data_sets, paper_aucs,
+        0.01, lambda: sm.reproduce(rng=1), 2000 / SAMPLED_DATA_SETS,
+    ),
+    "C": Row(
+        "One `nne` AUC, n = 10,000", "`survivalROC.C`", 1000, lambda: cohort_data(10_000, 1),
+        lambda data: auc(data, 1, "nne"), 0.005,
+    ),
+    "D": Row(
+        "`ipcw` AUC with standard errors and differences, 2 markers x 5 horizons, n = 100,000",
+        "`riskRegression::Score`", 30, lambda: cohort_data(100_000, 2), auc_with_errors,
+        checked_rows=40_000,
+    ),
+    "E": Row(
+        "`ipcw` AUC alone, 5 horizons, n = 100,000", "Rust `survival`", 2,
+        lambda: cohort_data(100_000, 1), lambda data: auc(data, FIVE, "ipcw"),
+    ),
+    "F": Row(
+        "The same, n = 1,000,000", "scikit-survival", 20, lambda: cohort_data(1_000_000, 1),
+        lambda data: auc(data, FIVE, "ipcw"),
+    ),
+    "G": Row(
+        "Cox fit, n = 1,000,000, 10 terms", "R `coxph.fit`", 2,
+        lambda: cohort_data(1_000_000, 10), cox_fit,
+    ),
+    "H": Row(
+        "Harrell's C with its standard error, n = 1,000,000", "R `concordancefit`", 5,
+        lambda: cohort_data(1_000_000, 1), harrell,
+    ),
+    "I": Row(
+        "Screen of 20,000 markers, n = 1,000, AUC alone", "a loop over scikit-survival", 50,
+        lambda: cohort_data(1000, 20_000), screen,
+    ),
+}  # fmt: skip
+
+
+def run_peer(name, data, peers):
+    program = [peers / "r/bin/Rscript", HERE / "peer.R"]
+    if name in "EFI":
+        program = [peers / "py/bin/python", HERE / "peer.py"]
+    with tempfile.NamedTemporaryFile() as file:
+        data.to_numpy().T.tofile(file.name)
+        command = [*program, name, file.name, str(data.shape[1])]
+        return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+
+
+def measure(name, peers):
+    row = ROWS[name]
+    data = row.data()
+    checked = data.iloc[: row.checked_rows]
+    answer = row.ours(checked)  # also warms up
+    ours, _ = best_time(row.timed or (lambda: row.ours(data)))
+    peer = run_peer(name, data, peers)
+    expected = run_peer(name, checked, peers) if row.checked_rows else peer
+    gap = np.abs(np.asarray(answer) - expected["answer"]).max()
+    if not gap <= row.tolerance:
+        sys.exit(f"Row {name}: the answers differ by {gap:.2g}, more than {row.tolerance}.")
+    theirs = peer["seconds"] * row.peer_scale
+    ratio = f"{theirs / ours:,.{0 if theirs > 20 * ours else 1}f}x"
+    target = f"{row.target:,}x" + ("" if theirs / ours >= row.target else " (missed)")
+    line = [name, row.work, row.peer, seconds(theirs), seconds(ours), ratio, target, f"{gap:.0e}"]
+    print(*line[:1], *line[3:], sep="\t", flush=True)
+    return line
+
+
+def table(names, peers):
+    install_peers(peers)
+    header = ["", "Work", "Peer", "Its time", "Ours", "Ratio", "Target", "Answers differ by"]
+    return markdown(header, [measure(name, peers) for name in names])
