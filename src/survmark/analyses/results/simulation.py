@@ -18,9 +18,10 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _TRUTH = (
-    "The truth is the measure in the whole population, with nobody censored. In apparent rows the "
-    "models are those that an endless cohort would give; in validated rows, those that each data "
-    "set gave. In brackets: Monte Carlo standard errors."
+    "The truth is the measure in the whole population, with nobody censored. In apparent rows it "
+    "is for the models that an endless cohort would give. In validated rows it is the mean for the "
+    "models that the data sets gave, though a calibration interval must cover its own model's "
+    "value. In brackets: Monte Carlo standard errors."
 )
 
 
@@ -50,7 +51,10 @@ class SimulationResult(Presentable):
         return summarise_datasets(self._datasets, 1 - self.trial.options.confidence_level)
 
     def datasets(self) -> pd.DataFrame:
-        """The results table of every `dataset`, with the `truth` that each row aims at."""
+        """The results table of every `dataset`, with the `truth` that each row aims at.
+
+        Under validation, `own_truth` is the value in the population of that data set's own fits.
+        """
         return self._datasets.copy()
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
@@ -60,7 +64,7 @@ class SimulationResult(Presentable):
     def _summary(self) -> Document:
         trial, table = self.trial, self.table()
         confidence = trial.options.confidence_level
-        inference = f"Intervals are {level(confidence)}, and tests at {level(1 - confidence)}"
+        inference = f"The confidence level is {level(confidence)}"
         if trial.options.inference == "bootstrap":
             inference += f", from {trial.options.n_resamples:,} resamples"
         draw = partial(simulation.draw_behaviour, table, confidence)

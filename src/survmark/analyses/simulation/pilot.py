@@ -94,8 +94,8 @@ class Pilot:
         if self.test is None:
             return f"{text}."
         return (
-            f"{text}. Its added effect (chi-squared {self.test.statistic:.1f} on {self.test.df} df) "
-            f"is shrunk to {self.shrinkage:.0%} to remove overfit."
+            f"{text}. Its added effect (chi-squared {self.test.statistic:.1f} on {self.test.df} "
+            f"df) is shrunk to {self.shrinkage:.0%} to remove overfit."
         )
 
     def remarks(self) -> list[str]:

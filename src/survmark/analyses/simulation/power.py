@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from concurrent.futures import Executor
 
+import numpy as np
+
 from survmark.analyses.results.power import PowerResult
 from survmark.analyses.setup import Horizons, Scores, Setup, as_tuple
 from survmark.analyses.simulation.pilot import Pilot
@@ -31,6 +33,7 @@ from survmark.models.cox import Cox
 MAX_SIZES = 100
 _LADDER = [size * 10**k for k in range(6) for size in (20, 30, 45, 70, 100, 140)]
 _DEFAULT_MAX_N = 20_000
+_FEWEST_EVENTS = 12  # where the search starts
 
 
 def power(
@@ -94,7 +97,8 @@ def power(
         trial = Trial(drawn, setup.scores, setup.horizons, sizes[0], selection, options)
         tally = Tally(trial, alpha, executor)
         if n is None:
-            tally.search(sizes, n_datasets, target)
+            fewest = _FEWEST_EVENTS / np.mean(setup.sample.status == 1)
+            tally.search([s for s in sizes if s >= fewest] or sizes[-1:], n_datasets, target)
         else:
             for size in sizes:
                 tally.add(size, range(n_datasets), selection.measures)

@@ -12,6 +12,7 @@ _Z = critical_value(0.95)
 
 def power_table(counts: pd.DataFrame) -> pd.DataFrame:
     """The share of `rejections` in `n_datasets`, with Wilson's 95% interval."""
+    counts = counts.reset_index(drop=True)
     size = counts["n_datasets"]
     power = counts["rejections"] / size
     variance, prior = power * (1 - power) / size, _Z**2 / size

@@ -12,11 +12,13 @@ from survmark.analyses.setup import Horizons, Scores
 from survmark.analyses.simulation.scenario import MAX_SUBJECTS, POPULATION, Scenario
 from survmark.analyses.simulation.selection import Selection
 from survmark.analyses.simulation.trials import (
+    LABELS,
     MAX_DATASETS,
     Trial,
     portable_scores,
 )
 from survmark.analyses.simulation.truth import (
+    ESTIMATOR_SUBJECTS,
     Estimand,
     large_sample_values,
     large_setups,
@@ -28,6 +30,7 @@ from survmark.inference.options import CommonOptions, Options
 from survmark.measures.cumulative import CumulativeMethod
 from survmark.measures.outcomes import Controls
 from survmark.measures.reclassification import NriMethod
+from survmark.models.estimator import Estimator
 
 DEFAULT_RESAMPLES = 200
 ADDED_VALUE = ("likelihood_ratio", "auc", "nri")
@@ -54,7 +57,8 @@ def simulate(
 
     The truth is a measure's value in the whole population with nobody censored. For a fitted
     model's `apparent` rows, the model is the one that an endless cohort would give. For its
-    validated rows, it is the model that each data set gave, so each has its own truth.
+    validated rows, the truth is the mean over the models that the data sets gave; except in
+    calibration, where each interval is about its own data set's model.
 
     Args:
         scenario: The population.
@@ -99,20 +103,33 @@ def simulate(
             raise InputError(remarks[0])
         if n_failed:
             warn(remarks.pop(0))
-    datasets = _with_truth(trials.table(), limits)
+    if any(isinstance(score, Estimator) for score in named.values()):
+        remarks.append(
+            f"The truth in apparent rows is for fits to {ESTIMATOR_SUBJECTS:,} subjects."
+        )
+    tuned = {
+        q.measure
+        for task in selection.tasks(large[0][1])
+        for q in task.measure.quantities()
+        if q.tuned_by_fitting
+    }
+    datasets = _with_truth(trials.table(), limits, tuned)
     return SimulationResult(trial, datasets, n_datasets, n_failed, tuple(remarks), tuple(warnings))
 
 
 def _with_truth(
-    datasets: pd.DataFrame, limits: Mapping[Estimand, tuple[float, float]]
+    datasets: pd.DataFrame, limits: Mapping[Estimand, tuple[float, float]], tuned: set[str]
 ) -> pd.DataFrame:
-    """Give each row the truth that it aims at."""
+    """Give each row the truth that it aims at. The `tuned` measures aim at their own fit's."""
     known = pd.DataFrame(
         [(*estimand, *values) for estimand, values in limits.items()],
         columns=[*Estimand._fields, "truth", "truth_mcse"],
     ).astype(dict.fromkeys(("horizon", "threshold", "truth", "truth_mcse"), float))
     table = datasets.merge(known, how="left", on=list(Estimand._fields))
     validated = ~table["validation"].isin(["fixed", "apparent"])
-    table["truth"] = table["truth"].mask(validated, table.pop("own_truth"))
-    table["truth_mcse"] = table["truth_mcse"].mask(validated)
+    own = table["measure"].str.removeprefix("delta_").isin(tuned)
+    fits = table.groupby(LABELS, sort=False, dropna=False)["own_truth"]
+    aim, error = table["own_truth"].where(own, fits.transform("mean")), fits.transform("sem")
+    table["truth"] = table["truth"].mask(validated, aim)
+    table["truth_mcse"] = table["truth_mcse"].mask(validated, error.mask(own))
     return table

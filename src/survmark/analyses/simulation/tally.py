@@ -12,7 +12,7 @@ from survmark.analyses.simulation.trials import Trial
 TESTS = {"likelihood_ratio": "likelihood_ratio", "delta_auc": "auc", "nri": "nri"}
 """Each test, and the measure that gives it."""
 _MEASURES = TESTS | {"wald": "likelihood_ratio"}
-_SCOUTS = 40  # data sets that show whether a size is worth the rest
+_SCOUTS = 100  # data sets that show whether a size is worth the rest
 
 
 class Tally:
@@ -30,7 +30,8 @@ class Tally:
         if not self._parts:
             return pd.DataFrame(columns=[*SERIES, "n", "rejections", "n_datasets"])
         groups = pd.concat(self._parts).groupby([*SERIES, "n"], sort=False, dropna=False)
-        return groups.sum().reset_index()
+        counts, order = groups.sum().reset_index(), list(TESTS.values())
+        return counts.iloc[counts["measure"].map(_MEASURES).map(order.index).argsort(kind="stable")]
 
     def add(self, n: int, datasets: range, measures: Iterable[str]) -> None:
         """Run more studies of `n` subjects."""

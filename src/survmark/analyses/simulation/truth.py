@@ -16,11 +16,15 @@ from survmark.analyses.simulation.scenario import Scenario
 from survmark.analyses.simulation.selection import Selection
 from survmark.arrays import Floats
 from survmark.data.cohort import Cohort
+from survmark.errors import collect_warnings
 from survmark.inference.estimates import Row
 from survmark.inference.options import Options
+from survmark.models.estimator import Estimator
 from survmark.models.regression import Fitter
 from survmark.models.score import Score
 
+ESTIMATOR_SUBJECTS = 1024
+"""What stands for an endless cohort with an outside estimator: a forest's memory is quadratic."""
 _N_PARTS = 4
 
 
@@ -68,18 +72,15 @@ def true_values(
     fitted: Setup, populations: Mapping[float, Cohort], selection: Selection
 ) -> dict[Estimand, float]:
     """How the scores do in the population at each horizon, with their fits held fixed."""
-    scores: dict[str, Score] = {}
-    for name, predictor in fitted.predictors.items():
-        if isinstance(predictor, Fitter):
-            scores[name] = predictor.fitted()
-        elif not predictor.refits:
-            scores[name] = fitted.scores[name]
-    if not {fitted.reference, *fitted.with_risks[:1]} <= scores.keys():
-        return {}
+    scores = {
+        name: predictor.fitted() if isinstance(predictor, Fitter) else fitted.scores[name]
+        for name, predictor in fitted.predictors.items()
+    }
     options = Options(0, "none", reference=fitted.reference, n_jobs=1, progress=False)
     values: dict[Estimand, float] = {}
     for horizon, population in populations.items():
-        setup = Setup(population, scores, horizon, options)
+        with collect_warnings(quiet=True):
+            setup = Setup(population, scores, horizon, options)
         if tasks := selection.exact().tasks(setup):
             estimates = setup.run(tasks).estimates
             estimands = map(Estimand.of, estimates.rows)
@@ -91,9 +92,13 @@ def large_setups(
     scenario: Scenario, scores: Mapping[str, Score], horizons: Floats, reference: str | None
 ) -> Iterator[tuple[Floats, Setup]]:
     """Each quarter of the population: its uniform numbers, and the scores fitted to it."""
-    for uniform in np.split(scenario.even_points(), _N_PARTS):
-        options = Options(0, "none", reference=reference)
-        yield uniform, Setup(scenario.cohort_at(uniform), scores, horizons, options)
+    points, options = scenario.even_points(), Options(0, "none", reference=reference)
+    if any(isinstance(score, Estimator) for score in scores.values()):
+        points = points[: _N_PARTS * ESTIMATOR_SUBJECTS]
+    for uniform in np.split(points, _N_PARTS):
+        with collect_warnings(quiet=True):  # the data sets raise their own
+            setup = Setup(scenario.cohort_at(uniform), scores, horizons, options)
+        yield uniform, setup
 
 
 def large_sample_values(
