@@ -54,8 +54,8 @@ def markdown(header, rows):
     return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
 
 
-def publish(name, text):
-    """Replace what stands between the markers of that name in docs/performance.md."""
-    page = DOCS / "performance.md"
+def publish(name, text, page="performance.md"):
+    """Replace what stands between the markers of that name in a page of the docs."""
+    page = DOCS / page
     pattern = rf"(?<=<!-- {name} -->\n).*?(?=<!-- /{name} -->)"
     page.write_text(re.sub(pattern, lambda _: text + "\n", page.read_text(), flags=re.DOTALL))

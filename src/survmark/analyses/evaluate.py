@@ -104,7 +104,8 @@ def evaluate(
         | part("calibration", accuracy.CalibrationResult)
         | part("net_benefit", accuracy.NetBenefitResult)
     )
-    return Study(setup, Estimates.join([run.estimates, added_value(setup)]), notes, doubts, parts)
+    estimates = Estimates.join([run.estimates, added_value(setup)])
+    return Study(setup, estimates, notes, doubts, parts, nri.thresholds)
 
 
 def added_value(setup: Setup) -> Estimates:

@@ -9,13 +9,20 @@ import pandas as pd
 from scipy.special import expit, logit, ndtr, ndtri
 
 from survmark.arrays import Flags, Floats
-from survmark.measures.measure import Quantity
+from survmark.measures.measure import Quantity, Scale
 
 COLUMNS = (
     "measure", "score", "reference", "horizon", "method", "validation",
     "estimate", "se", "lower", "upper", "p_value",
 )  # fmt: skip
 _TEXT_COLUMNS = ("measure", "score", "reference", "method", "validation")
+# Each scale's transform, its slope, and the way back.
+_SCALES: dict[Scale, tuple[Callable[[Any], Any], ...]] = {
+    "logit": (logit, lambda p: 1 / (p * (1 - p)), expit),
+    "log": (np.log, np.reciprocal, np.exp),
+    "root": (np.sqrt, lambda x: 0.5 / np.sqrt(x), lambda end: np.maximum(end, 0) ** 2),
+    "positive": (np.positive, np.ones_like, lambda end: np.maximum(end, 0)),
+}
 
 
 @dataclass(frozen=True)
@@ -103,29 +110,25 @@ def standard_errors(draws: Floats) -> Floats:
 def wald(
     estimate: Floats, se: Floats, scale: Any, null: Floats | float, critical: Floats | float
 ) -> dict[str, Floats]:
-    """Intervals of `critical` standard errors, and two-sided tests, on each estimate's scale.
+    """Intervals of `critical` standard errors, and two-sided tests, on each estimate's `Scale`.
 
-    `scale` holds "linear", "logit" or "log". An estimate outside its scale's range falls back to
-    linear, and one on the very edge with no spread gets no interval.
+    An estimate outside its scale's range falls back to linear, and a rate of 0 or 1 with no spread
+    gets no interval.
     """
-    on_logit = (scale == "logit") & (estimate > 0) & (estimate < 1)
-    on_log = (scale == "log") & (estimate > 0)
-
-    def by_scale(if_logit: Any, if_log: Any, otherwise: Any) -> Floats:
-        return np.where(on_logit, if_logit, np.where(on_log, if_log, otherwise))
-
+    on_edge = (scale == "logit") & (np.abs(estimate - 0.5) > 0.5 - 1e-9) & (se < 1e-9)
+    spread = np.where(on_edge, np.nan, se)
     with np.errstate(all="ignore"):
-        centre = by_scale(logit(estimate), np.log(estimate), estimate)
-        spread = se / by_scale(estimate * (1 - estimate), estimate, 1.0)
-        on_edge = (scale == "logit") & (np.abs(estimate - 0.5) > 0.5 - 1e-9) & (se < 1e-9)
-        spread = np.where(on_edge, np.nan, spread)
-        distance = np.abs(centre - by_scale(logit(null), np.log(null), null))
+        ends = np.stack([estimate - critical * spread, estimate + critical * spread])
+        distance = np.abs(estimate - null)
+        for name, (forward, slope, back) in _SCALES.items():
+            on = (scale == name) & (estimate > 0) & (estimate < (1 if name == "logit" else np.inf))
+            if on.any():
+                centre, margin = forward(estimate), critical * spread * slope(estimate)
+                ends = np.where(on, back(np.stack([centre - margin, centre + margin])), ends)
+                distance = np.where(on, np.abs(centre - forward(null)) / slope(estimate), distance)
         # Two scores that agree in every resample differ by rounding alone: no evidence.
         z = np.where((distance < 1e-12) & (spread >= 0), 0.0, distance / spread)
-        lower, upper = (
-            by_scale(expit(end), np.exp(end), end)
-            for end in (centre - critical * spread, centre + critical * spread)
-        )
+    lower, upper = ends
     return {"estimate": estimate, "se": se, "lower": lower, "upper": upper, "p_value": 2 * ndtr(-z)}
 
 

@@ -18,6 +18,7 @@ Objective: TypeAlias = Callable[[Floats, Indices], Derivatives]
 MAX_ITERATIONS = 60
 # On the Newton decrement. One more step follows, which leaves an error near 1e-7 standard errors.
 TOLERANCE = 1e-6
+_SHORT_STEP = 3e-4  # under 1 / sqrt(n), the least that a diverging standardised term moves
 
 
 @dataclass(frozen=True)
@@ -83,11 +84,18 @@ def _advance(
             gradient[k, j] -= penalty[b, j] * trial[b, j]
             information[k, j, j] += penalty[b, j]
         noise = 1e-11 * (1.0 + abs(reached))
-        if not (np.isfinite(reached + information[k].sum()) and reached >= loglik[b] - noise):
+        sound = np.isfinite(reached + information[k].sum()) and reached >= loglik[b] - noise
+        gain = solve_dropping(information[k], gradient[k], free[b], noise, step, flat)
+        # A long step can rise and yet land far past the maximum, where the slope back is steep and
+        # the curvature is lost. Under separation the slope never turns back.
+        for j in range(width):
+            moved = trial[b, j] - best[b, j]
+            if gradient[k, j] * moved < -1.0 and (flat[j] or abs(step[j]) > 10 * abs(moved)):
+                sound = False
+        if not sound:
             for j in range(width):
                 trial[b, j] = 0.5 * (trial[b, j] + best[b, j])
             continue
-        gain = solve_dropping(information[k], gradient[k], free[b], noise, step, flat)
         restart = False
         for j in range(width):
             if flat[j] and first:
@@ -101,10 +109,10 @@ def _advance(
             trial[b, j] += step[j]
             largest = max(largest, abs(step[j]))
         loglik[b] = reached
-        if gain < TOLERANCE:
-            # Near a true maximum the decrement is squared at each step; towards infinity it
-            # only falls by a constant factor.
-            slow = gain > 0.1 * decrement[b]
+        # Near a true maximum the decrement is squared at each step; towards infinity it only falls
+        # by a constant factor. A long step for little gain needs another look to tell which.
+        slow = gain > 0.1 * decrement[b]
+        if gain < TOLERANCE and (slow or largest < _SHORT_STEP):
             for j in range(width):
                 best[b, j] = trial[b, j]
                 diverging[b, j] = (flat[j] and not first) or (slow and abs(step[j]) > largest / 4)

@@ -45,7 +45,9 @@ class Calibration(Measure):
         return [
             tuned("oe_ratio", "km", "log", compared=False),
             tuned("calibration_slope", "regression", null=1.0, compared=False),
-            *(tuned(name, "spline", "log") for name in ("ici", "e50", "e90")),
+            tuned("ici", "spline", "positive"),
+            tuned("e50", "spline", "root"),
+            tuned("e90", "spline", "positive"),
         ]
 
     def compute(self, outcomes: Outcomes, predictions: Sequence[Prediction]) -> Floats:

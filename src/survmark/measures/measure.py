@@ -9,7 +9,7 @@ from survmark.arrays import Floats
 from survmark.data.prediction import Prediction
 from survmark.measures.outcomes import Outcomes
 
-Scale: TypeAlias = Literal["linear", "logit", "log"]
+Scale: TypeAlias = Literal["linear", "logit", "log", "root", "positive"]
 HeldOut: TypeAlias = Literal["subject", "pair", "group"]
 
 
@@ -20,7 +20,7 @@ class Quantity:
     measure: str
     method: str
     scale: Scale = "linear"
-    """Where its Wald interval is symmetric."""
+    """Where its Wald interval is symmetric. `positive` is linear, and stops at 0."""
     null: float | None = None
     """The value that it is tested against, if a test makes sense."""
     labels: tuple[tuple[str, float | str], ...] = ()
