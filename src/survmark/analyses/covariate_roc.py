@@ -118,14 +118,7 @@ def _estimate(setup: CovariateSetup) -> CovariateRocResult:
     bands = PointwiseBands(points)
     draws = _bootstrap(setup, bands) if options.inference == "bootstrap" else None
     rows, new, old = _lay_out(setup, cells)
-    rows += [
-        Row(
-            Quantity(part, setup.model, null=0.0, labels=(("term", term),)), name, "", np.inf, False
-        )
-        for name, model in setup.models.items()
-        for part, terms in (("alpha", ("(intercept)", *model.terms[:-1])), ("beta", model.terms))
-        for term in terms
-    ]
+    rows += _coefficient_rows(setup)
 
     def expand(values: Floats) -> Floats:
         differences = values[:, new] - values[:, old]
@@ -188,6 +181,18 @@ def _lay_out(setup: CovariateSetup, cells: list[Cell]) -> tuple[list[Row], list[
             quantity = Quantity("profile_contrast", setup.model, null=0.0, labels=labels)
             rows.append(Row(quantity, cell.score, first, cell.horizon, refits=False))
     return rows, new, old
+
+
+def _coefficient_rows(setup: CovariateSetup) -> list[Row]:
+    # With its scale fixed, beta cannot be zero as a whole, so it gets no tests.
+    nulls = {"alpha": 0.0, "beta": 0.0 if setup.model == "cox" else None}
+    rows = []
+    for name, model in setup.models.items():
+        for part, terms in (("alpha", ("(intercept)", *model.terms[:-1])), ("beta", model.terms)):
+            for term in terms:
+                quantity = Quantity(part, setup.model, null=nulls[part], labels=(("term", term),))
+                rows.append(Row(quantity, name, "", np.inf, refits=False))
+    return rows
 
 
 def _pairs(names: Sequence[str], reference: str | None) -> list[tuple[str, str]]:

@@ -90,7 +90,10 @@ def roc(
             tasks += [t for t in setup.tasks(IntegratedAuc(estimator)) if t.horizon == last]
         run = setup.run(tasks, bands=bands)
         doubt_aucs(setup, run.estimates)
-    return RocResult(setup, run.estimates, run.notes, tuple(warnings), estimator)
+    estimates = run.estimates
+    if estimator.whole_cohort() is None:  # nobody's chance of an event at one instant is above zero
+        estimates = estimates.where(lambda row: row.quantity.measure not in ("ppv", "npv"))
+    return RocResult(setup, estimates, run.notes, tuple(warnings), estimator)
 
 
 def parse_rules(sensitivity: Numbers, specificity: Numbers, *, youden: bool) -> list[Rule]:

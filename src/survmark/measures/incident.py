@@ -18,8 +18,8 @@ from survmark.measures.placements import Placements, control_weights
 
 IncidentMethod: TypeAlias = Literal["rank", "cox"]
 _SMALLEST_SPAN = 1e-6
-_SPAN_FACTOR = 0.5
-_EDGE_SHARE = 0.25  # of the span, that a window keeps at either end of follow-up
+_SPAN_FACTOR = 0.35  # by simulation: a wider window gains little and is biased at early times
+_EDGE_SHARE = 0.5  # of the span, that a window keeps at either end of follow-up
 
 
 @dataclass(frozen=True)
@@ -122,5 +122,9 @@ class IntegratedAuc(Measure):
         placed = self.estimator.placements(outcomes, predictions[0])
         areas = placed.rank_areas() if self.estimator.method == "rank" else placed.cox_areas()
         known = np.isfinite(areas) & (placed.times <= outcomes.horizon)
-        weights = np.where(known, placed.pair_chances(outcomes), 0.0)
-        return (row_dots(weights, np.where(known, areas, 0.0)) / weights.sum(axis=1))[:, None]
+        # In row order, or the order of the sums would depend on the size of the block.
+        weights, areas = (
+            np.ascontiguousarray(np.where(known, part, 0.0))
+            for part in (placed.pair_chances(outcomes), areas)
+        )
+        return (row_dots(weights, areas) / weights.sum(axis=1))[:, None]

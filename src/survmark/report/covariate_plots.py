@@ -38,7 +38,7 @@ def show(plot: Plot) -> Any:
 
 
 def draw_curve_grid(axes: Any, curves: pd.DataFrame, titles: Mapping[float, str]) -> None:
-    """A row for each profile, a column for each horizon in `titles`, and a curve for each marker."""
+    """A row for each profile, a column for each horizon in `titles`, and a line per marker."""
     for row, (profile, of_profile) in zip(axes, curves.groupby("profile", sort=False), strict=True):
         for ax, horizon in zip(row, titles, strict=True):
             ax.plot([0, 1], [0, 1], **GUIDE)
