@@ -84,10 +84,10 @@ class SubdistributionHazard(CauseHazard):
         censored = self.sample.status == 0
 
         def by_moment(values: Floats) -> Floats:
-            return np.add.reduceat(values, self._starts)
+            return np.asarray(np.add.reduceat(values, self._starts))
 
         def before(values: Floats) -> Floats:
-            return np.r_[0.0, np.cumsum(by_moment(values))[:-1]]
+            return np.append(0.0, np.cumsum(by_moment(values))[:-1])
 
         def onward(values: Floats) -> Floats:
             return np.cumsum(by_moment(values)[::-1])[::-1]
