@@ -10,6 +10,7 @@ from survmark.report.view import CORRECTED, PLAIN, View
 
 _TEST_NAMES = {"likelihood_ratio": "likelihood-ratio", "wald": "Wald"}
 _MOST_COMPARISONS = 3
+_STRONG = 0.001
 
 
 @dataclass(frozen=True)
@@ -56,15 +57,15 @@ def consequences(view: View, score: str, reference: str) -> list[str]:
     nri, cases, controls = (own.best(name) for name in ("nri", "nri_cases", "nri_controls"))
     if nri and cases and controls:
         texts.append(
-            f"Reclassification: on balance, {percent(abs(cases.estimate))} of those who have the "
-            f"event move {'up' if cases.estimate >= 0 else 'down'} in risk, and "
-            f"{percent(abs(controls.estimate))} of those who do not move "
+            f"Reclassification: on balance, “{score}” moves {percent(abs(cases.estimate))} of "
+            f"those with the event {'up' if cases.estimate >= 0 else 'down'} in risk, and "
+            f"{percent(abs(controls.estimate))} of those without it "
             f"{'down' if controls.estimate >= 0 else 'up'}. The {_kind(nri)}NRI is "
             f"{view.quote(nri, percent)}."
         )
     if brier := own.best("delta_brier"):
         texts.append(
-            f"Error of the predicted risks: {_side(brier, 0, 'larger', 'smaller')}. The "
+            f"Predicted risks: their error is {_side(brier, 0, 'larger', 'smaller')}. The "
             f"{_kind(brier)}Brier score changes by {view.quote(brier)}."
         )
     if best := own.best("delta_net_benefit"):
@@ -72,7 +73,7 @@ def consequences(view: View, score: str, reference: str) -> list[str]:
         for row in own.rows("delta_net_benefit", validation=best.validation):
             sides.setdefault(_side(row, 0, "higher", "lower"), []).append(level(row.threshold))
         found = "; ".join(f"{side} at {listing(thresholds)}" for side, thresholds in sides.items())
-        texts.append(f"Decisions: by risk threshold, the {_kind(best)}net benefit is {found}.")
+        texts.append(f"Decisions by a risk threshold: the {_kind(best)}net benefit is {found}.")
     return texts
 
 
@@ -127,11 +128,9 @@ def _added(view: View, nesting: Nesting, when: str) -> str:
     test, terms = nesting.test, listing(nesting.terms, 4)
     evidence = f"({nesting.test_name}, {p_clause(test.p_value)})"
     adds = test.p_value < 1 - view.confidence_level
-    text = (
-        f"There is no clear evidence that adding {terms} improves “{nesting.smaller}” {evidence}."
-    )
-    if adds:
-        text = f"Adding {terms} to “{nesting.smaller}” adds prognostic information {evidence}."
+    strength = "no clear " if not adds else "strong " if test.p_value < _STRONG else ""
+    text = f"There is {strength}evidence of prognostic information in {terms} beyond "
+    text += f"“{nesting.smaller}” {evidence}."
     change, best = _change(view, nesting.larger, nesting.smaller, when)
     if best is None:
         closing = f"For the interval of that change, make “{nesting.smaller}” the reference."
@@ -168,7 +167,8 @@ def _change(view: View, new: str, old: str, when: str) -> tuple[str, Any]:
     before, after = (view.best("auc", score=name, validation=PLAIN) for name in (old, new))
     if before is None or after is None:
         return f"The AUC at {when} cannot be estimated from these subjects.", None
-    text = f"At {when}, the AUC is {fixed(after.estimate)} against {fixed(before.estimate)}"
+    text = f"At {when}, the AUC of “{new}” is {fixed(after.estimate)} against "
+    text += fixed(before.estimate)
     plain, best = (_difference(view, new, old, only) for only in ({"validation": PLAIN}, {}))
     if plain is not None:
         text += f", a difference of {view.quote(plain)}"

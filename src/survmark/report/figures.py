@@ -17,6 +17,7 @@ def render(plot: Plot, formats: tuple[str, ...] = ("svg", "png")) -> dict[str, b
     with style.settings(from_defaults=True):
         figure = Figure(plot.size, dpi=DPI)
         FigureCanvasAgg(figure)
+        figure.set_gid(style.OWN_FIGURE)
         figure.set_layout_engine("constrained")
         axes = figure.subplots(*(plot.grid or (1, 1)), squeeze=False)
         plot.draw(axes if plot.grid else axes[0, 0])

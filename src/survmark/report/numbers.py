@@ -56,7 +56,7 @@ def p_value(p: float) -> str:
     """Such as "<0.001", "0.048" or "0.31"."""
     if p < 0.001:
         return "<0.001"
-    return ">0.99" if p > 0.99 else fixed(p, 3 if p < 0.1 else 2)
+    return ">0.99" if p > 0.99 else fixed(p, 3 if p < 0.0995 else 2)
 
 
 def p_clause(p: float) -> str:

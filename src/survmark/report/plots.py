@@ -52,16 +52,17 @@ def draw_over_time(
         ax.plot(time, rows["estimate"], **points(k))
     ax.set(xlabel=unit, ylabel=name)
     ax.set_ylim(top=min(ax.get_ylim()[1], max(1.0, view.frame["estimate"].max()) + 0.005))
-    if guide is None:
-        legend(ax, below=len(scores) > _MOST_BANDS)
+    ax.set_title(f"{name} over time")
+    drawn = pd.concat([view.frame, grid])[["estimate", "lower"]].min().min()
+    if guide is None or len(scores) > _MOST_BANDS or drawn < guide + 0.3 * np.ptp(ax.get_ylim()):
+        legend(ax, below=True)
     else:
-        ax.set_title(label(f"{name} over time"))
-        legend(ax, below=len(scores) > _MOST_BANDS or view.frame["estimate"].min() < guide + 0.15)
+        legend(ax, "lower right", borderaxespad=1.8)
 
 
 def forest_size(n_lines: int) -> tuple[float, float]:
     """The inches that a forest plot of so many lines needs."""
-    return 4.4, min(1.9 + 0.33 * n_lines, 40.0)
+    return 4.4, min(1.35 + 0.33 * n_lines, 40.0)
 
 
 def draw_forest(
@@ -69,20 +70,19 @@ def draw_forest(
 ) -> None:
     """Estimates with their intervals: a line for each score, and a marker for each measure."""
     rows = [row for measure in measures for row in view.rows(measure)]
-    varies = {key: len({getattr(r, key) for r in rows}) > 1 for key in ("score", "horizon")}
+    several = len({row.score for row in rows}) > 1
+    corrected = any(row.validation in CORRECTED for row in rows)
 
     def place(row: Any) -> str:
-        parts = [row.score if varies["score"] or not row.group else ""]
-        parts += [
-            row.group and f"{view.by} = {row.group}",
-            varies["horizon"] * view.when(row.horizon),
-        ]
+        parts = [row.score * (several or not row.group), row.group and f"{view.by} = {row.group}"]
         return ", ".join(filter(None, parts))
 
     def series(row: Any) -> str:
-        return ", ".join(filter(None, [measures[row.measure], CORRECTED.get(row.validation)]))
+        kind = CORRECTED.get(row.validation, "uncorrected" * corrected)
+        return ", ".join(filter(None, [measures[row.measure] * (len(measures) > 1), kind]))
 
     places, kinds = (list(dict.fromkeys(map(key, rows))) for key in (place, series))
+    style.grow(ax, forest_size(len(places))[1])
     if guide is not None:
         ax.axvline(guide, **GUIDE)
     for k, kind in enumerate(kinds):
@@ -94,8 +94,10 @@ def draw_forest(
     ax.tick_params(axis="y", length=0, labelsize=8)
     bounded = any(not np.isnan(row.lower) for row in rows)
     ax.set(ylim=(len(places) - 0.5, -0.5), xlabel=name + (f" ({view.ci})" if bounded else ""))
-    if len(kinds) > 1 or any(row.validation in CORRECTED for row in rows):
-        legend(ax, below=True, ncols=1 + (max(map(len, kinds)) < 14))
+    ax.locator_params(axis="x", nbins=5)
+    legend(
+        ax, below=True, ncols=1 + (sum(map(len, kinds[:2])) < 32), columnspacing=1, handlelength=1
+    )
 
 
 def draw_calibration(ax: "Axes", curves: pd.DataFrame, groups: pd.DataFrame, title: str) -> None:

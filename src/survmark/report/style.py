@@ -17,6 +17,8 @@ from survmark.arrays import Floats, Indices
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+OWN_FIGURE = "survmark"
+"""The id of a figure that we made, and so may resize."""
 INK, GREY = "#1d2329", "#7a838c"
 GUIDE: dict[str, Any] = {"color": GREY, "linewidth": 0.8, "zorder": 1}
 """For a diagonal, a zero line or another guide."""
@@ -28,6 +30,7 @@ _MARKERS = "os^DvP"
 _UNLABELLED = re.compile(r"(_child\d+|_container\d+|_nolegend_)?")
 _UNPRINTABLE = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _LEGEND_WIDTH, _LEGEND_ROWS = 44, 6
+_LEGEND_LINE = 0.16  # inches
 _SETTINGS: dict[Any, Any] = {
     "font.size": 9,
     "font.sans-serif": ["DejaVu Sans", "Helvetica", "Arial"],
@@ -83,6 +86,7 @@ def styled(ax: "Axes | None" = None, size: tuple[float, float] = (5.0, 4.4)) -> 
     with settings():
         if ax is None:
             ax = pyplot.subplots(figsize=size, layout="constrained")[1]
+            ax.figure.set_gid(OWN_FIGURE)
         yield ax
         keep_text_plain(ax)
 
@@ -103,9 +107,20 @@ def keep_text_plain(ax: "Axes") -> None:
 
 
 def label(text: object, width: int = 48, lines: int = 2) -> str:
-    """A user's text, wrapped and if need be cut short, for a title, an axis or a tick."""
+    """A user's text, wrapped and if need be cut in the middle, for a title, an axis or a tick."""
     plain = _UNPRINTABLE.sub(" ", str(text))
-    return textwrap.fill(plain, width, max_lines=lines, placeholder="…", break_on_hyphens=False)
+    for kept in range(min(len(plain), width * lines), 0, -2):  # names often differ at their ends
+        cut = plain if kept == len(plain) else f"{plain[: kept // 2]}…{plain[-kept // 2 :]}"
+        if len(wrapped := textwrap.wrap(cut, width, break_on_hyphens=False)) <= lines:
+            return "\n".join(wrapped)
+    return plain[:width]
+
+
+def grow(ax: "Axes", height: float) -> None:
+    """Make the figure at least `height` inches tall, unless it is the user's own or a grid."""
+    figure: Any = ax.figure
+    if figure.get_gid() == OWN_FIGURE and len(figure.axes) == 1:
+        figure.set_figheight(max(height, figure.get_figheight()))
 
 
 def legend(ax: "Axes", loc: Any = "best", *, below: bool = False, **keywords: Any) -> None:
@@ -125,7 +140,9 @@ def legend(ax: "Axes", loc: Any = "best", *, below: bool = False, **keywords: An
             "bbox_transform": under,
             "ncols": columns,
         } | keywords
-        loc = "upper center"
+        loc, n_lines = "upper center", sum(name.count("\n") + 1 for name in names)
+        height = ax.figure.bbox.height / ax.figure.dpi
+        grow(ax, height + _LEGEND_LINE * max(0, n_lines / keywords["ncols"] - 2))
     made = ax.legend(shown, ["-"] * len(names), loc=loc, **keywords)
     for text, name in zip(made.get_texts(), names, strict=True):
         text.set_text(name)

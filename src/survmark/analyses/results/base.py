@@ -18,6 +18,7 @@ from survmark.analyses.setup import Setup
 from survmark.data.horizons import parse_horizons
 from survmark.errors import InputError
 from survmark.inference.estimates import Estimates
+from survmark.models.auto_cox import AutoCoxFitter
 from survmark.models.regression import FittedModel
 from survmark.report.document import Block, Document, Heading, Notice, Plot
 from survmark.report.numbers import listing
@@ -59,6 +60,14 @@ class Result(Presentable):
     def table(self) -> pd.DataFrame:
         """Every estimate, one to a row."""
         return self.estimates.table()
+
+    def selection(self, name: str) -> pd.DataFrame:
+        """`term, chosen, share`: how often the resamples pick each term of an AutoCox."""
+        searches = {n: p for n, p in self.setup.predictors.items() if isinstance(p, AutoCoxFitter)}
+        if name not in searches:
+            known = listing(map(repr, searches)) or "there is none"
+            raise InputError(f"name is {name!r}, but must name an AutoCox fitted here: {known}.")
+        return searches[name].selection(self.setup.options.n_resamples, self.seed)
 
     def plot(self, ax: "Axes | None" = None, *, horizon: float | str | None = None) -> "Axes":
         """Draw this result's main figure, and return its Axes.

@@ -114,6 +114,25 @@ class RocResult(Result):
         title = f"{kind[0].upper()}{kind[1:]} at {self._view.when(horizon)}"
         draw_roc(ax, curves, title)
 
+    def _at_a_glance(self) -> list[Plot]:
+        """Everyone's AUCs and their differences at the main horizon, with their intervals."""
+        view = self._view.only(group="", horizon=self._main_horizon, method=self.estimator.name)
+        when, size = view.when(self._main_horizon), forest_size(len(self.setup.scores))
+        kinds = [
+            ("auc", "AUC", 0.5, f"The AUC at {when}."),
+            ("delta_auc", "Difference in AUC", 0, f"Its difference from “{self.setup.reference}”."),
+        ]
+        return [
+            Plot(
+                name,
+                caption,
+                partial(draw_forest, view=view, name=name, guide=null, measures={measure: name}),
+                size,
+            )
+            for measure, name, null, caption in kinds
+            if view.rows("delta_auc")
+        ]
+
     def _draw_aucs(self, ax: "Axes", horizon: float, names: list[str]) -> None:
         view = self._aucs.only(horizon=horizon, score=names)
         draw_forest(ax, view, "AUC", 0.5, {"auc": "AUC"})
@@ -168,11 +187,12 @@ class RocResult(Result):
             caption = f"The AUC at each horizon{shaded * (self._has_intervals and len(names) < 4)}."
         if caption:
             plots.append(Plot("auc over time", caption, partial(self._draw_over_time, names=first)))
-        if self.setup.groups or len(names) > MOST_CURVES:
+        if self.setup.groups:
             some = names[: max(2, 100 // (1 + len(self.setup.groups)))]
             draw = partial(self._draw_aucs, horizon=main, names=some)
             size = forest_size(len(some) * (1 + len(self.setup.groups)))
-            caption = f"The AUC of each score{' and subgroup' * bool(self.setup.groups)}."
+            caption = f"The AUC by {self.setup.options.by}"
+            caption += f", of the first {len(some)} scores." if len(some) < len(names) else "."
             plots.append(Plot("auc intervals", caption, draw, size))
         return plots
 

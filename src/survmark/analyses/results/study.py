@@ -129,8 +129,9 @@ class Study(Result):
     def _question(self) -> str:
         if self._nestings:
             first = self._nestings[0]
-            if len(question := f"What does {first.terms[0]} add to “{first.smaller}”?") < 90:
-                return question if len(first.terms) == 1 else f"What does “{first.larger}” add?"
+            added = first.terms[0] if len(first.terms) == 1 else f"“{first.larger}”"
+            if len(question := f"What does {added} add to “{first.smaller}”?") < 90:
+                return question
         return (
             f"How well does “{self.setup.reference}” predict?"
             if len(self.setup.scores) == 1
@@ -189,13 +190,15 @@ class Study(Result):
         view, (first, *others) = self._headline, answer.verdicts(self._headline, self._nestings)
         new, old = self._featured[-1], self._featured[0]
         findings = [*answer.consequences(view, new, old), *self._other_horizons(new, old), *others]
-        doubts = cautions(self.setup, view, self._main_horizon, self._diagnoses)
+        doubts = cautions(
+            self.setup, view, self._main_horizon, self._diagnoses, nested=bool(self._nestings)
+        )
         blocks: list[Block] = [
             Heading("The answer"),
             Notice(first, "answer"),
             Paragraph(_AUC_MEANING),
         ]
-        blocks += [Items(findings)] * bool(findings)
+        blocks += [*self.roc._at_a_glance(), *[Items(findings)] * bool(findings)]
         blocks += [Heading("What to be wary of", minor=True), Items(doubts), *self._notices()]
         blocks += [*self._opening(), *self._tables(self._shown(), full=True)]
         measures = [self._methods, *(part._methods for part in self.parts.values())]

@@ -18,13 +18,18 @@ _MANY_CENSORED = 1 / 3
 
 
 def cautions(
-    setup: Setup, view: View, horizon: float, diagnoses: Mapping[str, Diagnosis]
+    setup: Setup, view: View, horizon: float, diagnoses: Mapping[str, Diagnosis], *, nested: bool
 ) -> list[str]:
     """The doubts that apply. `view` has everyone's rows at `horizon`."""
     texts = [*_validation(setup, view), *miscalibration(view)]
     faults = {name: _faults(diagnosis) for name, diagnosis in diagnoses.items()}
     if found := [f"“{name}” shows {listing(kinds, 3)}" for name, kinds in faults.items() if kinds]:
         texts.append(f"A model may have the wrong form: {'; '.join(found)}. See Diagnostics.")
+    if len(setup.scores) > 1 and not nested:
+        texts.append(
+            "No test of added value applies to these scores, so this compares them as rivals. To "
+            "test what a marker adds, fit the same model with and without it."
+        )
     texts += _data(setup, view, horizon)
     if setup.options.inference == "none":
         texts.append("The measures of accuracy have no intervals, so any of them may be chance.")

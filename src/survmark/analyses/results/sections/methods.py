@@ -7,9 +7,10 @@ from survmark.analyses.results.sections.subjects import outcome_definition
 from survmark.analyses.setup import Setup
 from survmark.inference.options import Options
 from survmark.models.additive import AdditiveHazards
+from survmark.models.auto_cox import AutoCoxFitter
 from survmark.models.cox import Cox
 from survmark.models.fine_gray import FineGray
-from survmark.models.regression import Fitter, HeldFixed
+from survmark.models.regression import FittedModel, Fitter, HeldFixed
 from survmark.report.document import Block, Heading, Items, Paragraph
 from survmark.report.numbers import level, listing
 from survmark.report.references import Citations
@@ -51,12 +52,13 @@ def _data(setup: Setup, view: View, cite: Citations) -> list[str]:
 def _scores(setup: Setup, cite: Citations) -> list[str]:
     texts, by_cause = [], False
     for name, predictor in setup.predictors.items():
-        if isinstance(predictor, Fitter):
-            model, text = predictor.model, predictor.model.describe()
-        elif isinstance(predictor, HeldFixed):
-            model, text = predictor.fitted.model, f"{predictor.fitted.describe()} and held fixed"
-        else:
-            model, text = None, setup.scores[name].describe()
+        score = setup.scores[name]
+        model = score.model if isinstance(score, FittedModel) else score
+        text = (
+            f"{score.describe()} and held fixed"
+            if isinstance(predictor, HeldFixed)
+            else model.describe()
+        )
         sources = [key for kind, key in _SOURCES.items() if isinstance(model, kind)]
         texts.append(f"“{name}” was {text}{f' {cite(*sources)}' if sources else ''}.")
         by_cause |= isinstance(predictor, Fitter) and isinstance(model, Cox)
@@ -64,6 +66,8 @@ def _scores(setup: Setup, cite: Citations) -> list[str]:
         texts.append("Cox models were fitted for each cause, and combined into an absolute risk.")
     if len(setup.scores) > 1:
         texts.append(f"The reference for comparisons was “{setup.reference}”.")
+    if any(isinstance(predictor, AutoCoxFitter) for predictor in setup.predictors.values()):
+        texts += ["The search for terms was redone in every refit."] * setup.options.resamples
     return texts
 
 
@@ -80,7 +84,11 @@ def _inference(setup: Setup, view: View, cite: Citations) -> list[str]:
         texts.append("Simultaneous bands used the largest standardised error over the horizons.")
     used = view.distinct("validation")
     if "optimism" in used:
-        shifted = "; the apparent interval was shifted likewise" * (options.inference != "none")
+        shifted = ""
+        if options.inference != "none":
+            shifted = "; the apparent interval was shifted likewise"
+            if view.rows("oe_ratio"):
+                shifted += ", except for calibration, whose intervals used the optimism's spread"
         texts.append(
             f"Optimism was estimated from {options.n_resamples:,} bootstrap fits, each evaluated "
             f"on its resample and on the original data, and subtracted {cite('harrell 1996')}"
