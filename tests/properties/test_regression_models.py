@@ -112,6 +112,12 @@ def test_only_aft_refuses_a_time_of_zero(make):
         assert np.isfinite(make("x").fit(cohort).risk(DATA, [0.1, 1])).all()
 
 
+@pytest.mark.parametrize("make", [sm.AdditiveHazards, sm.ProportionalOdds])
+def test_a_model_without_terms_is_near_the_share_with_an_event(make):
+    cohort = cohort_of(np.arange(1.0, 201), np.ones(200, int))
+    assert_allclose(make("1").fit(cohort).risk(cohort, 50), 0.25, atol=0.002)
+
+
 def test_settings_are_checked():
     with pytest.raises(sm.InputError, match="only name terms of the formula: x, z"):
         sm.AdditiveHazards("x + z", time_varying="age")
@@ -127,3 +133,13 @@ def test_additive_risks_are_ranked_before_they_are_bounded():
     assert len(caught) == 1
     model, marker = result.table().query("measure == 'auc'")["estimate"]
     assert model == marker
+
+
+def test_proportional_odds_is_exact_beside_extreme_scores():
+    data = random_columns(4, 60, tied=False).sort_values("time", ignore_index=True)
+    data.loc[:2, ["x", "event"]] = [[90.0, 1], [89.5, 1], [40.0, 1]]
+    fitted = sm.ProportionalOdds("x").fit(cohort_of(**data))
+    relative, odds = np.exp(fitted.score(data)), 0.0
+    for row in np.flatnonzero(data["event"]):
+        odds += 1 / np.sum(1 / (1 / relative[row:] + odds))
+    assert fitted.baseline(data["time"].max())["G"][0] == pytest.approx(odds, rel=1e-8)

@@ -60,7 +60,7 @@ class AftLikelihood:
     """An objective for `newton.maximise`, with z = coefficients @ `columns`.
 
     The columns are log time, ones, and the terms. So the first coefficient is one over the scale,
-    and in these coordinates the likelihood is concave (Burridge 1981).
+    and in these coordinates the likelihood is concave.
     """
 
     law: Law

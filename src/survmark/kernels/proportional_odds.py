@@ -68,10 +68,11 @@ class OddsLikelihood:
         score, first = linear_predictor(coefficients[None], self.x[None]), np.arange(1)
         here = self.sweep(score, first).by_weight[0]
         moved = [self.sweep(score + _STEP * column, first).by_weight[0] for column in self.x]
-        return np.asarray((np.array(moved) - here) / _STEP * self.sampling)
+        return np.asarray((np.reshape(moved, self.x.shape) - here) / _STEP * self.sampling)
 
     def _gradient(self, sweep: Sweep) -> Floats:
-        return np.column_stack([row_dots(sweep.by_score, column[None]) for column in self.x])
+        dots = [row_dots(sweep.by_score, column[None]) for column in self.x]
+        return np.reshape(dots, (len(self.x), len(sweep.loglik))).T.copy()
 
 
 @kernel
@@ -148,6 +149,11 @@ def _forward(
     steps = np.empty((int(count.sum()), 5))
     mass, tied = np.zeros(grid.size), np.empty(grid.size)
     _add(mass, 1.0, 0, count.size, weight, node, share)
+    last_row = np.zeros(grid.size, np.intp)
+    for i in range(count.size):
+        if weight[i] > 0:
+            for k in range(_ORDER):
+                last_row[np.uintp(node[i] + k)] = i
     baseline, s, left = 0.0, 0, 0
     for g in range(odds.size):
         n_steps = 0
@@ -157,6 +163,8 @@ def _forward(
             _add(mass, -1.0, left, sets.first[g], weight, node, share)
             for k in range(grid.size):
                 tied[k] = 0.0
+                if last_row[k] < sets.first[g]:
+                    mass[k] = 0.0  # rounding error left at an outlier's node could swamp the rest
             left, stride = sets.first[g], 1.0 / n_steps
             events = _add(tied, stride, sets.begin[g], sets.end[g], weight, node, share) * stride
             for step in range(n_steps):

@@ -28,7 +28,7 @@ class AFT(Model):
 
     `table()` is on the scale of log time, as R's `survreg`: a positive coefficient lengthens
     survival. The score M has the opposite sign, so that a higher score is a higher risk.
-    Times must be above zero (Kalbfleisch and Prentice 2002, chapter 3).
+    Times must be above zero.
 
     Args:
         formula: The terms, such as `"age + log2(bili)"`.

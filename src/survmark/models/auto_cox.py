@@ -71,8 +71,8 @@ class AutoCox(Cox):
     No term is dropped. First, each column that is never negative is replaced by its logarithm
     (its square root if it has zeros) if that raises twice the log-likelihood by 3.84. Then the
     best of the squares, four-knot splines and pairwise interactions is added, one at a time, while
-    its score test has p < 0.05 / (the number of candidates) and ten events remain for each
-    coefficient. Under competing risks the search is on the hazard of the event.
+    its score and likelihood-ratio tests both have p < 0.05 / (the number of candidates) and ten
+    events remain for each coefficient. Under competing risks the search is on the event's hazard.
 
     Args:
         formula: The main effects, such as `"age + bili + sex"`.

@@ -26,7 +26,7 @@ class ProportionalOdds(Model):
     """Proportional odds: the odds of an event by time t are G(t) * exp(M), for any rising G.
 
     Hazard ratios fade towards one with time. The estimate maximises the modified partial
-    likelihood of Bagdonavicius and Nikulin (1999), as R's `timereg::prop.odds` does. That is not a
+    likelihood (Martinussen and Scheike 2006), as R's `timereg::prop.odds` does. That is not a
     true likelihood, so standard errors are robust and nested models get a Wald test.
 
     Args:
@@ -101,7 +101,9 @@ class OddsFitter(Fitter):
         cox = maximise(replace(self._cox, counts=counts), start)
         start = np.where(cox.aliased, 0.0, cox.coefficients + (self.fit.coefficients - start))
         likelihood = replace(self._likelihood, counts=counts)
-        return self._fit(likelihood, maximise(likelihood, start, free=~cox.aliased))
+        # A term that separates stays where Cox left it: its risks are at their limit.
+        free = ~(cox.aliased | cox.diverging)
+        return self._fit(likelihood, maximise(likelihood, start, free=free))
 
     def summarise(self) -> Summary:
         estimate = self.fit.coefficients[0]

@@ -285,7 +285,9 @@ class FittedModel(Score):
     def _inputs(self, data: Any) -> tuple[int, Indices, Inputs]:
         frame = data.data if isinstance(data, Cohort) else as_frame(data)
         require_columns(frame, self.columns)
-        gaps = np.logical_or.reduce([missing_rows(frame, name) for name in self.columns])
+        gaps = np.zeros(len(frame), np.bool_)
+        for name in self.columns:
+            gaps |= missing_rows(frame, name)
         rows = np.flatnonzero(~gaps)
         return len(frame), rows, self.encoding.apply(frame, rows)
 

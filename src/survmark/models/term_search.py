@@ -9,7 +9,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtrc
+from scipy.special import chdtri
 
 from survmark.arrays import Flags, Floats, Indices
 from survmark.data.formula import Formula
@@ -73,6 +73,11 @@ class _Group(NamedTuple):
         choice, members, coefficients, loglik, faults = self
         return _Group(choice, members[kept], coefficients[kept], loglik[kept], faults[kept])
 
+    def beats(self, other: "_Group", margin: float, inflation: Floats) -> Flags:
+        """Who gains `margin` in twice the log-likelihood, with no more coefficients undefined."""
+        gains = 2 * (self.loglik - other.loglik) > margin * inflation[self.members]
+        return np.asarray(gains & (self.faults <= other.faults) & np.isfinite(self.faults))
+
 
 def _spline(form: str) -> str:
     return f"rcs({form}, 4)"
@@ -135,8 +140,7 @@ class TermSearch:
         forms = list(group.choice.forms)
         forms[term] = self._transforms[term]
         other = self._fit(Choice(tuple(forms)), group.members, group.coefficients, counts)
-        gain = 2 * (other.loglik - group.loglik) / inflation[group.members]
-        better = (gain > TRANSFORM_MARGIN) & _no_worse(other, group)
+        better = other.beats(group, TRANSFORM_MARGIN, inflation)
         return group.where(~better), other.where(better)
 
     def _extend(
@@ -149,7 +153,8 @@ class TermSearch:
             return [], members
         statistic, df = self._test(group, steps, counts)
         statistic /= inflation[members, None]
-        passes = (chdtrc(df, statistic) < LEVEL / len(steps)) & (df <= spare[:, None])
+        critical = chdtri(df, LEVEL / len(steps))
+        passes = (statistic > critical) & (df <= spare[:, None])
         # Wilson and Hilferty's normal deviate orders p-values that are too small to hold.
         merit = np.where(passes, (np.cbrt(statistic / df) - 1 + 2 / (9 * df)) * df**0.5, -np.inf)
         extended, moved = [], np.zeros(members.size, np.bool_)
@@ -161,7 +166,9 @@ class TermSearch:
             start = np.pad(before.coefficients, ((0, 0), (0, df[index])))
             larger = replace(choice, steps=(*choice.steps, steps[index]))
             after = self._fit(larger, before.members, start, counts)
-            moved[taking], merit[taking, index] = _no_worse(after, before), -np.inf
+            # One outlier can make a score statistic huge, so the likelihood ratio must agree.
+            moved[taking] = after.beats(before, critical[index], inflation)
+            merit[taking, index] = -np.inf
             if moved[taking].any():
                 extended.append(after.where(moved[taking]))
         return extended, members[~moved]
@@ -215,8 +222,3 @@ class TermSearch:
         x = Encoding.learn(Formula(factor), self._sample)[1].x
         self._columns[factor] = np.ascontiguousarray(x[:, self._hazard.order])
         return x
-
-
-def _no_worse(after: _Group, before: _Group) -> Flags:
-    """Whether a change leaves no more coefficients undefined than there were."""
-    return np.asarray((after.faults <= before.faults) & np.isfinite(after.faults))
