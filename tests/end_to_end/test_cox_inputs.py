@@ -190,3 +190,9 @@ def test_a_function_of_time_under_competing_risks_has_a_limit():
     cohort = cohort_of(**random_columns(1, 12_000, competing=True, tied=False))
     with pytest.raises(sm.InputError, match="Give cut points"):
         sm.Cox("x", time_varying={"x": "log"}).fit(cohort)
+
+
+def test_correlated_splines_of_skewed_markers_are_not_taken_for_separation():
+    cohort = sm.Cohort(sm.load_dataset("flchain"), time="futime", event="death")
+    formula = "age * log(kappa) + `lambda` + mgus + (sex + log(kappa)) * rcs(creatinine, 4)"
+    assert (sm.Cox(formula).fit(cohort).table()["se"] > 0).all()

@@ -113,3 +113,9 @@ def test_refusals():
         sm.Estimator(Noisy(), "x").fit(cohort_of(**DATA, w=DATA.old))
     with pytest.raises(sm.InputError, match="only ranks"):
         sm.Estimator(Noisy(), "x").fit(COHORT).risk(DATA, 1)
+
+
+def test_evaluate_cross_validates_an_estimator_by_default():
+    study = sm.evaluate(COHORT, sm.Estimator(Noisy(), ["x", "z"]), 1, n_resamples=101, rng=1)
+    assert {"apparent", "optimism", "cv"} == set(pick(study, "auc", "validation"))
+    assert any("use 100 resamples" in note for note in study.notes)

@@ -14,7 +14,14 @@ from survmark.analyses.results.reclassification import ReclassificationResult
 from survmark.analyses.results.roc import RocResult
 from survmark.analyses.results.study import Study
 from survmark.analyses.roc import Numbers, cutoff_tasks, doubt_aucs, parse_rules
-from survmark.analyses.setup import Horizons, Scores, Setup, parse_thresholds, point_only
+from survmark.analyses.setup import (
+    Horizons,
+    Scores,
+    Setup,
+    name_scores,
+    parse_thresholds,
+    point_only,
+)
 from survmark.data.cohort import Cohort
 from survmark.errors import collect_warnings
 from survmark.inference.estimates import Estimates, Row
@@ -28,6 +35,7 @@ from survmark.measures.dependent_censoring import dependence_p_value
 from survmark.measures.measure import Quantity
 from survmark.measures.outcomes import Controls
 from survmark.measures.reclassification import Idi, Nri, NriMethod
+from survmark.models.estimator import Estimator
 from survmark.models.nested import nested_tests
 
 MAX_ROWS_FOR_NNE = 50_000  # beside the default; its time grows faster than n log n
@@ -52,7 +60,8 @@ def evaluate(
     """Does a marker add prognostic value? Every measure and test, from one set of resamples.
 
     Fitted models get apparent figures, and beside them optimism-corrected ones or those of the
-    `validation` given. A bare marker has no risks, so only the measures of ranking use it.
+    `validation` given; with an `Estimator`, cross-validated ones too. A bare marker has no risks,
+    so only the measures of ranking use it.
 
     Args:
         cohort: The subjects and their outcomes.
@@ -70,7 +79,7 @@ def evaluate(
         specificity: As in `roc`.
         **options: The keywords common to all analyses.
     """
-    settings = _with_default_validation(options)
+    settings = _with_default_validation(options, scores)
     default: CumulativeMethod = "ipcw" if settings.inference == "influence" else "conditional"
     estimator = CumulativeRoc(default if method is None else method, span, controls)
     nri = make_nri(parse_thresholds(thresholds), nri_method, controls)
@@ -122,13 +131,16 @@ def added_value(setup: Setup) -> Estimates:
     return Estimates(tuple(rows), {"estimate": statistic, "p_value": p_value})
 
 
-def _with_default_validation(given: CommonOptions) -> Options:
+def _with_default_validation(given: CommonOptions, scores: Scores) -> Options:
     options = Options.of(given)
     if "validation" in given:
         return replace(options, validation=tuple(dict.fromkeys(("apparent", *options.validation))))
-    if options.inference == "bootstrap":
-        return replace(options, validation=("apparent", "optimism"))
-    return options
+    if options.inference != "bootstrap":
+        return options
+    # A learner that memorises its rows, as a forest does, defeats the optimism correction.
+    if any(isinstance(score, Estimator) for score in name_scores(scores).values()):
+        return replace(options, validation=("apparent", "cv", "optimism"))
+    return replace(options, validation=("apparent", "optimism"))
 
 
 def _auc_tasks(setup: Setup, estimator: CumulativeRoc) -> list[Task]:

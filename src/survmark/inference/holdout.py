@@ -23,6 +23,7 @@ _MOST_GROUPS = 50
 _PAIRS_PER_RESAMPLE = 10
 _MOST_SINGLES = 20_000  # one fit for each subject is quadratic; past this, groups are held out
 _INTERVAL_FOLDS = 10
+_ENOUGH_SLOW_RESAMPLES = 100
 
 
 def validate(resampler: Resampler, kind: str, notes: list[str]) -> tuple[Floats, Floats | None]:
@@ -45,7 +46,17 @@ def validate(resampler: Resampler, kind: str, notes: list[str]) -> tuple[Floats,
             estimate = _leave_one_out(resampler, estimate)
         notes.append(_describe_jackknife(resampler, int(splits.max()) + 1))
         splits = splits % _INTERVAL_FOLDS
-    return estimate, _bootstrap(resampler, splits) if options.inference == "bootstrap" else None
+    if options.inference != "bootstrap":
+        return estimate, None
+    n_resamples = options.n_resamples
+    slow = any(predictor.largest_block for predictor in resampler.plan.predictors.values())
+    if slow and n_resamples > _ENOUGH_SLOW_RESAMPLES:
+        n_resamples = max(n_resamples // (int(splits.max()) + 1), _ENOUGH_SLOW_RESAMPLES)
+        notes.append(
+            f"An outside estimator is slow to fit, and each resample of {kind} fits it once for "
+            f"each fold, so those intervals use {n_resamples:,} resamples."
+        )
+    return estimate, _bootstrap(resampler, splits, n_resamples)
 
 
 def _deal(sample: Sample, n_groups: int, stream: np.random.Generator | None) -> Indices:
@@ -116,7 +127,7 @@ def _average_over_groups(resampler: Resampler, splits: Indices, notes: list[str]
     return mean_of_defined(values[:, 1:], values[:, :1])
 
 
-def _bootstrap(resampler: Resampler, splits: Indices) -> Floats:
+def _bootstrap(resampler: Resampler, splits: Indices, n_resamples: int) -> Floats:
     """The whole validation in each resample. A subject's copies stay in one group."""
     options, sample = resampler.options, resampler.plan.sample
     n, n_groups = len(sample), int(splits.max()) + 1
@@ -129,9 +140,7 @@ def _bootstrap(resampler: Resampler, splits: Indices) -> Floats:
         sizes = np.stack([(part * sample.sampling).sum(axis=1, keepdims=True) for part in held])
         return mean_of_defined(values, sizes)
 
-    return resampler.run(
-        work, options.n_resamples, len(resampler.plan.rows), "Resampling the validation"
-    )
+    return resampler.run(work, n_resamples, len(resampler.plan.rows), "Resampling the validation")
 
 
 def _leave_one_out(resampler: Resampler, by_groups: Floats) -> Floats:

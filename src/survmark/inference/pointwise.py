@@ -41,4 +41,4 @@ class PointwiseBands:
 
 
 def _angle(proportions: Floats) -> Floats:
-    return np.arcsin(np.sqrt(proportions.clip(0, 1)))
+    return np.asarray(np.arcsin(np.sqrt(proportions.clip(0, 1))))

@@ -88,11 +88,12 @@ def _advance(
         gain = solve_dropping(information[k], gradient[k], free[b], noise, step, flat)
         # A long step can rise and yet land far past the maximum, where the slope back is steep and
         # the curvature is lost. Under separation the slope never turns back.
+        slope, lost = 0.0, False
         for j in range(width):
             moved = trial[b, j] - best[b, j]
-            if gradient[k, j] * moved < -1.0 and (flat[j] or abs(step[j]) > 10 * abs(moved)):
-                sound = False
-        if not sound:
+            slope += gradient[k, j] * moved
+            lost |= gradient[k, j] * moved < -1.0 and (flat[j] or abs(step[j]) > 10 * abs(moved))
+        if not sound or (lost and slope < -1.0):
             for j in range(width):
                 trial[b, j] = 0.5 * (trial[b, j] + best[b, j])
             continue
