@@ -180,6 +180,7 @@ def test_refused_scenarios(settings, message):
         ({"scores": ["x", "z"], "thresholds": 0.2}, "two scores with risks"),
         ({"scores": [1.0, 2.0]}, "is an array"),
         ({"scores": sm.Cox("y")}, "'y'"),
+        ({"scores": "time"}, "one of 'x', 'z'"),
         ({"inference": "influence"}, "treats scores as fixed"),
         ({"n_datasets": 10**7}, "100,000"),
         ({"executor": "dask"}, "Executor"),

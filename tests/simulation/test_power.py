@@ -56,10 +56,12 @@ def test_a_pilot_loses_its_overfit():
     assert np.mean(found) < 0.7 * np.mean(plain)
 
 
-def test_a_pilot_without_a_signal_is_refused():
+def test_a_pilot_that_cannot_be_shrunk_is_refused():
     pilot = sm.clinical_scenario(hazard_ratio=1, **TERMS).sample(200, 1)
     with pytest.raises(sm.InputError, match="no more added value than chance"):
         sm.power(pilot, MODELS, 1)
+    with pytest.raises(sm.InputError, match="overfit cannot be removed"):
+        sm.power(pilot, [sm.Cox("existing"), sm.AutoCox("existing + marker")], 1)
 
 
 def test_a_pilot_keeps_its_weights_and_competing_events():

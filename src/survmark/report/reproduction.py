@@ -36,7 +36,7 @@ def added_value(
     return [
         Heading("Added value of the marker X over the clinical variable Z"),
         Table(
-            "Table 2. Improvement over Z alone",
+            "Improvement over Z alone (the paper's Table 2)",
             pd.DataFrame({("", name): values for name, values in labels.items()} | means),
             "Mean estimate (mean bootstrap standard error). The true score is X + 1.5 X^2 + Z in "
             "setting 1, and 0.5 X + 0.5 Z + 1.5 XZ in setting 2.",
@@ -44,7 +44,7 @@ def added_value(
             data=table2,
         ),
         Table(
-            "Table 3. Which test rejects",
+            "Which test rejects (the paper's Table 3)",
             pd.DataFrame(labels | {"Level": panels["alpha"].map(level).tolist()} | cells),
             "Share of the data sets here (published).",
             stub=2,
@@ -53,7 +53,7 @@ def added_value(
         Paragraph(
             "The paper states neither the span of its nearest-neighbour AUC nor the thresholds of "
             f"its NRI, which here has {cuts}. The NRI depends strongly on them, so it and its "
-            "share of Table 3 need not agree. Where our standard error of the AUC difference is "
+            "rejections need not agree. Where our standard error of the AUC difference is "
             "smaller than the paper's, its test rejects more often."
         ),
     ]
@@ -64,8 +64,8 @@ def figure(curves: pd.DataFrame, table: pd.DataFrame) -> list[Block]:
     return [
         Plot(
             f"figure2-setting{setting}",
-            f"Figure 2, setting {setting}. Mean ROC curves at t = 0.25, with the mean AUC (mean "
-            "standard error).",
+            f"The paper's Figure 2, setting {setting}: mean ROC curves at t = 0.25, with the mean "
+            "AUC (mean standard error).",
             partial(draw_curves, curves, table, setting),
         )
         for setting in (1, 2)

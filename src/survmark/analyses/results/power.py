@@ -12,7 +12,7 @@ from survmark.analyses.simulation.power_curves import sample_sizes
 from survmark.analyses.simulation.trials import Trial
 from survmark.data.cohort import Cohort
 from survmark.report import power
-from survmark.report.document import Document, Heading, Notice, Paragraph, Plot
+from survmark.report.document import Block, Document, Heading, Notice, Paragraph, Plot
 from survmark.report.numbers import level, listing
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ class PowerResult(Presentable):
         if "nri" in trial.selection.measures:
             cuts = f"has thresholds at {listing(map(level, thresholds))}"
             method += f" The NRI {cuts if thresholds else 'is category-free'}."
-        blocks = [
+        blocks: list[Block] = [
             Heading("The answer"),
             *power.answers(self._table, self.sample_sizes()),
             *(Notice(text, "warning") for text in self.warnings),

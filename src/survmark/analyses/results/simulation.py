@@ -11,7 +11,7 @@ from survmark.analyses.results.presentable import Presentable
 from survmark.analyses.simulation.summary import summarise_datasets
 from survmark.analyses.simulation.trials import Trial
 from survmark.report import simulation
-from survmark.report.document import Document, Notice, Paragraph, Plot
+from survmark.report.document import Block, Document, Notice, Paragraph, Plot
 from survmark.report.numbers import level
 
 if TYPE_CHECKING:
@@ -69,7 +69,7 @@ class SimulationResult(Presentable):
             inference += f", from {trial.options.n_resamples:,} resamples"
         draw = partial(simulation.draw_behaviour, table, confidence)
         caption = "Over all data sets, with 95% Monte Carlo limits."
-        blocks = [
+        blocks: list[Block] = [
             Paragraph(f"{trial.source.describe()} {inference}."),
             *(Notice(text, "warning") for text in self.warnings),
             *simulation.behaviour_tables(table, self.n_datasets),

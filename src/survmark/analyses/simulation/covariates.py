@@ -98,7 +98,7 @@ class Covariates:
                 f"correlation is {correlation!r:.80}, which no {len(kinds)} distinct variables can "
                 "have: the matrix must be positive definite. Move the values towards 0."
             ) from None
-        return cls(tuple(kinds), prevalences, root)
+        return cls(tuple(kinds), prevalences, np.asarray(root, float))
 
     def frame(self, uniform: Floats) -> pd.DataFrame:
         """A subject for each row of uniform numbers, (n, covariates)."""

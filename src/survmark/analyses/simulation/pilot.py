@@ -9,7 +9,7 @@ from scipy.special import chdtr, chndtrinc
 from survmark.analyses.setup import Setup
 from survmark.arrays import Floats
 from survmark.data.cohort import Cohort
-from survmark.errors import InputError, warn
+from survmark.errors import InputError
 from survmark.models.nested import NestedTest, nested_tests
 
 _OUTCOME = {"time": "(time)", "event": "(status)", "weights": "(weight)"}
@@ -40,12 +40,12 @@ class Pilot:
                 f"scores has {len(setup.scores)} entries, but power from a pilot compares two."
             )
         test = next(iter(nested_tests(*setup.predictors.values())), None)
-        if test is None:
-            warn(
-                "The scores are not nested models, so the pilot's difference between them is taken "
-                "at face value. If the pilot is small, the power may be far too high."
+        if test is None and any(predictor.refits for predictor in setup.predictors.values()):
+            raise InputError(
+                "The scores are not nested models, so the pilot's overfit cannot be removed and "
+                "the power would be too high. Give nested models with fixed terms, or a Scenario."
             )
-        elif test.statistic <= test.df:
+        if test is not None and test.statistic <= test.df:
             raise InputError(
                 f"The pilot shows no more added value than chance would (chi-squared "
                 f"{test.statistic:.2f} on {test.df} df), so no power follows from it. Plan for the "
@@ -101,7 +101,7 @@ class Pilot:
     def remarks(self) -> list[str]:
         """How far the pilot's own sampling error could move the n: as 1 / noncentrality."""
         if self.test is None:
-            return []
+            return ["The pilot's difference between the scores is taken as the true one."]
         statistic, df = self.test.statistic, self.test.df
         most, least = (
             chndtrinc(statistic, df, tail) if chdtr(df, statistic) > tail else 0.0

@@ -22,6 +22,8 @@ from survmark.models.additive import AdditiveHazards
 from survmark.models.cox import Cox
 from survmark.models.fixed import Marker
 
+_BLOCK_SIZE = 100  # arrays this small stay in cache, and the allocator reuses them
+
 
 def reproduce(
     *,
@@ -44,7 +46,10 @@ def reproduce(
         rng: The seed. It, `n_jobs`, `progress` and `executor` are as in `simulate`.
     """
     check_count("n_datasets", n_datasets, 2, MAX_DATASETS)
-    options = Options(make_seed(rng), n_resamples=n_resamples, n_jobs=n_jobs, progress=progress)
+    options = Options(
+        make_seed(rng), n_resamples=n_resamples, n_jobs=n_jobs, progress=progress,
+        block_size=_BLOCK_SIZE,
+    )  # fmt: skip
     selection = Selection.of(("auc", "nri"), thresholds, "nne", span)
     horizons, runs, curves = np.array([paper.HORIZON]), {}, []
     for setting, (truth, optimal) in paper.SETTINGS.items():
@@ -84,7 +89,7 @@ def _mean_curves(setting: int, scores: Iterable[str], run: Trials) -> list[pd.Da
 def _table_2(summary: pd.DataFrame) -> pd.DataFrame:
     keys = ["setting", "combination", "measure"]
     ours = summary.rename(columns={"score": "combination"}).set_index(keys)
-    table = ours.loc[list(paper.TABLE_2), ["estimate", "se"]].reset_index()
+    table = ours[["estimate", "se"]].reindex(list(paper.TABLE_2)).reset_index()
     table[["published", "published_se"]] = list(paper.TABLE_2.values())
     return table
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from survmark.analyses.results.simulation import SimulationResult
-from survmark.analyses.setup import Horizons, Scores
+from survmark.analyses.setup import Horizons, Scores, as_tuple
 from survmark.analyses.simulation.scenario import MAX_SUBJECTS, POPULATION, Scenario
 from survmark.analyses.simulation.selection import Selection
 from survmark.analyses.simulation.trials import (
@@ -33,6 +33,7 @@ from survmark.measures.reclassification import NriMethod
 from survmark.models.estimator import Estimator
 
 DEFAULT_RESAMPLES = 200
+MAX_HORIZONS = 50  # each has a population of its own
 ADDED_VALUE = ("likelihood_ratio", "auc", "nri")
 _LEAST_POPULATION = 2**12  # for judging each data set's own fits
 
@@ -83,9 +84,10 @@ def simulate(
     defaults: CommonOptions = {"n_resamples": DEFAULT_RESAMPLES}
     settings = Options.of(defaults | options)
     named, times = portable_scores(scores), parse_horizons(horizons, None)
-    if method is None and settings.inference == "influence" and measures is None:
+    check_count("The number of horizons", times.size, 1, MAX_HORIZONS)
+    wanted = ADDED_VALUE if measures is None else as_tuple(measures)
+    if method is None and settings.inference == "influence" and "auc" in wanted:
         method = "ipcw"
-    wanted = ADDED_VALUE if measures is None else measures
     selection = Selection.of(wanted, thresholds, method, span, nri_method, controls)
     with collect_warnings() as warnings:
         large = list(large_setups(scenario, named, times, settings.reference))

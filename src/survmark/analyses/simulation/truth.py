@@ -16,7 +16,7 @@ from survmark.analyses.simulation.scenario import Scenario
 from survmark.analyses.simulation.selection import Selection
 from survmark.arrays import Floats
 from survmark.data.cohort import Cohort
-from survmark.errors import collect_warnings
+from survmark.errors import check_choice, collect_warnings
 from survmark.inference.estimates import Row
 from survmark.inference.options import Options
 from survmark.models.estimator import Estimator
@@ -92,6 +92,9 @@ def large_setups(
     scenario: Scenario, scores: Mapping[str, Score], horizons: Floats, reference: str | None
 ) -> Iterator[tuple[Floats, Setup]]:
     """Each quarter of the population: its uniform numbers, and the scores fitted to it."""
+    for name, score in scores.items():
+        for column in score.columns:
+            check_choice(f"A column of the score {name!r}", column, scenario.columns)
     points, options = scenario.even_points(), Options(0, "none", reference=reference)
     if any(isinstance(score, Estimator) for score in scores.values()):
         points = points[: _N_PARTS * ESTIMATOR_SUBJECTS]
