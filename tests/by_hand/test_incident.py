@@ -30,9 +30,9 @@ def test_a_narrow_window_holds_one_time():
 
 
 def test_a_time_on_the_edge_of_a_window_counts_in_part():
-    # The four events fill 0 to 4, and time 2 fills 1 to 3. The window is 0.5 to 3.5.
-    expected = np.average(BY_TIME, weights=[0.5, 2, 0.5])
-    assert pick(incident(2, span=0.375), "auc") == pytest.approx([expected])
+    # The four events fill 0 to 4, and time 2 fills 1 to 3. The window is 0.8 to 3.2.
+    expected = np.average(BY_TIME, weights=[0.2, 2, 0.2])
+    assert pick(incident(2, span=0.3), "auc") == pytest.approx([expected])
 
 
 def test_static_controls_are_the_same_for_every_case():

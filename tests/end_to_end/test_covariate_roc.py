@@ -23,7 +23,8 @@ def test_the_table_has_each_marker_profile_and_horizon():
     result = run(marker=markers, horizons=[48, 24])
     table = result.table()
     assert table["measure"].value_counts().to_dict() == {
-        "auc": 36, "delta_auc": 36, "profile_contrast": 90, "adjusted_auc": 6, "delta_adjusted_auc": 6,
+        "auc": 36, "delta_auc": 36, "profile_contrast": 90,
+        "adjusted_auc": 6, "delta_adjusted_auc": 6,
     }  # fmt: skip
     assert pick(result, "auc", "horizon", score="UPCR", bp="M", drug="B").tolist() == [48, 24]
     new, old = (pick(result, "auc", score=name) for name in ("UPCR", "iGFR"))
@@ -100,6 +101,8 @@ def test_competing_events_are_refused():
     ("keywords", "message"),
     [
         ({"marker": "egfr"}, "direction='lower'"),
+        ({"marker": "upcr", "horizons": 12}, "does not fit 'upcr'"),
+        ({"marker": "log(upcr)", "covariates": "igfr", "at": {"igfr": 200}}, "more extreme"),
         ({"horizons": 3}, "extrapolated to time 3"),
         ({"marker": "log(upcr)", "covariates": "igfr", "at": {"igfr": 90}}, "outside the data"),
         ({"marker": sm.Marker("max(egfr, 45)", "lower")}, "heap"),

@@ -54,6 +54,7 @@ def test_cutoffs_of_a_transformed_marker_are_in_its_own_units():
     assert logged.to_numpy() == pytest.approx(expected, abs=1e-5)
 
 
+@pytest.mark.filterwarnings("ignore:The event-time model does not fit")
 @pytest.mark.parametrize(("model", "tolerance"), [("transformation", 0.015), ("cox", 0.002)])
 def test_weights_act_like_repeated_rows(model, tolerance):
     # Not exactly: bandwidths and Efron's correction follow the number of rows.

@@ -47,7 +47,9 @@ def test_the_transformation_model_finds_the_truth(dependent_censoring):
 
 
 def test_cox_misses_it():
-    assert np.abs(estimates("cox").mean(axis=0)[:12] - KNOWN).min() > 0.02
+    with pytest.warns(sm.SurvmarkWarning, match="does not fit"):
+        found = estimates("cox")
+    assert np.abs(found.mean(axis=0)[:12] - KNOWN).min() > 0.02
 
 
 def test_no_signal_gives_a_half():

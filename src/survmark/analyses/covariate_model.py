@@ -4,13 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from survmark.arrays import Floats
 from survmark.data.sample import Sample
-from survmark.errors import warn
 from survmark.kernels.linear import linear_predictor
-from survmark.kernels.ranking import tally, weighted_quantiles
+from survmark.kernels.ranking import tally
 from survmark.measures.covariate_roc import (
     MOST_ANCHORS,
     ConditionalRoc,
@@ -19,11 +17,9 @@ from survmark.measures.covariate_roc import (
     sensitivities,
 )
 from survmark.models.encoding import Encoding
-from survmark.models.location import Location, spread_tests
+from survmark.models.location import Location
 from survmark.models.measured import MeasuredMarker
 from survmark.models.transformation import CoxTimes, EventModel, EventTimes
-
-_CLEAR_P, _CLEAR_RATIO = 0.005, 1.25
 
 
 class Covariates:
@@ -117,42 +113,3 @@ class MarkerModel:
             cutoffs = self.marker.untransform(self.centre + self.spread * standard)
         cumulative = moment.definition == "cumulative/dynamic"
         return cutoffs, float(curve.cases[0, -1] / len(self.sample)) if cumulative else np.nan
-
-    def residual_spread(self, n_groups: int) -> pd.DataFrame:
-        """The mean fitted value and percentiles of the residuals, in groups of the former."""
-        location, weights = self.apparent.location, self.sample.sampling
-        fitted = self.centre + self.spread * location.expected(self.covariates.x)[0]
-        edges = np.unique(fitted)
-        if edges.size > n_groups:
-            edges = np.quantile(fitted, np.arange(1, n_groups) / n_groups)
-        group, rows = edges.searchsorted(fitted), []
-        for members in (group == k for k in np.unique(group)):
-            residuals, share = self.spread * location.residuals[:, members], weights[members]
-            levels = np.array([0.1, 0.25, 0.5, 0.75, 0.9])
-            percentiles = weighted_quantiles(residuals, share[None] / share.mean(), levels)[0]
-            rows.append((np.average(fitted[members], weights=share), share.size, *percentiles))
-        return pd.DataFrame(rows, columns=["fitted", "n", "p10", "p25", "p50", "p75", "p90"])
-
-    def spread_tests(self) -> pd.DataFrame:
-        """Whether the marker's spread changes with each term."""
-        residuals, terms = (
-            self.apparent.location.residuals[0],
-            self.covariates.encoding.design.terms,
-        )
-        return spread_tests(self.covariates.x, residuals, self.sample.sampling, terms)
-
-    def doubt_location(self) -> None:
-        """Warn of a spread that clearly changes with the covariates, or that outliers set."""
-        name, residuals = self.marker.name, self.apparent.location.residuals[0]
-        remedy = "Try a transform such as log(...), and see .location_check()."
-        for _, ratio, _, _, p_value in self.spread_tests().tail(1).to_numpy():
-            if p_value < _CLEAR_P and ratio > _CLEAR_RATIO:
-                warn(
-                    f"The spread of {name!r} changes with the covariates (p = {p_value:.1g}), but "
-                    f"the location model takes it as constant, which can bias the curves. {remedy}"
-                )
-        if np.ptp(np.quantile(residuals, [0.05, 0.95])) < residuals.std():
-            warn(
-                f"A few extreme values of {name!r} make up most of its variance, and they steer "
-                "both models. Check them, or use a transform such as log(...)."
-            )

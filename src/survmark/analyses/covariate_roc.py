@@ -7,15 +7,16 @@ from typing import Unpack
 
 import numpy as np
 
+from survmark.analyses.covariate_checks import raise_doubts
 from survmark.analyses.covariate_setup import ADJUSTED, Cell, CovariateSetup
 from survmark.analyses.results.covariate_roc import CovariateRocResult
-from survmark.analyses.roc import check_static_time, doubt_direction, parse_static_time
+from survmark.analyses.roc import check_static_time, parse_static_time
 from survmark.analyses.setup import Horizons, Scores, as_tuple, name_scores
 from survmark.arrays import Floats
 from survmark.data.cohort import Cohort
-from survmark.data.horizons import format_time, parse_horizons
+from survmark.data.horizons import parse_horizons
 from survmark.data.sample import check_cohort
-from survmark.errors import InputError, check_choice, collect_warnings, warn
+from survmark.errors import InputError, check_choice, collect_warnings
 from survmark.inference.blocks import block_size_for, run_blocks
 from survmark.inference.engine import report_failures
 from survmark.inference.estimates import Row
@@ -27,7 +28,8 @@ from survmark.measures.covariate_roc import DEFINITIONS, Definition
 from survmark.measures.measure import Quantity
 from survmark.models.transformation import LAW_POINTS, EventModel
 
-MAX_CURVES = 10_000
+MAX_CURVES = 5_000
+_CURVES_PER_BLOCK = 1_000  # more make blocks smaller, so that the bar and Ctrl-C stay prompt
 _ALL_PAIRS = 8  # of markers or of profiles; with more, each is compared with the first
 
 
@@ -78,7 +80,6 @@ def covariate_roc(
         )
         check_static_time(static, setup.sample, times)
         result = _estimate(setup)
-        _doubt(result)
     return replace(result, warnings=tuple(warnings))
 
 
@@ -115,6 +116,7 @@ def _estimate(setup: CovariateSetup) -> CovariateRocResult:
     estimate = np.hstack(
         [areas[None], *(m.coefficients(m.apparent) for m in setup.models.values())]
     )
+    raise_doubts(setup, areas)
     bands = PointwiseBands(points)
     draws = _bootstrap(setup, bands) if options.inference == "bootstrap" else None
     rows, new, old = _lay_out(setup, cells)
@@ -151,7 +153,9 @@ def _bootstrap(setup: CovariateSetup, bands: PointwiseBands) -> Floats:
         return np.column_stack([*areas, *coefficients])
 
     per_thread = -(-options.n_resamples // thread_count(options.n_jobs))
-    size = min(block_size_for(max(n, LAW_POINTS)), per_thread)
+    widest = max(n, LAW_POINTS, len(setup.covariates.x) ** 2)
+    load = 1 + len(setup.cells(setup.horizons)) // _CURVES_PER_BLOCK
+    size = min(block_size_for(widest * load), per_thread)
     parts = run_blocks(
         work, options.n_resamples, options.block_size or size,
         label="Resampling", n_jobs=options.n_jobs, progress=options.progress,
@@ -200,31 +204,3 @@ def _pairs(names: Sequence[str], reference: str | None) -> list[tuple[str, str]]
         return list(combinations(names, 2))
     first = reference or names[0]
     return [(first, name) for name in names if name != first]
-
-
-def _doubt(result: CovariateRocResult) -> None:
-    setup, sample = result.setup, result.setup.sample
-    unit, grid = sample.cohort.time_unit, next(iter(setup.models.values())).times.grid
-    times = dict.fromkeys([*setup.horizons.tolist(), *as_tuple(setup.static_time)])
-    outside = [format_time(time, unit) for time in times if not grid[0] <= time <= grid[-1]]
-    if outside and setup.model == "transformation":
-        warn(
-            f"There are enough events to estimate G from {grid[0]:.4g} to {grid[-1]:.4g} only, so "
-            f"it is extrapolated to {', '.join(outside[:5])}{' and more' * (len(outside) > 5)}."
-        )
-    areas = result.estimates.numbers["estimate"]
-    empty = []
-    for cell, area in zip(setup.cells(setup.horizons), areas, strict=False):
-        if np.isnan(area):
-            empty.append(cell)
-        elif cell.profile == ADJUSTED and cell.definition == "cumulative/dynamic":
-            sign = setup.models[cell.score].marker.sign
-            doubt_direction(sample, cell.score, sign, cell.horizon, area)
-    if empty:
-        warn(
-            f"{len(empty)} curve(s) are left empty, because the model gives them no cases or no "
-            f"controls; the first is {empty[0].score!r} for {empty[0].profile} at "
-            f"{format_time(empty[0].horizon, unit)}."
-        )
-    for model in setup.models.values():
-        model.doubt_location()

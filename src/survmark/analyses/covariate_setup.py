@@ -68,6 +68,11 @@ class CovariateSetup:
         self.covariates = Covariates(encoding, inputs.x, self.profiles.matrix(encoding.design))
         self.models = {marker.name: self._fit(marker) for marker in measured}
 
+    @property
+    def grid(self) -> Floats:
+        """The times at which G is estimated, which are the same for every marker."""
+        return next(iter(self.models.values())).times.grid
+
     def cells(self, horizons: Floats) -> list[Cell]:
         """The curves, in the order of `curves`."""
         profiles = (*self.profiles.names, ADJUSTED)

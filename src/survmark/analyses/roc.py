@@ -174,17 +174,19 @@ def doubt_aucs(setup: Setup, estimates: Estimates) -> None:
 
 def doubt_direction(sample: Sample, name: str, sign: float, horizon: float, auc: float) -> None:
     """Warn of a marker whose cumulative AUC is under 0.5 by more than chance."""
-    if not auc < 0.48:
-        return
-    stop = sample.stop(horizon)
-    n_cases = np.count_nonzero(sample.status[:stop] == 1)
-    null_se = np.sqrt((1 / n_cases + 1 / (len(sample) - stop)) / 12)
-    if auc < 0.5 - min(3 * null_se, 0.3):
+    if auc < 0.48 and auc < 0.5 - min(3 * null_se(sample, horizon), 0.3):
         bad, remedy = ("high", "higher") if sign < 0 else ("low", "lower")
         warn(
             f"The AUC of {name!r} is clearly under 0.5: its {bad} values go with the "
             f"event. If that is expected, use Marker(..., direction={remedy!r})."
         )
+
+
+def null_se(sample: Sample, horizon: float) -> float:
+    """Roughly, the standard error of the cumulative AUC of a useless marker."""
+    stop = sample.stop(horizon)
+    cases, controls = sample.sampling[:stop][sample.status[:stop] == 1], sample.sampling[stop:]
+    return float(np.sqrt(sum((w**2).sum() / w.sum() ** 2 for w in (cases, controls)) / 12))
 
 
 def parse_static_time(

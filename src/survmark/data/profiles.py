@@ -131,4 +131,4 @@ def _usual(name: str, design: Design, sample: Sample) -> list[Any]:
 
 
 def _brief(value: object) -> str:
-    return f"{value:.7g}" if isinstance(value, float) else label(value)
+    return f"{value:.6g}" if isinstance(value, float) else label(value)

@@ -18,8 +18,9 @@ from survmark.measures.placements import Placements, control_weights
 
 IncidentMethod: TypeAlias = Literal["rank", "cox"]
 _SMALLEST_SPAN = 1e-6
-_SPAN_FACTOR = 0.35  # by simulation: a wider window gains little and is biased at early times
-_EDGE_SHARE = 0.5  # of the span, that a window keeps at either end of follow-up
+_SPAN_FACTOR = 0.4  # by simulation: a wider window is more precise, but more biased
+_EDGE_REACH = 2 / 3  # of the way to the first or last event, near which the AUC can bend sharply
+_EDGE_SHARE = 1 / 3  # of the span, that a window keeps at either end of follow-up
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,7 @@ class IncidentRoc(RocEstimator):
         sides = [placed.times.searchsorted(horizon), placed.times.searchsorted(horizon, "right")]
         centre, total = placed.reached[:, sides].mean(axis=1), placed.reached[:, -1]
         span = total * (self.span or default_span(placed.n_cases))
-        reach = np.minimum(centre, total - centre).clip(_EDGE_SHARE * span, span)
+        reach = (_EDGE_REACH * np.minimum(centre, total - centre)).clip(_EDGE_SHARE * span, span)
         return np.column_stack([np.maximum(centre - reach, 0), np.minimum(centre + reach, total)])
 
 
@@ -127,4 +128,4 @@ class IntegratedAuc(Measure):
             np.ascontiguousarray(np.where(known, part, 0.0))
             for part in (placed.pair_chances(outcomes), areas)
         )
-        return (row_dots(weights, areas) / weights.sum(axis=1))[:, None]
+        return np.asarray(row_dots(weights, areas) / weights.sum(axis=1))[:, None]

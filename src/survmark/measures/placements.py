@@ -48,7 +48,8 @@ class Placements(Memo):
     @property
     def n_cases(self) -> Floats:
         """(B,) the number of events."""
-        return self.once("n", lambda: self._block.counts.take(self._cases, axis=1).sum(axis=1))
+        counts = self._block.counts
+        return np.asarray(self.once("n", lambda: counts.take(self._cases, axis=1).sum(axis=1)))
 
     @property
     def reached(self) -> Floats:

@@ -105,8 +105,8 @@ class EventTimes:
         self._before, self._after = np.arange(len(sample)), np.arange(len(sample))
         self._before[sample.status == 1] = sets.begin.repeat(sets.end - sets.begin)
         self._after[sample.status == 1] = sets.end.repeat(sets.end - sets.begin)
-        self.grid = sample.time[sets.begin[[0, -1]]]
-        """The times at which G is estimated; for Cox, the first and the last."""
+        self.grid = np.quantile(sample.time[sample.status == 1], [0.05, 0.95], method="lower")
+        """The times at which G is estimated; for Cox, two that span most of the events."""
         if model == "transformation":
             self.grid = self._check_identified()
 

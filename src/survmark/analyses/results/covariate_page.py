@@ -99,6 +99,8 @@ def auc_grid(result: "Result", definition: str) -> Plot:
         covariate_plots.draw_auc_grid(axes, shown, table, time_label(setup))
 
     caption = f"The {definition} AUC against time{_limits(setup, 'intervals at the horizons')}."
+    if len(profiles) < len(setup.profiles):
+        caption += f" Figures show the first {len(profiles)} profiles, and tables show them all."
     size = (1.8 + 2.4 * columns, 0.6 + 2.5 * rows)
     return Plot(f"auc-{definition}", caption, draw, size, (rows, columns))
 
@@ -142,7 +144,7 @@ def _opening(result: "Result") -> list[Block]:
     table = table[(table["horizon"] == horizon) & (table["definition"] == definition)].dropna(
         subset="estimate"
     )
-    sentences = [f"At {_when(setup, horizon)}, by the {definition} definition:"]
+    sentences = [f"These are {definition} AUCs at {_when(setup, horizon)}."]
     for name, rows in list(table.groupby("score", sort=False))[:_MOST_GROUPS]:
         own = rows[rows["measure"] == "auc"].sort_values("estimate")
         for adjusted in _intervals(rows[rows["measure"] == "adjusted_auc"]):
@@ -208,6 +210,20 @@ def _model_tables(result: "Result") -> list[Block]:
         "residual at the 95th and the 5th percentile of the term's effect on it."
     )
     tables: list[Block] = [Table(title, coefficients, note, 3, fitted)]
+    fit = result.fit_check()
+    beside = pd.DataFrame(
+        {
+            ("", "Marker"): fit["score"],
+            ("", "Horizon"): [_when(result.setup, t) for t in fit["horizon"]],
+        }
+        | {
+            (measure, source.capitalize()): fit[f"{source}_{measure.lower()}"].map(numbers.fixed)
+            for measure in ("Risk", "AUC")
+            for source in ("modelled", "observed")
+        }
+    )
+    whole = "For the whole cohort. The AUC is the cumulative one of the marker's residual."
+    tables.append(Table("Does the event-time model fit?", beside, whole, 2, fit))
     if len(check):
         question = "Does the marker's spread change with the covariates?"
         tables.append(Table(question, spread, meaning, 2, check))

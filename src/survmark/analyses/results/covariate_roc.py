@@ -1,11 +1,14 @@
 """The result of a covariate-specific ROC analysis."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from survmark.analyses import covariate_checks as checks
+from survmark.analyses.covariate_model import MarkerModel
 from survmark.analyses.covariate_setup import ADJUSTED, Cell, CovariateSetup
 from survmark.analyses.results import covariate_page as page
 from survmark.analyses.results.calls import option_keywords, python_call
@@ -24,7 +27,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _TAKEN = {*COLUMNS, *Cell._fields, "cutoff", "sensitivity", "specificity", "ppv", "npv"}
-_TIME_POINTS, _SPREAD_GROUPS = 50, 6
+_TIME_POINTS = 50
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -80,12 +83,8 @@ class CovariateRocResult(Presentable):
         """
         setup = self.setup
         if times is None:
-            span = setup.horizons if setup.horizons.size > 1 else self._grid()
-            last = min(span.max(), setup.static_time or np.inf)
-            if span is not setup.horizons:
-                last = min(last, setup.sample.time[setup.sample.time < setup.sample.time[-1]][-1])
-            ends = np.r_[span.min(), last, setup.horizons]
-            chosen = np.unique(np.linspace(ends.min(), ends.max(), _TIME_POINTS))
+            span = setup.horizons if setup.horizons.size > 1 else np.r_[setup.horizons, setup.grid]
+            chosen = np.unique(np.linspace(span.min(), span.max(), _TIME_POINTS))
         else:
             chosen = parse_horizons(times, setup.sample.cohort.time_unit)
             setup.sample.check_horizons(chosen)
@@ -107,7 +106,7 @@ class CovariateRocResult(Presentable):
         sample = self.setup.sample
         events = sample.time[sample.status == 1]
         spaced = np.quantile(events, np.linspace(0, 1, 2 * _TIME_POINTS), method="lower")
-        times = np.union1d(spaced, self._grid())
+        times = np.union1d(spaced, self.setup.grid)
         stops = [sample.stop(time) for time in times]
         return self._by_marker(lambda m: {"time": times, "G": m.apparent.times.level[0, stops]})
 
@@ -117,7 +116,7 @@ class CovariateRocResult(Presentable):
         Under censoring the survival may stop short of zero: the rest lies beyond the follow-up.
         """
 
-        def law(model: Any) -> dict[str, Floats]:
+        def law(model: MarkerModel) -> dict[str, Floats]:
             times = model.apparent.times
             u = times.level[:, -1:] - times.errors
             survival, density = times.survival(-1, u)[0], times.density(-1, u)[0]
@@ -131,11 +130,19 @@ class CovariateRocResult(Presentable):
         `score, term, spread_ratio, chisq, df, p_value`, with all terms together last. The ratio
         is of the mean absolute residual at the 95th and the 5th percentile of the term's effect.
         """
-        return self._by_marker(lambda model: model.spread_tests())
+        return self._by_marker(checks.location_check)
+
+    def fit_check(self) -> pd.DataFrame:
+        """Does the event-time model fit? What it implies for the whole cohort, beside the data.
+
+        `score, horizon, modelled_risk, observed_risk, modelled_auc, observed_auc`. The AUC is the
+        cumulative one of the marker's residual, and the observed one needs no model.
+        """
+        return self._by_marker(lambda model: checks.fit_check(model, self.setup.horizons))
 
     def residual_spread(self) -> pd.DataFrame:
         """Percentiles of the marker's residuals, in groups of its fitted mean."""
-        return self._by_marker(lambda model: model.residual_spread(_SPREAD_GROUPS))
+        return self._by_marker(checks.residual_spread)
 
     def characteristics(self, by: str | None = None) -> pd.DataFrame:
         """The covariates and markers in each level of `by`: by default, the first with few."""
@@ -184,10 +191,7 @@ class CovariateRocResult(Presentable):
         check_choice("definition", definition, self.setup.definitions)
         return definition
 
-    def _grid(self) -> Floats:
-        return next(iter(self.setup.models.values())).times.grid
-
-    def _by_marker(self, describe: Any) -> pd.DataFrame:
+    def _by_marker(self, describe: Callable[[MarkerModel], Any]) -> pd.DataFrame:
         parts = {name: pd.DataFrame(describe(model)) for name, model in self.setup.models.items()}
         return pd.concat(parts, names=["score"]).reset_index("score").reset_index(drop=True)
 
