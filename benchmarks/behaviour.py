@@ -68,7 +68,7 @@ def by_design(table, column, bounds=None):
 def footnotes(table):
     """Coverage of two other targets."""
     scope = table[table["in_scope"]]
-    nested = under_null(scope).query("validation != 'fixed'")
+    nested = under_null(scope).query("validation != 'fixed' and reference != ''")
     worst = nested.loc[nested["coverage"].idxmin()]
     own = with_effect(scope).query("validation == 'optimism'").groupby("measure")["own_coverage"]
     own = own.mean()

@@ -55,8 +55,8 @@ def power(
 ) -> object:
     """How many subjects does it take to show that a marker adds value?
 
-    Start from --hazard-ratio, --event-risk and --existing-auc; or from a --true-score or a --pilot
-    cohort, with two --model options.
+    Start from --hazard-ratio, --event-risk and --existing-auc;
+    or from a --true-score or a --pilot cohort, with two --model options.
 
     Args:
         pilot: A file with a pilot cohort, or example:pbc. It needs --time and --event.
