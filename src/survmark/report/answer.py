@@ -1,7 +1,7 @@
 """The findings in plain words. Every claim is read off the estimates, at the chosen level."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from math import isnan
 from typing import Any
 
@@ -31,7 +31,7 @@ class Nesting:
 
 
 def verdicts(view: View, nestings: Sequence[Nesting]) -> list[str]:
-    """A few sentences for each comparison, the main one first.
+    """A few sentences for each comparison, the main one first. A line break ends its claim.
 
     `view` holds everyone's rows at one horizon, with the AUC by one method.
     """
@@ -48,19 +48,21 @@ def verdicts(view: View, nestings: Sequence[Nesting]) -> list[str]:
     texts += [_compared(view, *pair, when) for pair in others[: _MOST_COMPARISONS - len(texts)]]
     if (left := len(nestings) + len(others) - len(texts)) > 0:
         texts.append(f"These are the first {len(texts)} comparisons; the tables have {left} more.")
+    if len(scores) > 2 and not nestings:
+        texts[:0] = _highest(view, scores, when)
     return texts
 
 
-def consequences(view: View, score: str, reference: str) -> list[str]:
+def consequences(view: View, score: str, reference: str, nri_name: str) -> list[str]:
     """What using `score` in place of `reference` would do to risks and decisions."""
-    own, texts = view.only(score=score, reference=reference), []
+    own, texts = _oriented(view, score, reference), []
     nri, cases, controls = (own.best(name) for name in ("nri", "nri_cases", "nri_controls"))
     if nri and cases and controls:
         texts.append(
             f"Reclassification: on balance, “{score}” moves {percent(abs(cases.estimate))} of "
             f"those with the event {'up' if cases.estimate >= 0 else 'down'} in risk, and "
             f"{percent(abs(controls.estimate))} of those without it "
-            f"{'down' if controls.estimate >= 0 else 'up'}. The {_kind(nri)}NRI is "
+            f"{'down' if controls.estimate >= 0 else 'up'}. The {_kind(nri)}{nri_name} is "
             f"{view.quote(nri, percent)}."
         )
     if brier := own.best("delta_brier"):
@@ -80,12 +82,14 @@ def consequences(view: View, score: str, reference: str) -> list[str]:
 def over_horizons(view: View, new: str, old: str) -> list[str]:
     """The range of the difference in AUC, or with one score of the AUC, over all the horizons."""
     horizons = view.only(measure="auc").distinct("horizon")
-    at = [view.only(horizon=horizon) for horizon in horizons]
-    rows = [one.best("auc") if new == old else _difference(one, new, old, {}) for one in at]
-    if not (known := sorted(filter(None, rows), key=lambda row: row.estimate)):
+    rows = view.rows("auc") if new == old else _oriented(view, new, old).rows("delta_auc")
+    if not (
+        known := sorted((r for r in rows if not isnan(r.estimate)), key=lambda row: row.estimate)
+    ):
         return []
     low, high = (f"{fixed(r.estimate)} at {view.when(r.horizon)}" for r in (known[0], known[-1]))
     what = "AUC" if new == old else "difference in AUC"
+    what = "apparent " * (known[0].validation == "apparent") + what
     return [f"Over the {len(horizons)} horizons, the {what} ranges from {low} to {high}."]
 
 
@@ -112,11 +116,11 @@ def _alone(view: View, score: str, when: str) -> str:
     if plain is None:
         return f"The AUC of “{score}” at {when} cannot be estimated from these subjects."
     claims = {
-        1: f"tells those who have the event by {when} from those who do not better than chance",
-        0: f"is not clearly better than chance at telling who has the event by {when}",
+        1: f"predicts who has the event by {when} better than chance",
+        0: f"is not clearly better than chance at predicting who has the event by {when}",
         -1: f"ranks subjects the wrong way round for the event by {when}",
     }
-    text = f"“{score}” {claims[_sign(best, 0.5)]}. Its AUC is {view.quote(plain)}"
+    text = f"“{score}” {claims[_sign(best, 0.5)]}.\nIts AUC is {view.quote(plain)}"
     if best.validation == "apparent" or isnan(best.lower):
         text = f"At {when}, “{score}” has an AUC of {view.quote(plain)}"
     if best.validation in CORRECTED:
@@ -124,33 +128,46 @@ def _alone(view: View, score: str, when: str) -> str:
     return f"{text}. With one score, this does not say what it adds to anything else."
 
 
+def _highest(view: View, scores: Sequence[str], when: str) -> list[str]:
+    rows = [row for name in scores if (row := view.best("auc", score=name))]
+    if (top := max(rows, key=lambda row: row.estimate, default=None)) is None:
+        return []
+    kind = "apparent " if top.validation == "apparent" else _kind(top)
+    return [
+        f"Of {len(scores)} scores, “{top.score}” has the highest {kind}AUC at {when}: "
+        f"{view.quote(top)}.\nThe highest of several tends to be flattered by chance, and need not "
+        "differ clearly from the rest."
+    ]
+
+
 def _added(view: View, nesting: Nesting, when: str) -> str:
     test, terms = nesting.test, listing(nesting.terms, 4)
     evidence = f"({nesting.test_name}, {p_clause(test.p_value)})"
     adds = test.p_value < 1 - view.confidence_level
     strength = "no clear " if not adds else "strong " if test.p_value < _STRONG else ""
-    text = f"There is {strength}evidence of prognostic information in {terms} beyond "
+    verb = "adds" if len(nesting.terms) == 1 else "add"
+    text = f"There is {strength}evidence that {terms} {verb} prognostic information to "
     text += f"“{nesting.smaller}” {evidence}."
     change, best = _change(view, nesting.larger, nesting.smaller, when)
     if best is None:
-        closing = f"For the interval of that change, make “{nesting.smaller}” the reference."
+        closing = f"For an interval of the difference, make “{nesting.smaller}” the reference."
     elif _sign(best, 0) < 0:
         closing = "So the larger model ranks subjects worse at this horizon."
     elif not adds:
-        closing = "That does not prove that it adds nothing."
+        closing = "That does not prove that nothing is added."
     elif best.estimate <= 0:
         closing = "So it does not improve the ranking of subjects at this horizon."
     elif isnan(best.lower) or _sign(best, 0):
         closing = ""
     else:
         closing = "So the gain in ranking subjects is uncertain, and could be nil."
-    return f"{text} {change} {closing}".strip()
+    return f"{text}\n{change} {closing}".strip()
 
 
 def _compared(view: View, score: str, reference: str, when: str) -> str:
     change, best = _change(view, score, reference, when)
     if best is None or isnan(best.lower):
-        return f"“{score}” is compared with “{reference}” without an interval. {change}"
+        return f"“{score}” is compared with “{reference}” without an interval.\n{change}"
     claims = {
         1: f"“{score}” ranks subjects better than “{reference}”.",
         0: f"There is no clear difference in how well “{score}” and “{reference}” rank subjects.",
@@ -159,7 +176,7 @@ def _compared(view: View, score: str, reference: str, when: str) -> str:
     claim = claims[_sign(best, 0)]
     if best.validation == "apparent":
         claim = f"Before any correction for overfitting: {claim[0].lower()}{claim[1:]}"
-    return f"{claim} {change}"
+    return f"{claim}\n{change}"
 
 
 def _change(view: View, new: str, old: str, when: str) -> tuple[str, Any]:
@@ -169,7 +186,11 @@ def _change(view: View, new: str, old: str, when: str) -> tuple[str, Any]:
         return f"The AUC at {when} cannot be estimated from these subjects.", None
     text = f"At {when}, the AUC of “{new}” is {fixed(after.estimate)} against "
     text += fixed(before.estimate)
-    plain, best = (_difference(view, new, old, only) for only in ({"validation": PLAIN}, {}))
+    pair = _oriented(view, new, old)
+    plain, best = pair.best("delta_auc", validation=PLAIN), pair.best("delta_auc")
+    if best is None and (row := view.best("auc", score=new)).validation in CORRECTED:
+        text += f"; {CORRECTED[row.validation]}, {fixed(row.estimate)} against "
+        text += fixed(view.best("auc", score=old).estimate)
     if plain is not None:
         text += f", a difference of {view.quote(plain)}"
     if best is not None and best.validation in CORRECTED:
@@ -177,10 +198,11 @@ def _change(view: View, new: str, old: str, when: str) -> tuple[str, Any]:
     return f"{text}.", best
 
 
-def _difference(view: View, new: str, old: str, labels: Mapping[str, Any]) -> Any:
-    if row := view.best("delta_auc", score=old, reference=new, **labels):
-        return row._replace(estimate=-row.estimate, lower=-row.upper, upper=-row.lower)
-    return view.best("delta_auc", score=new, reference=old, **labels)
+def _oriented(view: View, new: str, old: str) -> View:
+    """The comparisons of `new` with `old`, turned round if `new` was the reference."""
+    back = view.only(score=old, reference=new).frame
+    back = back.assign(estimate=-back["estimate"], lower=-back["upper"], upper=-back["lower"])
+    return replace(view, frame=back) if len(back) else view.only(score=new, reference=old)
 
 
 def _sign(row: Any, null: float) -> int:

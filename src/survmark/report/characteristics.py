@@ -12,6 +12,7 @@ from survmark.report.numbers import interval, percent, significant
 
 _MOST_LEVELS = 12
 _FEW_VALUES = 4
+_FEWEST_DESCRIBED = 5  # the medians of one subject are that subject's row
 
 
 def characteristics(
@@ -32,11 +33,16 @@ def characteristics(
     for rows in groups.values():
         used[rows] = True
     lines = [["Subjects", "", *(f"{rows.size:,}" for rows in groups.values())]]
+    small = [rows.size < _FEWEST_DESCRIBED for rows in groups.values()]
     for name in dict.fromkeys(columns):
         described = _describe(data, name, np.flatnonzero(used), list(groups.values()))
-        lines += [[name, *line] for line in described]
+        lines += [
+            [name, level, *np.where(small, "", cells).tolist()] for level, *cells in described
+        ]
     frame = pd.DataFrame(lines, columns=["Variable", "", *groups])
-    return Table(title, frame, "Median (quartiles), or count (percent); unweighted.", stub=2)
+    note = "Median (quartiles), or count (percent); unweighted."
+    note += f" A group of under {_FEWEST_DESCRIBED} is not described, for privacy." * any(small)
+    return Table(title, frame, note, stub=2)
 
 
 def _describe(

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 _COLUMNS = 4
 _PANEL = (2.25, 2.1)  # inches
+_MOST_IN_HALF_A_PAGE = 8
 _MOST_POINTS = 3000
 _DOTS: dict[str, Any] = points(0) | {"color": GREY, "markersize": 2.5}
 
@@ -49,8 +50,8 @@ class ResidualPanel:
                 ax.plot(x[shown], y[shown], markeredgewidth=0, alpha=0.5, **_DOTS)
             ax.plot(self.curve["x"], self.curve["smooth"], **line(0))
             ax.locator_params(nbins=4)
-            ax.set_title(label(self.term, 24))
-            ax.set(xlabel=label(self.x_label, 26), ylabel=self.y_label)
+            ax.set_title(label(self.term, 20))
+            ax.set(xlabel=label(self.x_label, 20), ylabel=self.y_label)
 
 
 def layout(n_panels: int) -> tuple[tuple[float, float], tuple[int, int]]:
@@ -59,6 +60,14 @@ def layout(n_panels: int) -> tuple[tuple[float, float], tuple[int, int]]:
     columns = -(-n_panels // rows)
     scale = 1.3 if columns < _COLUMNS else 1.0
     return (_PANEL[0] * scale * columns, _PANEL[1] * scale * rows), (rows, columns)
+
+
+def page_layout(n_panels: int) -> tuple[tuple[float, float], tuple[int, int]]:
+    """As `layout`, but half a page wide for a few panels, so that it also fits a phone."""
+    if n_panels > _MOST_IN_HALF_A_PAGE:
+        return layout(n_panels)
+    rows = -(-n_panels // 2)
+    return (4.4, 3.2 if n_panels == 1 else _PANEL[1] * rows), (rows, min(n_panels, 2))
 
 
 def draw_grid(panels: Sequence[ResidualPanel], axes: Any) -> None:

@@ -24,7 +24,8 @@ def to_notebook(document: Document) -> str:
 
 def to_files(document: Document, sheets: "Mapping[str, pd.DataFrame]") -> dict[str, bytes]:
     """`report.html`, `tables.xlsx` with `sheets` and then every table, and the figures."""
-    files, images = {}, []
+    files: dict[str, bytes] = {}
+    images = []
     for number, plot in enumerate(_plots(document), 1):
         stem = re.sub(r"[^a-z0-9]+", "-", f"{number:02} {plot.name}".lower())[:60].strip("-")
         rendered = render(plot)

@@ -14,7 +14,7 @@ from survmark.report.view import CORRECTED, View
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_BANDS = 3  # more would hide each other
+MOST_SETS = 3  # of bands or points: more would hide each other
 
 
 def draw_roc(ax: "Axes", curves: Sequence[tuple[str, pd.DataFrame]], title: str) -> None:
@@ -40,9 +40,9 @@ def draw_over_time(
         if grid is None:
             marks = points(k) if len(rows) <= 12 else {}
             ax.plot(time, rows["estimate"], label=score, **marks | line(k))
-            if len(scores) <= _MOST_BANDS:
-                ends = [rows.get(f"band_{end}", rows[end]) for end in ("lower", "upper")]
-                ax.fill_between(time, *ends, **style.band(k))
+            if len(scores) <= MOST_SETS:
+                low, high = [rows.get(f"band_{end}", rows[end]) for end in ("lower", "upper")]
+                ax.fill_between(time, low, high, **style.band(k))
             continue
         fine = grid[grid["score"] == score]
         ax.plot(fine["horizon"] * scale, fine["estimate"], **line(k))
@@ -53,11 +53,7 @@ def draw_over_time(
     ax.set(xlabel=unit, ylabel=name)
     ax.set_ylim(top=min(ax.get_ylim()[1], max(1.0, view.frame["estimate"].max()) + 0.005))
     ax.set_title(f"{name} over time")
-    drawn = pd.concat([view.frame, grid])[["estimate", "lower"]].min().min()
-    if guide is None or len(scores) > _MOST_BANDS or drawn < guide + 0.3 * np.ptp(ax.get_ylim()):
-        legend(ax, below=True)
-    else:
-        legend(ax, "lower right", borderaxespad=1.8)
+    legend(ax, "lower right", below=guide is None, borderaxespad=1.8)
 
 
 def forest_size(n_lines: int) -> tuple[float, float]:
@@ -82,12 +78,18 @@ def draw_forest(
         return ", ".join(filter(None, [measures[row.measure] * (len(measures) > 1), kind]))
 
     places, kinds = (list(dict.fromkeys(map(key, rows))) for key in (place, series))
+    present = {(place(row), series(row)) for row in rows}
+
+    def height(where: str, kind: str) -> float:
+        beside = [other for other in kinds if (where, other) in present]
+        return places.index(where) + 0.6 * (beside.index(kind) - (len(beside) - 1) / 2) / len(kinds)
+
     style.grow(ax, forest_size(len(places))[1])
     if guide is not None:
         ax.axvline(guide, **GUIDE)
     for k, kind in enumerate(kinds):
         own = [row for row in rows if series(row) == kind]
-        y = [places.index(place(r)) + 0.6 * (k - (len(kinds) - 1) / 2) / len(kinds) for r in own]
+        y = [height(place(row), kind) for row in own]
         ax.hlines(y, [r.lower for r in own], [r.upper for r in own], line(k)["color"], lw=1.2)
         ax.plot([row.estimate for row in own], y, label=kind, **points(k))
     ax.set_yticks(range(len(places)), [label(text, 26) for text in places])
@@ -107,13 +109,15 @@ def draw_calibration(ax: "Axes", curves: pd.DataFrame, groups: pd.DataFrame, tit
     for k, score in enumerate(dict.fromkeys(groups["score"])):
         curve, own = curves[curves["score"] == score], groups[groups["score"] == score]
         ax.plot(curve["predicted"], curve["observed"], **line(k))
-        ax.plot(own["predicted"], own["observed"], **points(k), mec="white", mew=0.4, ms=5.5)
-        ax.plot([], [], label=score, **points(k) | line(k))
+        marks = points(k) if groups["score"].nunique() <= MOST_SETS else {}
+        if marks:
+            ax.plot(own["predicted"], own["observed"], **marks, mec="white", mew=0.4, ms=5.5)
+        ax.plot([], [], label=score, **marks | line(k))
     ax.margins(0.015)
     ax.set(xlabel="Predicted risk", ylabel="Observed risk", title=title)
     percent_axis(ax.xaxis)
     percent_axis(ax.yaxis)
-    legend(ax)
+    legend(ax, "upper left")
 
 
 def draw_decision(ax: "Axes", curves: pd.DataFrame, title: str, highest: float) -> None:
@@ -131,22 +135,26 @@ def draw_decision(ax: "Axes", curves: pd.DataFrame, title: str, highest: float) 
     ax.set(xlim=(0, min(end, 1)), ylim=(-0.15 * top, 1.15 * top), title=title)
     ax.set(xlabel="Risk threshold", ylabel="Net benefit")
     percent_axis(ax.xaxis)
-    legend(ax, "upper right", below=curves["score"].nunique() > 2 or top > 0.45)
+    legend(ax, "upper right")
 
 
 def draw_survival(
-    ax: "Axes", curves: Mapping[str, pd.DataFrame], at_risk: pd.DataFrame, labels: Sequence[str]
+    ax: "Axes",
+    curves: Mapping[str, pd.DataFrame],
+    at_risk: pd.DataFrame,
+    labels: Sequence[str],
+    highest: float,
 ) -> None:
     """Step curves (`time`, `value`), over the numbers at risk: a row a group, a column a time.
 
-    `labels` are the title and the names of the axes.
+    `labels` are the title and the names of the axes; `highest` is the top of the scale.
     """
     for k, (name, curve) in enumerate(curves.items()):
         ax.step(curve["time"], curve["value"], where="post", label=name, **line(k))
     times = at_risk.columns.to_numpy(float)
     ax.set_xticks(times)
-    ax.set(title=label(labels[0]), xlabel=labels[1], ylabel=labels[2], xlim=(0, None))
-    ax.set_ylim(0, min(ax.get_ylim()[1], 1.01))
+    ax.set(title=label(labels[0], 36), xlabel=labels[1], ylabel=labels[2], xlim=(0, None))
+    ax.set_ylim(-0.015 * highest, 1.03 * highest)
     percent_axis(ax.yaxis)
     legend(ax, below=True, ncols=2)
     under: dict[str, Any] = {"textcoords": "offset points", "va": "top", "fontsize": 7.5}
@@ -157,5 +165,9 @@ def draw_survival(
     for k, (name, numbers) in enumerate(zip(at_risk.index, at_risk.to_numpy(), strict=True), 1):
         ax.annotate(name, xytext=(clear, top - 11 * k), **left)
         for time, number in zip(times, numbers, strict=True):
-            spot = {"xy": (time, 0), "xycoords": ax.get_xaxis_transform(), "ha": "center"}
+            spot: dict[str, Any] = {
+                "xy": (time, 0),
+                "xycoords": ax.get_xaxis_transform(),
+                "ha": "center",
+            }
             ax.annotate(count(number), xytext=(0, top - 11 * k), **spot, **under)

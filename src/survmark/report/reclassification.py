@@ -24,7 +24,9 @@ def reclassification_table(cells: pd.DataFrame, when: str, estimator: str, *, fu
     Without `full`, cells have no percent, so that four categories fit a terminal.
     """
     score, reference = cells["score"].iloc[0], cells["reference"].iloc[0]
-    grid = [list(row.itertuples()) for _, row in cells.groupby("reference_category", sort=False)]
+    grid: list[list[Any]] = [
+        list(row.itertuples()) for _, row in cells.groupby("reference_category", sort=False)
+    ]
     lines = []
     for k, row in enumerate(grid):
         name, margin = row[0].reference_category, row[-1]

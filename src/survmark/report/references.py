@@ -42,8 +42,9 @@ _PAPERS = {
     "pencina 2008": "Pencina MJ, D'Agostino RB Sr, D'Agostino RB Jr, Vasan RS. Evaluating the "
     "added predictive ability of a new marker: from area under the ROC curve to reclassification "
     "and beyond. Stat Med 2008;27:157-72.",
-    "pencina 2011": "Pencina MJ, D'Agostino RB, Steyerberg EW. Extensions of net reclassification "
-    "improvement calculations to measure usefulness of new biomarkers. Stat Med 2011;30:11-21.",
+    "pencina 2011": "Pencina MJ, D'Agostino RB Sr, Steyerberg EW. Extensions of net "
+    "reclassification improvement calculations to measure usefulness of new biomarkers. Stat Med "
+    "2011;30:11-21.",
     "pepe": "Pepe MS, Fan J, Feng Z, Gerds T, Hilden J. The net reclassification index (NRI): a "
     "misleading measure of prediction improvement even with independent test data sets. Stat "
     "Biosci 2015;7:282-95.",

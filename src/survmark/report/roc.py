@@ -41,15 +41,23 @@ def cutoff_table(view: View, signs: Mapping[str, float], note: str, *, full: boo
         return []
 
     def positive(row: Any) -> str:
-        rule = "" if row.rule == "given" else f" ({row.rule.replace('youden', 'Youden')})"
+        rule = "" if row.rule == "given" else f" ({_rule(row)})"
         if abs(row.cutoff) == float("inf"):
             return f"any value{rule}"
-        return f"{'>' if signs[row.score] > 0 else '<'} {brief(row.cutoff)}{rule}"
+        return f"{'>' if signs[row.score] > 0 else '<'}{brief(row.cutoff)}{rule}"
 
     rates = [Column(m, f"{name}, %", lambda x: fixed(100 * x, 0)) for m, name in _RATES.items()]
     known = view.frame.dropna(subset="estimate")["measure"]
     columns = [column for column in rates if (known == column.measure).any()]
-    columns += [Column("cutoff", "Chosen cut-off", lambda value: brief(value, 3))] * full
     if set(view.only(measure="sensitivity").distinct("rule")) - {"given"}:
         note += "Rates at a cut-off that was chosen on these subjects are optimistic."
-    return view.table("Cut-offs", columns, note.strip(), {"Positive if": positive})
+    blocks = view.table("Cut-offs", columns, note.strip(), {"Positive if": positive})
+    if full and view.only(measure="cutoff").frame["lower"].notna().any():
+        chosen = [Column("cutoff", "Cut-off", brief)]
+        note = "The interval comes from choosing again in each resample."
+        blocks += view.table("Precision of the chosen cut-offs", chosen, note, {"Rule": _rule})
+    return blocks
+
+
+def _rule(row: Any) -> str:
+    return str(row.rule).replace("youden", "Youden")

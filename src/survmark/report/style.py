@@ -16,6 +16,7 @@ from survmark.arrays import Floats, Indices
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.legend import Legend
 
 OWN_FIGURE = "survmark"
 """The id of a figure that we made, and so may resize."""
@@ -124,28 +125,43 @@ def grow(ax: "Axes", height: float) -> None:
 
 
 def legend(ax: "Axes", loc: Any = "best", *, below: bool = False, **keywords: Any) -> None:
-    """A legend of all that has a label. A long one, or one asked `below`, goes under the axes."""
-    artists = [*ax.lines, *ax.collections, *ax.patches, *ax.containers]
+    """A legend of all that has a label. It goes `below` if long, or if it would cover a line."""
+    artists: list[Any] = [*ax.lines, *ax.collections, *ax.patches, *ax.containers]
     shown = [a for a in artists if not _UNLABELLED.fullmatch(str(a.get_label()))]
+    names = [label(artist.get_label(), _LEGEND_WIDTH) for artist in shown]
+    n_lines = sum(name.count("\n") + 1 for name in names)
+
+    def place(**where: Any) -> "Legend":
+        made = ax.legend(shown, ["-"] * len(shown), **where)
+        for text, name in zip(made.get_texts(), names, strict=True):
+            text.set_text(name)
+        return made
+
     if not shown:
         return
-    names = [label(artist.get_label(), _LEGEND_WIDTH) for artist in shown]
-    if below or sum(name.count("\n") + 1 for name in names) > _LEGEND_ROWS:
-        from matplotlib.transforms import offset_copy
+    if not below and n_lines <= _LEGEND_ROWS:
+        inside = place(loc=loc, **keywords)
+        if len(ax.figure.axes) > 1 or not _covers_a_line(ax, inside):
+            return
+    from matplotlib.transforms import offset_copy
 
-        under = offset_copy(ax.transAxes, ax.figure, y=-32, units="points")  # type: ignore[arg-type]
-        columns = max(1, min(len(names), 56 // (max(map(len, names)) + 7)))
-        keywords = {
-            "bbox_to_anchor": (0.5, 0),
-            "bbox_transform": under,
-            "ncols": columns,
-        } | keywords
-        loc, n_lines = "upper center", sum(name.count("\n") + 1 for name in names)
-        height = ax.figure.bbox.height / ax.figure.dpi
-        grow(ax, height + _LEGEND_LINE * max(0, n_lines / keywords["ncols"] - 2))
-    made = ax.legend(shown, ["-"] * len(names), loc=loc, **keywords)
-    for text, name in zip(made.get_texts(), names, strict=True):
-        text.set_text(name)
+    figure: Any = ax.figure
+    under = offset_copy(ax.transAxes, figure, y=-32, units="points")
+    columns = keywords.get("ncols", max(1, min(len(names), 56 // (max(map(len, names)) + 7))))
+    where = {"bbox_to_anchor": (0.5, 0), "bbox_transform": under, "borderaxespad": 0.5}
+    place(loc="upper center", **keywords | where | {"ncols": columns})
+    grow(ax, figure.bbox.height / figure.dpi + _LEGEND_LINE * max(0, n_lines / columns - 2))
+
+
+def _covers_a_line(ax: "Axes", made: "Legend") -> bool:
+    ax.autoscale_view()
+    box = made.get_window_extent()
+    for drawn in ax.lines:
+        path = drawn.get_transform().transform_path(drawn.get_path())
+        joined = drawn.get_linestyle() != "None" and len(path) > 1
+        if path.intersects_bbox(box, filled=False) if joined else box.count_contains(path.vertices):
+            return True
+    return False
 
 
 def percent_axis(axis: Any) -> None:

@@ -60,10 +60,12 @@ def _table(table: Table) -> list[str]:
     """Columns that do not fit continue below, with the row labels repeated."""
     header, rows = table.header(), table.rows()
     widths = []
-    for k, (_, label) in enumerate(header):
+    for k, (top, label) in enumerate(header):
         longest = max([1, *(len(row[k]) for row in rows), *map(len, label.split())])
         limit = min(_STUB_WIDTH, 2 * _STUB_WIDTH // table.stub - 2) if k < table.stub else 60
-        widths.append(min(max(longest, min(len(label), 8), len(label) // 2 + 2), limit))
+        widths.append(
+            min(max(longest, min(len(label.partition(" (")[0]), 8 if top else 15)), limit)
+        )
     stub = list(range(min(table.stub, len(header))))
     pieces = [stub.copy()]
     for k in range(len(stub), len(header)):

@@ -40,7 +40,7 @@ def validation_tables(view: View, method: str, *, full: bool) -> list[Block]:
         names[m] + f" at {level(p)}" * (p > 0) for m, p in zip(rows["measure"], at, strict=True)
     ]
     turned = rows.assign(label=labels, measure=rows["validation"], validation="apparent")
-    turned["form"] = [percent if name in ("nri", "idi") else fixed for name in rows["measure"]]
+    turned["form"] = rows["measure"].map(lambda name: percent if name in ("nri", "idi") else fixed)
     columns = [Column("apparent", "Apparent")]
     columns += [Column(kind, CORRECTED[kind].capitalize()) for kind in kinds]
     keys = {"Measure": lambda row: row.label, "Score": lambda row: row.score}

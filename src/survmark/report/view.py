@@ -9,7 +9,7 @@ import pandas as pd
 
 from survmark.data.horizons import DAYS_PER_UNIT, format_time
 from survmark.report.document import Block, Table
-from survmark.report.numbers import Format, fixed, interval, level, p_value
+from survmark.report.numbers import Format, fixed, interval, level, listing, p_value
 
 PLAIN = ("apparent", "fixed")
 CORRECTED = {
@@ -98,6 +98,14 @@ class View:
     def when(self, horizon: float) -> str:
         """Such as "5 years"."""
         return format_time(horizon, self.time_unit) if horizon < np.inf else "all times"
+
+    def times(self, horizons: Sequence[float], most: int) -> str:
+        """The horizons in words, or their range if there are more than `most`."""
+        if len(horizons) <= most:
+            return listing(map(self.when, horizons), most)
+        return (
+            f"{len(horizons)} times from {self.when(min(horizons))} to {self.when(max(horizons))}"
+        )
 
     def time_axis(self) -> tuple[float, str]:
         """What to multiply times by, and the axis label. Horizons in years get an axis in years."""

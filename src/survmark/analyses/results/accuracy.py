@@ -14,7 +14,13 @@ from survmark.measures.calibration import Calibration
 from survmark.measures.net_benefit import NetBenefit, TreatAll
 from survmark.report.document import Block, Plot
 from survmark.report.numbers import fixed, level
-from survmark.report.plots import draw_calibration, draw_decision, draw_forest, draw_over_time
+from survmark.report.plots import (
+    MOST_SETS,
+    draw_calibration,
+    draw_decision,
+    draw_forest,
+    draw_over_time,
+)
 from survmark.report.references import Citations
 from survmark.report.style import styled
 from survmark.report.view import Column, View
@@ -45,7 +51,7 @@ class ConcordanceResult(Result):
         ]
 
     def _draw(self, ax: "Axes", horizon: float, names: list[str]) -> None:
-        view = self._view.only(horizon=horizon, score=names)
+        view = self._view.only(horizon=horizon, score=names).best_validation()
         draw_forest(ax, view, "Concordance", 0.5, _CONCORDANCES)
         ax.set_title(f"Events by {view.when(horizon)}" if horizon < np.inf else "")
 
@@ -168,10 +174,10 @@ class CalibrationResult(Result):
         draw_calibration(ax, curves, groups, f"Calibration at {self._view.when(horizon)}")
 
     def _plots(self) -> list[Plot]:
-        caption = (
-            "Calibration at {}. Curves are smooth estimates, and points are tenths of the subjects "
-            "by predicted risk. On the diagonal, predicted and observed risks agree."
-        )
+        dots = ", and points are tenths of the subjects by predicted risk"
+        dots *= len(self.setup.with_risks) <= MOST_SETS
+        caption = f"Calibration at {{}}. Curves are smooth estimates{dots}."
+        caption += " On the diagonal, predicted and observed risks agree."
         return self._curves_by_horizon(caption.format, self.setup.with_risks)
 
     def _methods(self, cite: Citations) -> str:

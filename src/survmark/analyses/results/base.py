@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
 # How much a summary or a page shows; `table()` always has everything.
 MOST_HORIZONS, MOST_DETAILED_HORIZONS, MOST_CURVES = 6, 3, 6
+_MOST_LINES = 36  # of a table, past which it shows fewer horizons
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -128,13 +129,16 @@ class Result(Presentable):
     def _horizons(self, most: int = MOST_HORIZONS) -> list[float]:
         """The horizons to show, which include the main one."""
         horizons, main = self.setup.horizons.tolist(), self._main_horizon
-        chosen = spaced(horizons, most)
+        lines = len(self.setup.scores) * (1 + len(self.setup.groups))
+        chosen = spaced(horizons, max(1, min(most, _MOST_LINES // lines)))
         chosen[int(np.argmin(np.abs(np.nan_to_num(chosen) - np.nan_to_num(main))))] = main
         return chosen
 
-    def _shown(self) -> View:
-        """The rows that tables show."""
-        return self._view.only(horizon=[*self._horizons(), np.inf])
+    def _shown(self, most: int = MOST_HORIZONS) -> View:
+        """The rows that tables show: some horizons, and the averages over them all."""
+        frame = self._view.frame
+        keep = frame["horizon"].isin([*self._horizons(most), np.inf])
+        return replace(self._view, frame=frame[keep | frame["measure"].str.contains("integrated")])
 
     @staticmethod
     def _stack(
@@ -161,12 +165,13 @@ class Result(Presentable):
             for time in self._horizons(MOST_DETAILED_HORIZONS)
         ]
 
-    def _notices(self) -> list[Block]:
+    def _notices(self, fewest: int = MOST_DETAILED_HORIZONS) -> list[Block]:
+        """Warnings and notes. `fewest` is how many horizons the shortest table has room for."""
         notes = list(self.notes)
-        if self.setup.horizons.size > MOST_HORIZONS:
+        if self.setup.horizons.size > len(self._horizons(fewest)):
             notes.append(
-                f"Tables show at most {MOST_HORIZONS} of the {self.setup.horizons.size} horizons. "
-                "All are in table() and estimates.csv."
+                f"Some tables show only part of the {self.setup.horizons.size} horizons. All are "
+                "in table() and estimates.csv."
             )
         return [*(Notice(text, "warning") for text in self.warnings), *map(Notice, notes)]
 

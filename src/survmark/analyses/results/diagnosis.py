@@ -1,6 +1,7 @@
 """The result of checking a Cox model."""
 
-from dataclasses import dataclass
+import shlex
+from dataclasses import dataclass, fields
 from functools import partial
 from typing import TYPE_CHECKING, Literal
 
@@ -9,11 +10,11 @@ import pandas as pd
 from survmark.analyses.results.calls import code, python_call
 from survmark.analyses.results.presentable import Presentable
 from survmark.errors import InputError, check_choice
-from survmark.models.cox import CoxFitter
+from survmark.models.cox import Cox, CoxFitter
 from survmark.models.diagnostics import Diagnostics, martingale_clouds, schoenfeld_clouds
 from survmark.models.residuals import Residuals
 from survmark.report import numbers
-from survmark.report.diagnostic_plots import ResidualPanel, draw_grid, layout, new_grid
+from survmark.report.diagnostic_plots import ResidualPanel, draw_grid, new_grid, page_layout
 from survmark.report.document import Block, Document, Equation, Notice, Paragraph, Plot, Table
 
 if TYPE_CHECKING:
@@ -100,8 +101,8 @@ class Diagnosis(Presentable):
 
     def blocks(self) -> list[Block]:
         """The findings, their table and the plots, with no subject's point."""
-        table = self.table()
-        main = table.drop_duplicates(["kind", "term"])  # the likelihood-ratio test, if there is one
+        # The first test of a term is the likelihood ratio, if there is one.
+        main = self.checks.findings.drop_duplicates(["kind", "term"])
         found = main[(main["p_adjusted"] < LEVEL) & (main["term"] != "GLOBAL")]
         overall = main["p_value"].iloc[-1]
         if found.empty and overall < LEVEL:
@@ -118,14 +119,15 @@ class Diagnosis(Presentable):
             fault = row["kind"].replace("proportional", "non-proportional").capitalize()
             where = "the terms together" if row["term"] == "GLOBAL" else row["term"]
             clause = numbers.p_clause(row["p_adjusted"])
-            blocks += [Paragraph(f"{fault} in {where} ({clause}). Try:"), Equation(row["remedy"])]
-        blocks += [_findings_table(main, table), *map(Notice, self.checks.notes)]
+            remedy = Paragraph(f"{fault} in {where} ({clause}).{' Try:' * bool(row['remedy'])}")
+            blocks += [remedy, *_remedy(row["remedy"])]
+        blocks += [_findings_table(main, self.table()), *map(Notice, self.checks.notes)]
         for kind, caption in _CAPTIONS.items():
             if panels := self._panels(kind, None, subjects=False):
                 caption += " Curves are 4-df smoothing splines; points are group means (95% CI)."
                 if len(self._terms(kind)) > MAX_PANELS:
                     caption += f" The first {MAX_PANELS} terms are shown."
-                size, grid = layout(len(panels))
+                size, grid = page_layout(len(panels))
                 blocks.append(Plot(kind, caption, partial(draw_grid, panels), size, grid))
         return blocks
 
@@ -157,6 +159,21 @@ class Diagnosis(Presentable):
             curve, bins = (frame[frame["term"] == term] for frame in (trends.curves, trends.bins))
             panels.append(ResidualPanel(term, *labels, level, curve, bins, clouds.get(term)))
         return panels
+
+
+def _remedy(model: Cox | None) -> list[Block]:
+    """The mended model as Python, and as the command line takes it."""
+    if model is None:
+        return []
+    parts = [model.formula]
+    for field in fields(model):
+        if (
+            field.name not in ("formula", "time_varying")
+            and (value := getattr(model, field.name)) != field.default
+        ):
+            parts.append(f"{field.name}={value}")
+    parts += [f"time-varying={term}:{shape}" for term, shape in (model.time_varying or {}).items()]
+    return [Equation(f"{code(model)}\n--model {shlex.quote('; '.join(parts))}")]
 
 
 def _findings_table(main: pd.DataFrame, table: pd.DataFrame) -> Table:

@@ -12,9 +12,11 @@ from pathlib import PurePath
 import pandas as pd
 
 from survmark.data.writing import check_folder, csv_bytes, write_folder
-from survmark.report.document import Document, Equation, Heading, Paragraph
+from survmark.report.document import Block, Document, Equation, Heading, Paragraph
 from survmark.report.page import to_files, to_notebook
 from survmark.report.text import to_text
+
+_SHEET_ROWS = 50_000  # more estimates are slow to put in a workbook, and go to the CSV alone
 
 
 class Presentable(ABC):
@@ -57,13 +59,13 @@ class Presentable(ABC):
         made = f"Made with survmark {version('survmark')}"
         made += "." if seed is None else f" and the random seed {seed}."
         report, estimates = self._report(), self.table()
-        closing = [
+        closing: list[Block] = [
             Heading("Repeating this analysis"),
             Paragraph(f"{made} With the same data, this gives the same numbers:"),
             Equation(self._python_call() if command is None else _without_folders(command)),
         ]
         report = replace(report, blocks=[*report.blocks, *closing])
-        files = to_files(report, {"Estimates": estimates})
+        files = to_files(report, {"Estimates": estimates} if len(estimates) <= _SHEET_ROWS else {})
         write_folder(
             folder, {**(extra_files or {}), **files, "estimates.csv": csv_bytes(estimates)}
         )

@@ -132,7 +132,7 @@ class ReclassificationResult(Result):
         return [*self._crosstabs(full=full), *listed]
 
     def _draw(self, ax: "Axes", horizon: float, names: list[str]) -> None:
-        view = self._view.only(horizon=horizon, score=names)
+        view = self._view.only(horizon=horizon, score=names).best_validation()
         measures = {"nri": "NRI", "nri_cases": "Cases", "nri_controls": "Controls"}
         draw_forest(ax, view, "Net reclassification", 0.0, measures)
         ax.set_title(label(f"At {view.when(horizon)}, against {self.setup.risk_reference}", 36))

@@ -15,7 +15,7 @@ from survmark.measures.cutoffs import RATES, OperatingPoints
 from survmark.measures.incident import IncidentRoc
 from survmark.report.document import Block, Plot
 from survmark.report.numbers import fixed, level, listing
-from survmark.report.plots import draw_forest, draw_over_time, draw_roc, forest_size
+from survmark.report.plots import MOST_SETS, draw_forest, draw_over_time, draw_roc, forest_size
 from survmark.report.references import Citations
 from survmark.report.roc import auc_tables, cutoff_table
 from survmark.report.style import label, styled, thin
@@ -179,13 +179,16 @@ class RocResult(Result):
         plots = self._curves_by_horizon(caption.format, names)
         first, caption = names[:MOST_CURVES], ""
         if self._grid_times(first).size:
-            caption = "The AUC at other times, without correction for optimism. Points mark the "
+            refits = any(self.setup.predictors[name].refits for name in first)
+            caption = f"The {'apparent ' * refits}AUC over time. Points mark the "
             caption += f"horizons{f', with their {self._view.ci}' * self._has_intervals}."
         elif self.setup.horizons.size > 1:
             kind = "simultaneous" if "band_lower" in self._view.frame else "pointwise"
             shaded = f", with {kind} {level(self._view.confidence_level)} bands"
-            caption = f"The AUC at each horizon{shaded * (self._has_intervals and len(names) < 4)}."
+            shaded *= self._has_intervals and len(names) <= MOST_SETS
+            caption = f"The AUC at each horizon{shaded}."
         if caption:
+            caption += f" The first {MOST_CURVES} scores are shown." * (first != names)
             plots.append(Plot("auc over time", caption, partial(self._draw_over_time, names=first)))
         if self.setup.groups:
             some = names[: max(2, 100 // (1 + len(self.setup.groups)))]

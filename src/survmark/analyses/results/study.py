@@ -139,7 +139,7 @@ class Study(Result):
         )
 
     def _subtitle(self) -> str:
-        times = listing(map(self._view.when, self.setup.horizons), 4)
+        times = self._view.times(self.setup.horizons.tolist(), 4)
         return f"Prediction at {times}; {headcount(self.setup.sample)}"
 
     def _summary(self) -> Document:
@@ -150,12 +150,13 @@ class Study(Result):
             rows_used(self.setup.sample),
         ]
         blocks += model_blocks(self.setup, self.models, view, None)
-        blocks += [*self._tables(view, full=False), *self._notices()]
+        blocks += [*self._tables(view, full=False), *self._notices(1)]
         return Document(self._question(), blocks, self._subtitle())
 
     def _tables(self, view: View, *, full: bool) -> list[Block]:
-        by_group, roc, parts = view.only(validation=PLAIN), self.roc, self.parts
-        view = view if full else view.only(group="")  # a terminal has the subgroups' AUC alone
+        roc, parts, every = self.roc, self.parts, view.only(validation=PLAIN)
+        if not full:  # a terminal gives subgroups only the AUC, and other horizons the NRI too
+            view = self._shown(1).only(group="")
         plain = view.only(validation=PLAIN)
 
         def tables(*names: str, of: View = plain) -> list[Block]:
@@ -166,10 +167,12 @@ class Study(Result):
 
         sections = {
             "Added value": added_value_blocks(self._nestings),
-            "Discrimination": [*plots("roc"), *roc._auc_tables(by_group), *tables("concordance")],
+            "Discrimination": [*plots("roc"), *roc._auc_tables(every), *tables("concordance")],
             "Cut-offs": roc._cutoff_tables(plain, full=full),
             "Outcome by risk group": self._risk_groups() if full else [],
-            "Reclassification": tables("reclassification"),
+            "Reclassification": tables(
+                "reclassification", of=every if full else every.only(group="")
+            ),
             "Calibration and clinical usefulness": [
                 *plots("calibration"),
                 *plots("net_benefit"),
@@ -189,7 +192,12 @@ class Study(Result):
     def _report(self) -> Document:
         view, (first, *others) = self._headline, answer.verdicts(self._headline, self._nestings)
         new, old = self._featured[-1], self._featured[0]
-        findings = [*answer.consequences(view, new, old), *self._other_horizons(new, old), *others]
+        nri = "NRI" if self.thresholds else "category-free NRI"
+        findings = [
+            *answer.consequences(view, new, old, nri),
+            *self._other_horizons(new, old),
+            *others,
+        ]
         doubts = cautions(
             self.setup, view, self._main_horizon, self._diagnoses, nested=bool(self._nestings)
         )

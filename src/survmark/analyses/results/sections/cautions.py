@@ -26,18 +26,18 @@ def cautions(
     if found := [f"“{name}” shows {listing(kinds, 3)}" for name, kinds in faults.items() if kinds]:
         texts.append(f"A model may have the wrong form: {'; '.join(found)}. See Diagnostics.")
     if len(setup.scores) > 1 and not nested:
+        advice = " To test what a marker adds, fit the same model with and without it."
+        advice *= len(setup.with_risks) < len(setup.scores)
         texts.append(
-            "No test of added value applies to these scores, so this compares them as rivals. To "
-            "test what a marker adds, fit the same model with and without it."
+            f"No test of nested models applies, so the scores are compared as rivals.{advice}"
         )
     texts += _data(setup, view, horizon)
+    looks = {"scores": len(setup.scores) > 2, "horizons": setup.horizons.size > 1}
+    several = [name for name, applies in (looks | {"subgroups": setup.groups}).items() if applies]
     if setup.options.inference == "none":
         texts.append("The measures of accuracy have no intervals, so any of them may be chance.")
-    several = {"scores": len(setup.scores) > 2, "horizons": setup.horizons.size > 1}
-    if many := [
-        name for name, applies in (several | {"subgroups": setup.groups}).items() if applies
-    ]:
-        texts.append(f"The p-values are not adjusted for looking at several {listing(many)}.")
+    elif several:
+        texts.append(f"The p-values are not adjusted for looking at several {listing(several)}.")
     return texts
 
 

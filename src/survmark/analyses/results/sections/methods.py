@@ -12,11 +12,13 @@ from survmark.models.cox import Cox
 from survmark.models.fine_gray import FineGray
 from survmark.models.regression import FittedModel, Fitter, HeldFixed
 from survmark.report.document import Block, Heading, Items, Paragraph
-from survmark.report.numbers import level, listing
+from survmark.report.numbers import level, listing, plural
 from survmark.report.references import Citations
 from survmark.report.view import View
 
 _SOURCES = {Cox: "cox", FineGray: "fine", AdditiveHazards: "lin"}
+_SCALES = dict.fromkeys(("auc", "c_harrell", "c_uno"), "each measure of ranking on the logit scale")
+_SCALES |= {"oe_ratio": "observed over expected on the log scale", "e50": "E50 as a square root"}
 
 
 def methods_blocks(
@@ -29,7 +31,10 @@ def methods_blocks(
         " ".join(filter(None, (measure(cite) for measure in measures))),
         " ".join(_inference(setup, view, cite)),
     ]
-    references = [Heading("References", minor=True), Items(cite.papers(), numbered=True)]
+    references: list[Block] = [
+        Heading("References", minor=True),
+        Items(cite.papers(), numbered=True),
+    ]
     return [Heading("Methods"), *map(Paragraph, paragraphs), *references]
 
 
@@ -45,7 +50,7 @@ def _data(setup: Setup, view: View, cite: Citations) -> list[str]:
     if sample.weighted:
         texts.append(f"Subjects had the sampling weights {sample.cohort.weights_name}.")
     if setup.horizons[0] < float("inf"):
-        texts.append(f"Prediction was assessed at {listing(map(view.when, setup.horizons), 12)}.")
+        texts.append(f"Prediction was assessed at {view.times(setup.horizons.tolist(), 12)}.")
     return texts
 
 
@@ -79,7 +84,7 @@ def _inference(setup: Setup, view: View, cite: Citations) -> list[str]:
     if options.by is not None:
         fitted = ", with the models fitted on everyone" * refits
         texts.append(f"The evaluation was repeated within each level of {options.by}{fitted}.")
-    texts.append(_intervals(options, cite, refits=refits))
+    texts.append(_intervals(options, view, cite, refits=refits))
     if "band_lower" in view.frame:
         texts.append("Simultaneous bands used the largest standardised error over the horizons.")
     used = view.distinct("validation")
@@ -97,7 +102,7 @@ def _inference(setup: Setup, view: View, cite: Citations) -> list[str]:
     if "cv" in used:
         texts.append(
             f"Cross-validation had {options.folds} folds, stratified by event, and "
-            f"{options.repeats} repeats; each measure was averaged over the held-out folds."
+            f"{plural(options.repeats, 'repeat')}; each measure was averaged over the folds."
         )
     if "jackknife" in used:
         held = f"groups of {options.leave_out} subjects"
@@ -109,7 +114,7 @@ def _inference(setup: Setup, view: View, cite: Citations) -> list[str]:
     return [*texts, f"We used survmark {version('survmark')}."]
 
 
-def _intervals(options: Options, cite: Citations, *, refits: bool) -> str:
+def _intervals(options: Options, view: View, cite: Citations, *, refits: bool) -> str:
     coverage = level(options.confidence_level)
     if options.inference == "none":
         return "No intervals were computed for the measures of accuracy."
@@ -117,10 +122,9 @@ def _intervals(options: Options, cite: Citations, *, refits: bool) -> str:
         return f"Standard errors for {coverage} Wald intervals came from influence functions."
     kind = f"{coverage} intervals were percentiles of the resamples, and p-values were Wald"
     if options.interval == "wald":
-        kind = (
-            f"{coverage} intervals and p-values were Wald, on the logit scale for probabilities "
-            "and the log scale for ratios and calibration errors"
-        )
+        scales = [text for measure, text in _SCALES.items() if view.rows(measure)]
+        kind = f"{coverage} intervals and p-values were Wald"
+        kind += f", with {listing(dict.fromkeys(scales))}" * bool(scales)
     return (
         f"Standard errors came from {options.n_resamples:,} bootstrap resamples of subjects"
         f"{', with the models refitted in each' * refits} {cite('french')}. The {kind}. Tests "

@@ -64,7 +64,7 @@ def nestings(setup: Setup, view: View) -> list[Nesting]:
         }
         smaller, larger = sorted(designs, key=lambda name: len(designs[name].names))
         terms = [term for term in designs[larger].terms if term not in designs[smaller].terms]
-        found.append(Nesting(smaller, larger, terms or ["the further terms"], test))
+        found.append(Nesting(smaller, larger, terms or ["the larger model"], test))
     return found
 
 
@@ -97,7 +97,7 @@ def _coefficients(title: str, model: FittedModel, view: View) -> Table:
     ends = table[["estimate", "lower", "upper"]].to_numpy(copy=True)
     columns = {"Term": table["term"].tolist()}
     if ratio is None:
-        columns[f"Coefficient ({view.ci})"] = [interval(*row, significant) for row in ends]
+        columns[f"Coefficient ({view.ci})"] = [interval(a, b, c, significant) for a, b, c in ends]
     else:
         columns["Coefficient"] = list(map(significant, table["estimate"]))
     columns["SE"] = list(map(significant, table["se"]))

@@ -28,10 +28,12 @@ def risk_group_blocks(
 
     sample, (scale, unit), when = setup.sample, view.time_axis(), view.when(horizon)
     last, stop = sample.time[-1] * scale, sample.stop(horizon)
-    ticks = np.array(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]).tick_values(0, last))
+    ticks = np.array(
+        MaxNLocator(7 if len(sample) < 100_000 else 5, steps=[1, 2, 5, 10]).tick_values(0, last)
+    )
     ticks = ticks[(ticks >= 0) & (ticks <= last)]
     quantity = "Cumulative incidence" if sample.competing else "Event-free"
-    plots, lines = [], []
+    panels, lines, highest = [], [], 0.01
     for name in names:
         group, labels, basis = _groups(setup, name, horizon, thresholds)
         curves, at_risk = {}, {}
@@ -42,6 +44,7 @@ def risk_group_blocks(
             shown = thin(time, risk, most=600)
             value = risk[shown] if sample.competing else 1 - risk[shown]
             curves[labels[k]] = pd.DataFrame({"time": time[shown], "value": value})
+            highest = max(highest, value.max())
             at_risk[labels[k]] = rows.size - time[1:].searchsorted(ticks * (1 - 1e-12))
             early, expected = rows[rows < stop], np.nan
             if name in setup.with_risks:
@@ -51,14 +54,27 @@ def risk_group_blocks(
             events = np.count_nonzero(sample.status[early] == 1)
             lines.append([name, labels[k], rows.size, events, percent(expected), observed])
         numbers = pd.DataFrame.from_dict(at_risk, "index").set_axis(ticks, axis=1)
-        draw = partial(draw_survival, curves=curves, at_risk=numbers, labels=(name, unit, quantity))
-        kind = "Cumulative incidence of the event" if sample.competing else "Event-free survival"
-        caption = f"{kind} ({risk_estimator(sample)}) by {basis.format(when)} “{name}”."
-        plots.append(Plot(f"risk groups {name}", caption, draw, (4.4, 4.1 + 0.2 * len(curves))))
+        panels.append((name, curves, numbers, basis.format(when)))
+    kind = "Cumulative incidence of the event" if sample.competing else "Event-free survival"
+    plots = [
+        Plot(
+            f"risk groups {name}",
+            f"{kind} ({risk_estimator(sample)}) by {basis} “{name}”.",
+            partial(
+                draw_survival,
+                curves=curves,
+                at_risk=numbers,
+                labels=(name, unit, quantity),
+                highest=highest,
+            ),
+            (4.4, 4.1 + 0.2 * len(curves)),
+        )
+        for name, curves, numbers, basis in panels
+    ]
     header = ["Score", "Group", "Subjects", "Events", "Mean predicted risk", "Observed risk"]
     frame = pd.DataFrame(lines, columns=header)
     note = "* Nobody was followed that long: this is the last risk seen."
-    note *= any(line[-1].endswith("*") for line in lines)
+    note *= any(str(line[-1]).endswith("*") for line in lines)
     frame = frame if frame[header[4]].any() else frame.drop(columns=header[4])
     return [*plots, Table(f"Events and risk by {when} in each group", frame, note, stub=2)]
 

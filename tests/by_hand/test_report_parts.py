@@ -1,0 +1,124 @@
+"""Numbers, tables and wording, on cases small enough to check by eye."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import cohort_of
+
+import survmark as sm
+from survmark.analyses.results.sections.subjects import incidence_curve
+from survmark.inference.estimates import results_table
+from survmark.report import answer, numbers, style
+from survmark.report.characteristics import characteristics
+from survmark.report.document import Document, Table
+from survmark.report.text import to_text
+from survmark.report.view import View
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (numbers.fixed(-0.0001), "0.000"),
+        (numbers.significant(0.99996), "1.00"),
+        (numbers.significant(35120.4), "35,120"),
+        (numbers.significant(1.234e-6), "1.23e-06"),
+        (numbers.brief(1.9), "1.9"),
+        (numbers.brief(1200.0), "1,200"),
+        (numbers.p_clause(0.0004), "p < 0.001"),
+        (numbers.p_clause(0.0996), "p = 0.10"),
+        (numbers.p_value(np.nan), ""),
+        (numbers.interval(0.5, np.nan, np.nan), "0.500"),
+        (numbers.interval(0.1, -0.02, 0.2, numbers.percent), "10.0% (-2.0% to 20.0%)"),
+        (numbers.listing("abcde", 3), "a, b and 3 more"),
+    ],
+)
+def test_numbers(text, expected):
+    assert text == expected
+
+
+def test_incidence_with_a_competing_event():
+    # One event in 5; a competing event; a censoring; then one of the 2 who carry the last 3/5.
+    curve = incidence_curve(np.array([1, 2, 0, 1, 0]), np.ones(5))
+    np.testing.assert_allclose(curve, [0, 0.2, 0.2, 0.2, 0.5, 0.5])
+
+
+def test_characteristics_leave_out_a_group_that_would_be_one_patient():
+    data = pd.DataFrame({"age": [10.0, 20, 30, 40, 50, 77], "sex": list("ffmmmf")})
+    table = characteristics(data, ["age", "sex"], {"A": np.arange(5), "B": np.array([5])})
+    assert table.rows() == [
+        ["Subjects", "", "5", "1"],
+        ["age", "", "30.0 (20.0 to 40.0)", ""],
+        ["sex", "f", "2 (40.0%)", ""],
+        ["", "m", "3 (60.0%)", ""],
+    ]
+
+
+def test_reclassification_table_marks_a_cell_that_nobody_was_followed_in():
+    cohort = cohort_of(
+        [1, 5, 5, 5, 1, 2], [1, 0, 0, 0, 1, 0], old=[0.1] * 6, new=[0.1] * 4 + [0.9] * 2
+    )
+    scores = {"old": sm.Risk("old"), "new": sm.Risk("new")}
+    result = sm.reclassification(cohort, scores, 4, thresholds=0.5, inference="none")
+    lines = [line.split() for line in str(result).splitlines()]
+    assert ["0%", "to", "<50%", "All", "4", "2", "6", "33", "33"] in lines
+    assert ["Cases", "1.0", "1.0", "2.0", "50", "50"] in lines
+    assert ["Risk,", "%", "25.0", "50.0*", "33.3"] in lines
+    assert "Nobody in the cell was followed" in " ".join(str(result).split())
+
+
+def test_a_wide_table_continues_below_and_control_codes_are_dropped():
+    frame = pd.DataFrame({"name": ["\x1b[2Jx"]} | {f"c{k}": ["0123456789" * 2] for k in range(9)})
+    text = to_text(Document("Title", [Table("Wide", frame)]))
+    assert max(map(len, text.splitlines())) <= 100
+    assert text.count("0123456789" * 2) == 9
+    assert "\x1b" not in text
+
+
+def test_thinning_keeps_the_ends_and_the_corners_of_a_jump():
+    x = np.linspace(0, 1, 100_000)
+    kept = style.thin(x, 1.0 * (np.arange(x.size) >= 31_416), most=100)
+    assert len(kept) <= 101
+    assert {0, 31_415, 31_416, 99_999} <= set(kept)
+
+
+def verdict(difference, p_value=None, validation="optimism", *, backwards=False):
+    """The first sentences on "new" against "old", from a difference and its limits."""
+    pair = ("old", "new") if backwards else ("new", "old")
+    rows = [
+        ("auc", "old", "", "apparent", 0.7, 0.6, 0.8),
+        ("auc", "new", "", "apparent", 0.7, 0.6, 0.8),
+    ]
+    rows.append(("delta_auc", *pair, validation, *difference))
+    names = ["measure", "score", "reference", "validation", "estimate", "lower", "upper"]
+    table = results_table(pd.DataFrame(rows, columns=names).assign(horizon=5.0).to_dict("list"))
+    test = pd.Series({"measure": "likelihood_ratio", "method": "model-based", "p_value": p_value})
+    nested = [] if p_value is None else [answer.Nesting("old", "new", ["x"], test)]
+    return answer.verdicts(View.of(table, "years", 0.95, None), nested)[0]
+
+
+@pytest.mark.parametrize(
+    ("difference", "p_value", "start", "end"),
+    [
+        ((0.05, 0.02, 0.08), 1e-5, "There is strong evidence", "(95% CI 0.020 to 0.080)."),
+        ((0.01, -0.01, 0.03), 0.02, "There is evidence", "uncertain, and could be nil."),
+        ((-0.01, -0.03, 0.01), 0.02, "There is evidence", "ranking of subjects at this horizon."),
+        ((0.00, -0.01, 0.01), 0.4, "There is no clear evidence", "prove that nothing is added."),
+        ((-0.03, -0.05, -0.01), 0.4, "There is no clear evidence", "worse at this horizon."),
+        ((0.05, 0.02, 0.08), None, "“new” ranks subjects better", "0.080)."),
+        ((-0.05, -0.08, -0.02), None, "“new” ranks subjects worse", "-0.020)."),
+        ((0.05, -0.02, 0.12), None, "There is no clear difference", "0.120)."),
+        ((0.05, np.nan, np.nan), None, "“new” is compared with “old” without an", "is 0.050."),
+    ],
+)
+def test_the_verdict_follows_the_numbers(difference, p_value, start, end):
+    text = verdict(difference, p_value)
+    assert text.startswith(start)
+    assert text.endswith(end)
+
+
+def test_an_apparent_gain_is_qualified():
+    assert verdict((0.05, 0.02, 0.08), validation="apparent").startswith("Before any correction")
+
+
+def test_the_larger_model_may_be_the_reference():
+    assert verdict((-0.05, -0.08, -0.02), 0.01, backwards=True) == verdict((0.05, 0.02, 0.08), 0.01)

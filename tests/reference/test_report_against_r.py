@@ -1,0 +1,27 @@
+"""The descriptive parts of the report, against R's survfit."""
+
+import numpy as np
+from support import stored
+
+import survmark as sm
+from survmark.report.document import Paragraph, Plot, Table
+
+
+def test_follow_up_incidence_and_numbers_at_risk():
+    expected = stored("follow_up.json")
+    cohort = sm.Cohort(
+        sm.load_dataset("pbc"), time="time", event="status", event_values=2, competing_values=1
+    )
+    blocks = sm.evaluate(cohort, "bili", 1826, inference="none")._report().blocks
+    text = " ".join(block.text for block in blocks if isinstance(block, Paragraph))
+    assert f"Median follow-up was {expected['median_follow_up']:,} " in text
+    (table,) = (b for b in blocks if isinstance(b, Table) and "each group" in b.title)
+    assert table.frame["Observed risk"].tolist() == [
+        f"{risk:.1%}" for risk in expected["incidence_of_death"]
+    ]
+    (plot,) = (b for b in blocks if isinstance(b, Plot) and b.name.startswith("risk groups"))
+    np.testing.assert_array_equal(plot.draw.keywords["at_risk"], expected["at_risk"])
+    for curve, risk in zip(
+        plot.draw.keywords["curves"].values(), expected["incidence_of_death"], strict=True
+    ):
+        np.testing.assert_allclose(curve.query("time <= 1826")["value"].iloc[-1], risk, atol=1e-9)
