@@ -20,7 +20,7 @@ pytestmark = pytest.mark.skipif(
 
 PAGE_FAULTS = """(mayScroll) => {
   const faults = [], all = (selector) => [...document.querySelectorAll(selector)];
-  const name = (e) => `${e.tagName} ${(e.textContent || e.alt).trim().slice(0, 40)}`;
+  const name = (e) => `${e.tagName} ${(e.alt ?? e.textContent).trim().slice(0, 40)}`;
   const width = document.documentElement.clientWidth;
   if (document.documentElement.scrollWidth > width) faults.push("the page scrolls sideways");
   for (const e of all("main *")) {
@@ -71,7 +71,7 @@ def page(browser):
     page, events = browser.new_page(offline=True), []
     page.add_init_script(OVERLAPS)
     page.on("console", lambda message: events.append(message.text))
-    page.on("pageerror", events.append)
+    page.on("pageerror", lambda error: events.append(error.message))
     page.on("request", lambda r: r.is_navigation_request() or events.append(r.url[:80]))
     yield page
     page.close()

@@ -216,6 +216,16 @@ def test_users_text_stays_text(tmp_path):
     ax.figure.savefig(tmp_path / "own.png")  # under the user's settings, `\x` would not parse
 
 
+def test_eight_subjects_and_a_name_in_another_script(tmp_path):
+    cohort = cohort_of([8, 7, 4, 6, 2, 5, 1, 3], [1, 1, 0, 1, 0, 0, 0, 1], m=np.arange(1.0, 9))
+    study = sm.evaluate(cohort, {"胆红素": "m"}, 5.5, **NONE)
+    with pytest.warns(sm.SurvmarkWarning, match="Use the SVG files"):
+        study.save(tmp_path)
+    assert "胆红素" in next((tmp_path / "figures").glob("*-roc-*.svg")).read_text(encoding="utf-8")
+    assert "Nobody was followed that long" in page_of(tmp_path)
+    assert "With 1 event by time 5.5, no firm conclusion" in page_of(tmp_path)
+
+
 def test_no_figure_has_a_point_for_each_subject():
     cohort = cohort_of(**random_columns(5, 20_000, tied=False))
     for block in sm.evaluate(cohort, MODELS, 1, method="ipcw", **NONE)._report().blocks:

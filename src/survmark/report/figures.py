@@ -1,9 +1,15 @@
 """A plot as image files, made without pyplot."""
 
 import io
+import warnings
+from typing import TYPE_CHECKING
 
+from survmark.errors import warn
 from survmark.report import style
 from survmark.report.document import Plot
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 DPI = 300
 
@@ -14,7 +20,8 @@ def render(plot: Plot, formats: tuple[str, ...] = ("svg", "png")) -> dict[str, b
     from matplotlib.figure import Figure
 
     images = {}
-    with style.settings(from_defaults=True):
+    with style.settings(from_defaults=True), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # one for each letter; see below
         figure = Figure(plot.size, dpi=DPI)
         FigureCanvasAgg(figure)
         figure.set_gid(style.OWN_FIGURE)
@@ -30,4 +37,15 @@ def render(plot: Plot, formats: tuple[str, ...] = ("svg", "png")) -> dict[str, b
             buffer = io.BytesIO()
             figure.savefig(buffer, format=kind, dpi=DPI, metadata={"Date": None})
             images[kind] = buffer.getvalue()
+    if "png" in formats and _lacks_glyphs(figure):
+        warn("The font of the PNG figures lacks some characters of your names. Use the SVG files.")
     return images
+
+
+def _lacks_glyphs(figure: "Figure") -> bool:
+    from matplotlib.font_manager import findfont, get_font
+    from matplotlib.text import Text
+
+    letters = {letter for text in figure.findobj(Text) for letter in text.get_text()}
+    font = get_font(findfont("DejaVu Sans"))
+    return not all(font.get_char_index(ord(letter)) for letter in letters - {"\n"})

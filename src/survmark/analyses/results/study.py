@@ -26,7 +26,7 @@ from survmark.errors import InputError, collect_warnings
 from survmark.models.diagnostics import Diagnostics
 from survmark.report import answer
 from survmark.report.document import Block, Document, Heading, Items, Notice, Paragraph, Plot
-from survmark.report.numbers import listing
+from survmark.report.numbers import listing, plural
 from survmark.report.references import Citations
 from survmark.report.validation import validation_tables
 from survmark.report.view import PLAIN, View
@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 Part = TypeVar("Part", bound=Result)
+_FEWEST_FOR_A_CLAIM = 10  # cases
 _MOST_DIAGNOSED = 3
 _DIAGNOSED_ROWS = 300_000  # over the models after the first
 _AUC_MEANING = (
@@ -126,6 +127,15 @@ class Study(Result):
         )
         return replace(view, frame=view.frame[~beside])
 
+    def _verdicts(self) -> list[str]:
+        first, *others = answer.verdicts(self._headline, self._nestings)
+        sample, when = self.setup.sample, self._view.when(self._main_horizon)
+        cases = int((sample.status[: sample.stop(self._main_horizon)] == 1).sum())
+        if cases < _FEWEST_FOR_A_CLAIM:
+            lack = f"With {plural(cases, 'event')} by {when}, no firm conclusion is possible."
+            first = f"{lack}\n{first}"
+        return [first, *others]
+
     def _question(self) -> str:
         if self._nestings:
             first = self._nestings[0]
@@ -144,7 +154,7 @@ class Study(Result):
 
     def _summary(self) -> Document:
         view = self._shown()
-        blocks: list[Block] = [*map(Paragraph, answer.verdicts(self._headline, self._nestings))]
+        blocks: list[Block] = [*map(Paragraph, self._verdicts())]
         blocks += [
             Heading("Data and models" if self.models else "Data"),
             rows_used(self.setup.sample),
@@ -190,7 +200,7 @@ class Study(Result):
         return [b for name, blocks in sections.items() if blocks for b in (Heading(name), *blocks)]
 
     def _report(self) -> Document:
-        view, (first, *others) = self._headline, answer.verdicts(self._headline, self._nestings)
+        view, (first, *others) = self._headline, self._verdicts()
         new, old = self._featured[-1], self._featured[0]
         nri = "NRI" if self.thresholds else "category-free NRI"
         findings = [

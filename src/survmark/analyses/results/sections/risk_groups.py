@@ -49,7 +49,7 @@ def risk_group_blocks(
             early, expected = rows[rows < stop], np.nan
             if name in setup.with_risks:
                 expected = np.average(setup.prediction(name, horizon).risk[0, rows], None, weights)
-            unfollowed = early.size == rows.size and sample.status[rows[-1]] == 0
+            unfollowed = early.size == rows.size and not sample.status[rows[-1]]
             observed = percent(risk[early.size]) + "*" * unfollowed
             events = np.count_nonzero(sample.status[early] == 1)
             lines.append([name, labels[k], rows.size, events, percent(expected), observed])
