@@ -12,18 +12,26 @@ import targets
 import wide
 from common import machine, publish
 
-parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-parser.add_argument("parts", nargs="*", metavar="peers|targets|wide")
-parser.add_argument("--rows", help="letters of the rows to run beside their peers")
-parser.add_argument("--peers", type=Path, default=Path(__file__).parent / ".peers")
-arguments = parser.parse_args()
-tables = {
-    "peers": lambda: side_by_side.table(arguments.rows or side_by_side.ROWS, arguments.peers),
-    "targets": targets.table,
-    "wide": wide.table,
-}
-for part in arguments.parts or tables:
-    text = tables[part]()
-    if not arguments.rows:
-        publish(part, text)
-        publish("machine", f"Measured on {machine()}.")
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("parts", nargs="*", metavar="peers|targets|wide")
+    parser.add_argument("--rows", help="letters of the rows to run beside their peers")
+    parser.add_argument("--peers", type=Path, default=Path(__file__).parent / ".peers")
+    arguments = parser.parse_args()
+    tables = {
+        "peers": lambda: side_by_side.table(arguments.rows or side_by_side.ROWS, arguments.peers),
+        "targets": targets.table,
+        "wide": wide.table,
+    }
+    for part in arguments.parts or tables:
+        text = tables[part]()
+        if not arguments.rows:
+            publish(part, text)
+            publish("machine", f"Measured on {machine()}.")
+
+
+if __name__ == "__main__":
+    main()
