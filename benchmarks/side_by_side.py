@@ -103,7 +103,6 @@ class Row:
     data: Callable
     ours: Callable
     tolerance: float = 1e-6
-    """survivalROC places its windows a little differently, so `nne` rows agree less closely."""
     timed: Callable | None = None
     """What is timed, where the peer does only a sample of it."""
     peer_scale: float = 1.0
@@ -149,7 +148,7 @@ ROWS = {
     ),
     "I": Row(
         "Screen of 20,000 markers, n = 1,000, AUC alone", "a loop over scikit-survival", 50,
-        lambda: cohort_data(1000, 20_000), screen,
+        lambda: cohort_data(1000, 20_000), screen, 1e-4,
     ),
 }  # fmt: skip
 

@@ -85,15 +85,16 @@ def _evaluate(
             for i in range(np.uintp(sets.begin[g]), np.uintp(sets.end[g])):
                 expected[i] -= risk[i] * spared[g]
                 residual[i] = count[i] * sampling[i] - expected[i]
+        n_tied = n_sets if spared.any() else 0  # without Efron's steps, the tied sums drop out
         for j in range(width):
             gradient[k, j] = dot(residual, columns[j])
-            total, total_tied = by_term[0, j], by_term[1, j]
+            total, total_tied = by_term[0, j], by_term[1, j, :n_tied]
             sum_at_risk(sets, risk, columns[j], linger, seen, running, total, total_tied)
-            for g in range(n_sets):
+            for g in range(n_tied):
                 total[g] -= shift[g] * total_tied[g]
         add_gram(information[k], columns, expected)
         add_gram(information[k], by_term[0], outer)
-        add_gram(information[k], by_term[1], inner)
+        add_gram(information[k], by_term[1], inner[:n_tied])
     return loglik, gradient, information, hazard
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from survmark.arrays import Floats
 from survmark.kernels.compile import kernel, summing_kernel
 
-_TILE = 1024  # subjects whose columns stay in cache together
+_TILE = 512  # subjects whose columns stay in cache together
 
 
 @kernel
@@ -44,16 +44,33 @@ def row_dots(left: Floats, right: Floats) -> Floats:
     return result
 
 
-@kernel
+@summing_kernel
 def add_gram(matrix: Floats, columns: Floats, weights: Floats) -> None:
-    """Add `columns @ diag(weights) @ columns.T` to the symmetric `matrix`."""
-    weighted = np.empty(_TILE)
+    """Add `columns @ diag(weights) @ columns.T` to the symmetric `matrix`.
+
+    It takes two rows and two columns at a time, which halves the loads for each product.
+    """
+    width = columns.shape[0]
     for start in range(0, weights.size, _TILE):
-        tile = weights[start : start + _TILE]
-        for j in range(columns.shape[0]):
-            column = columns[j, start : start + _TILE]
-            for i in range(tile.size):
-                weighted[i] = tile[i] * column[i]
-            for k in range(j + 1):
-                matrix[j, k] += dot(columns[k, start : start + _TILE], weighted)
-                matrix[k, j] = matrix[j, k]
+        end = start + _TILE
+        tile = weights[start:end]
+        for j in range(0, width, 2):
+            a, b = columns[j, start:end], columns[min(j + 1, width - 1), start:end]
+            for k in range(0, j + 1, 2):
+                c, d = columns[k, start:end], columns[min(k + 1, width - 1), start:end]
+                ac = ad = bc = bd = 0.0
+                for i in range(tile.size):
+                    left, right = tile[i] * a[i], tile[i] * b[i]
+                    ac += left * c[i]
+                    ad += left * d[i]
+                    bc += right * c[i]
+                    bd += right * d[i]
+                matrix[j, k] += ac
+                if k < j:
+                    matrix[j, k + 1] += ad
+                if j + 1 < width:
+                    matrix[j + 1, k] += bc
+                    matrix[j + 1, k + 1] += bd
+    for j in range(width):
+        for k in range(j):
+            matrix[k, j] = matrix[j, k]

@@ -18,6 +18,7 @@ Objective: TypeAlias = Callable[[Floats, Indices], Derivatives]
 MAX_ITERATIONS = 60
 # On the Newton decrement. One more step follows, which leaves an error near 1e-7 standard errors.
 TOLERANCE = 1e-6
+_SAME_POINT = 1e-7  # moves a standard error by about that share of itself
 _SHORT_STEP = 3e-4  # under 1 / sqrt(n), the least that a diverging standardised term moves
 
 
@@ -32,6 +33,15 @@ class Maximum:
     """(B, p): terms that are constant or that repeat earlier ones. They are held at zero."""
     diverging: Flags
     """(B, p): terms along which the likelihood rises for ever, as under separation."""
+    last_trial: tuple[Floats, Derivatives]
+    """The coefficients last tried, and the objective there."""
+
+    def derivatives(self, objective: Objective) -> Derivatives:
+        """The unpenalised objective at a single fit's maximum, which the last trial often is."""
+        tried, derivatives = self.last_trial
+        if np.allclose(tried, self.coefficients, rtol=0, atol=_SAME_POINT):
+            return derivatives
+        return objective(self.coefficients, np.arange(1))
 
     @property
     def regular(self) -> Flags:
@@ -56,8 +66,10 @@ def maximise(
     active = np.arange(size)
     with np.errstate(all="ignore"):
         for iteration in range(MAX_ITERATIONS):
+            tried = trial[active]
+            value, gradient, information = derivatives = objective(tried, active)
             _advance(
-                *objective(trial[active], active), active, penalty, iteration == 0,
+                value, gradient.copy(), information.copy(), active, penalty, iteration == 0,
                 trial, best, loglik, decrement, free, aliased, diverging, converged,
             )  # fmt: skip
             active = active[~converged[active]]
@@ -65,7 +77,7 @@ def maximise(
                 break
     stuck = np.abs(best[active])
     diverging[active] = stuck > 0.25 * stuck.max(axis=1, keepdims=True, initial=0.0)
-    return Maximum(best, loglik, converged, aliased, diverging)
+    return Maximum(best, loglik, converged, aliased, diverging, (tried, derivatives))
 
 
 @kernel

@@ -51,7 +51,7 @@ def sum_at_risk(
     sets: RiskSets, weights: Floats, values: Floats, lingering: Floats, uncensored: Floats,
     running: Floats, at_risk: Floats, tied: Floats,
 ) -> None:  # fmt: skip
-    """Sum `weights * values` over each risk set (`at_risk`) and over its events (`tied`).
+    """Sum `weights * values` over each risk set (`at_risk`) and its events (`tied`, unless empty).
 
     Unless `lingering` is empty, an earlier row j stays in the set of row i with the further
     weight `lingering[j] * uncensored[i]`, as in Fine and Gray. `running` is scratch, n + 1 long.
@@ -65,7 +65,8 @@ def sum_at_risk(
             running[row] = total
         for g in range(np.uintp(sets.set_bounds[s]), np.uintp(sets.set_bounds[s + 1])):
             at_risk[g] = running[np.uintp(sets.first[g])]
-            tied[g] = running[np.uintp(sets.begin[g])] - running[np.uintp(sets.end[g])]
+            if tied.size:
+                tied[g] = running[np.uintp(sets.begin[g])] - running[np.uintp(sets.end[g])]
         if lingering.size:
             total = 0.0
             for i in range(low, high):
