@@ -21,12 +21,12 @@ from .errors import InputError as InputError
 from .errors import SurvmarkWarning as SurvmarkWarning
 from .models.additive import AdditiveHazards as AdditiveHazards
 from .models.aft import AFT as AFT
-from .models.auto_cox import AutoCox as AutoCox
-from .models.cox import Cox as Cox
+from .models.cox.auto import AutoCox as AutoCox
+from .models.cox.model import Cox as Cox
 from .models.estimator import Estimator as Estimator
 from .models.fine_gray import FineGray as FineGray
 from .models.fixed import Marker as Marker
 from .models.fixed import Risk as Risk
 from .models.proportional_odds import ProportionalOdds as ProportionalOdds
-from .models.regression import FittedModel as FittedModel
+from .models.regression.fitted import FittedModel as FittedModel
 from .models.saving import load_model as load_model

@@ -6,8 +6,9 @@ import pandas as pd
 import pytest
 
 from survmark import InputError, SurvmarkWarning
-from survmark.data.design import Design
-from survmark.data.formula import Formula, quote
+from survmark.data.formulas.design import Design
+from survmark.data.formulas.formula import Formula
+from survmark.data.formulas.tokens import quote
 from survmark.data.splines import harrell_knots, rcs_basis
 
 X = np.array([1.0, 2, 4, 8, 4, 2])

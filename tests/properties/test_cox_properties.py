@@ -9,7 +9,7 @@ from support import cohort_of, random_columns
 import survmark as sm
 from survmark.data.sample import Sample
 from survmark.kernels.incidence import incidence
-from survmark.models import time_effects
+from survmark.models.cox import time_effects
 from survmark.models.nested import nested_tests
 
 MODELS = {

@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 from survmark import InputError
-from survmark.data.design import Design
-from survmark.data.expressions import FUNCTIONS
-from survmark.data.formula import Formula
+from survmark.data.formulas.design import Design
+from survmark.data.formulas.expressions import FUNCTIONS
+from survmark.data.formulas.formula import Formula
 from survmark.errors import collect_warnings
 
 ROWS = np.arange(30)

@@ -8,8 +8,8 @@ from support import stored
 
 import survmark as sm
 from survmark.data.sample import Sample
+from survmark.models.diagnostics.smoothing import smoothing_spline
 from survmark.models.nested import nested_tests
-from survmark.models.smoothing import smoothing_spline
 
 R = stored("cox.json")
 DATA, HORIZONS, FORMULA = pd.DataFrame(R["data"]), R["horizons"], "x + z + g"

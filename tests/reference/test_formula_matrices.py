@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import survmark as sm
-from survmark.data.formula import Formula
+from survmark.data.formulas.formula import Formula
 
 R = json.loads((Path(__file__).parent / "fixtures" / "formulas.json").read_text())
 

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from support import cohort_of
 
 import survmark as sm
-from survmark.models.residuals import Residuals
+from survmark.models.cox.residuals import Residuals
 
 
 def test_absolute_risk_under_constant_hazards():

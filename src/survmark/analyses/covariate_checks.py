@@ -14,7 +14,7 @@ from survmark.errors import warn
 from survmark.kernels.ranking import roc_curve, weighted_quantiles
 from survmark.measures.cumulative import CumulativeRoc
 from survmark.measures.outcomes import Outcomes, Weights
-from survmark.models.location import spread_tests
+from survmark.models.covariate.location import spread_tests
 
 _SPREAD_GROUPS = 6
 _CLEAR_P, _CLEAR_RATIO = 0.005, 1.25

@@ -16,10 +16,10 @@ from survmark.measures.covariate_roc import (
     anchors,
     sensitivities,
 )
-from survmark.models.encoding import Encoding
-from survmark.models.location import Location
-from survmark.models.measured import MeasuredMarker
-from survmark.models.transformation import CoxTimes, EventModel, EventTimes
+from survmark.models.covariate.location import Location
+from survmark.models.covariate.measured import MeasuredMarker
+from survmark.models.covariate.transformation import CoxTimes, EventModel, EventTimes
+from survmark.models.regression.encoding import Encoding
 
 
 class Covariates:

@@ -26,7 +26,7 @@ from survmark.inference.pointwise import PointwiseBands
 from survmark.kernels.resampling import bootstrap_counts
 from survmark.measures.covariate_roc import DEFINITIONS, Definition
 from survmark.measures.measure import Quantity
-from survmark.models.transformation import LAW_POINTS, EventModel
+from survmark.models.covariate.transformation import LAW_POINTS, EventModel
 
 MAX_CURVES = 5_000
 _CURVES_PER_BLOCK = 1_000  # more make blocks smaller, so that the bar and Ctrl-C stay prompt

@@ -9,16 +9,16 @@ import numpy as np
 from survmark.analyses.covariate_model import Covariates, MarkerModel
 from survmark.arrays import Floats
 from survmark.data.cohort import Cohort
-from survmark.data.formula import Formula
+from survmark.data.formulas.formula import Formula
 from survmark.data.profiles import Profiles
 from survmark.data.sample import Sample
 from survmark.errors import InputError
 from survmark.inference.options import Options
 from survmark.measures.covariate_roc import Definition, Moment
-from survmark.models.encoding import Encoding
-from survmark.models.measured import MeasuredMarker
+from survmark.models.covariate.measured import MeasuredMarker
+from survmark.models.covariate.transformation import EventModel
+from survmark.models.regression.encoding import Encoding
 from survmark.models.score import Score
-from survmark.models.transformation import EventModel
 
 ADJUSTED = ""
 """The `profile` of the covariate-adjusted curve."""

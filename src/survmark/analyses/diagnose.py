@@ -3,8 +3,8 @@
 from survmark.analyses.results.diagnosis import Diagnosis
 from survmark.data.cohort import Cohort
 from survmark.errors import InputError, collect_warnings
-from survmark.models.cox import Cox
-from survmark.models.fitted_cox import FittedCox
+from survmark.models.cox.fitted import FittedCox
+from survmark.models.cox.model import Cox
 
 
 def diagnose(model: Cox | FittedCox, cohort: Cohort | None = None) -> Diagnosis:

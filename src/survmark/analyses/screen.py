@@ -24,9 +24,9 @@ from survmark.inference.options import CommonOptions, Options
 from survmark.measures.auc import Auc
 from survmark.measures.cumulative import CumulativeMethod, CumulativeRoc
 from survmark.measures.outcomes import Controls
-from survmark.models.cox import Cox
+from survmark.models.cox.model import Cox
 from survmark.models.fixed import Marker
-from survmark.models.regression import Model
+from survmark.models.regression.model import Model
 
 MAX_ESTIMATES = 5_000_000
 

@@ -7,9 +7,9 @@ import numpy as np
 from survmark.analyses.setup import Setup
 from survmark.arrays import Floats
 from survmark.data.cohort import Cohort
+from survmark.data.formulas.tokens import quote
 from survmark.data.prediction import Forecast, Prediction
 from survmark.data.sample import Sample
-from survmark.data.tokens import quote
 from survmark.errors import InputError, collect_warnings
 from survmark.inference.estimates import critical_value, wald
 from survmark.inference.options import Options
@@ -19,7 +19,7 @@ from survmark.measures.cumulative import CumulativeRoc
 from survmark.measures.outcomes import Outcomes, Weights
 from survmark.models.fixed import Marker
 from survmark.models.nested import nested_tests
-from survmark.models.regression import Model
+from survmark.models.regression.model import Model
 from survmark.models.score import Score
 
 FIELDS = ("estimate", "se", "lower", "upper", "p_value", "n", "n_cases", "n_controls", "chance_se")

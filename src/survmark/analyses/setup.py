@@ -9,7 +9,7 @@ import numpy as np
 from survmark.arrays import Flags, Floats
 from survmark.data.cohort import Cohort
 from survmark.data.columns import categories
-from survmark.data.formula import Formula
+from survmark.data.formulas.formula import Formula
 from survmark.data.horizons import parse_horizons
 from survmark.data.prediction import Prediction
 from survmark.data.sample import Sample, check_cohort

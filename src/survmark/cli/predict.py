@@ -23,7 +23,8 @@ def predict(
         saved_model: A file from `survmark fit`.
         out: The CSV file to write; without it, the CSV is printed.
     """
-    from survmark.data.writing import csv_bytes, write_atomically
+    from survmark.data.spreadsheets import csv_bytes
+    from survmark.data.writing import write_atomically
 
     if out is not None:
         check_output(out, ".csv", data, saved_model)

@@ -17,7 +17,7 @@ from survmark.errors import InputError, check_choice
 
 if TYPE_CHECKING:
     from survmark.models.fixed import Marker
-    from survmark.models.regression import Model
+    from survmark.models.regression.model import Model
     from survmark.models.score import Score
 
 ModelType: TypeAlias = Literal["cox", "auto", "fine-gray", "additive", "odds", "aft"]

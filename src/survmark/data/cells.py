@@ -13,7 +13,7 @@ from survmark.errors import InputError
 
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 _WHOLE = re.compile(r"[+-]?[0-9]{1,30}")
-_TRUTH = {"true": True, "false": False}
+TRUTH = {"true": True, "false": False}
 
 
 def plain(cell: object) -> bool | int | float | str:
@@ -28,7 +28,7 @@ def plain(cell: object) -> bool | int | float | str:
     if _NUMBER.fullmatch(text):
         number = float(text)
         return int(number) if number.is_integer() and abs(number) < 2**53 else number
-    return _TRUTH.get(text.lower(), text)
+    return TRUTH.get(text.lower(), text)
 
 
 def label(cell: object) -> str:

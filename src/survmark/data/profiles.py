@@ -11,7 +11,7 @@ import pandas as pd
 from survmark.arrays import Floats
 from survmark.data.cells import label
 from survmark.data.columns import as_frame, categories, is_categorical, missing_rows, numeric_column
-from survmark.data.design import Design
+from survmark.data.formulas.design import Design
 from survmark.data.sample import Sample
 from survmark.errors import InputError, warn
 from survmark.kernels.ranking import weighted_quantiles

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from survmark.arrays import Floats
-from survmark.data.formula import Formula
+from survmark.data.formulas.formula import Formula
 from survmark.data.prediction import Memo
 from survmark.data.sample import Sample
 from survmark.errors import InputError

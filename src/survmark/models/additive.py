@@ -9,16 +9,17 @@ import numpy as np
 import pandas as pd
 
 from survmark.arrays import Flags, Floats, Indices
-from survmark.data.formula import Formula
+from survmark.data.formulas.formula import Formula
 from survmark.data.prediction import Forecast
 from survmark.data.sample import Sample
 from survmark.errors import InputError, warn
 from survmark.kernels.additive import project_at_risk
 from survmark.kernels.linear import linear_predictor
 from survmark.kernels.newton import Derivatives, Maximum, maximise
-from survmark.models.encoding import Encoding, Inputs
-from survmark.models.fit import Fit, Summary, refuse_competing, refuse_irregular
-from survmark.models.regression import Fitter, Model
+from survmark.models.regression.encoding import Encoding, Inputs
+from survmark.models.regression.fit import Fit, Summary
+from survmark.models.regression.model import Fitter, Model
+from survmark.models.regression.refusals import refuse_competing, refuse_irregular
 
 
 @dataclass(frozen=True)

@@ -9,15 +9,16 @@ import pandas as pd
 
 from survmark.arrays import Floats
 from survmark.data.columns import describe_rows
-from survmark.data.formula import Formula
+from survmark.data.formulas.formula import Formula
 from survmark.data.prediction import Forecast
 from survmark.data.sample import Sample
 from survmark.errors import InputError, check_choice
 from survmark.kernels.aft import LAWS, AftLikelihood
 from survmark.kernels.newton import Maximum, maximise
-from survmark.models.encoding import Encoding, Inputs
-from survmark.models.fit import Fit, Summary, refuse_competing, refuse_irregular
-from survmark.models.regression import Fitter, Model
+from survmark.models.regression.encoding import Encoding, Inputs
+from survmark.models.regression.fit import Fit, Summary
+from survmark.models.regression.model import Fitter, Model
+from survmark.models.regression.refusals import refuse_competing, refuse_irregular
 
 Distribution: TypeAlias = Literal["weibull", "lognormal", "loglogistic"]
 

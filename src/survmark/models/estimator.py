@@ -11,13 +11,16 @@ import numpy as np
 import pandas as pd
 
 from survmark.arrays import Flags, Floats
-from survmark.data.formula import Formula, quote
+from survmark.data.formulas.formula import Formula
+from survmark.data.formulas.tokens import quote
 from survmark.data.prediction import Forecast
 from survmark.data.sample import Sample
 from survmark.errors import InputError, warn
-from survmark.models.encoding import Encoding, Inputs
-from survmark.models.fit import Fit, Summary, refuse_competing
-from survmark.models.regression import FittedModel, Fitter, Model
+from survmark.models.regression.encoding import Encoding, Inputs
+from survmark.models.regression.fit import Fit, Summary
+from survmark.models.regression.fitted import FittedModel
+from survmark.models.regression.model import Fitter, Model
+from survmark.models.regression.refusals import refuse_competing
 
 _CURVES_AT_ONCE = 2000  # each holds a value for every time
 

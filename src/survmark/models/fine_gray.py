@@ -5,15 +5,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from survmark.arrays import Floats
-from survmark.data.formula import Formula
+from survmark.data.formulas.formula import Formula
 from survmark.data.sample import Sample
 from survmark.kernels.cox import PartialLikelihood
 from survmark.kernels.cox_residuals import CoxResiduals
 from survmark.kernels.kaplan_meier import product_limit
-from survmark.models.cox_fit import CauseHazard, CoxFit
-from survmark.models.encoding import Encoding, Inputs
-from survmark.models.fit import Summary, refuse_irregular
-from survmark.models.regression import Fitter, Model
+from survmark.models.cox.hazard import CauseHazard, CoxFit
+from survmark.models.regression.encoding import Encoding, Inputs
+from survmark.models.regression.fit import Summary
+from survmark.models.regression.model import Fitter, Model
+from survmark.models.regression.refusals import refuse_irregular
 
 
 @dataclass(frozen=True)

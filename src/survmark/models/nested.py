@@ -6,11 +6,11 @@ import numpy as np
 from scipy.special import chdtrc
 
 from survmark.arrays import Floats
-from survmark.models.cox import CoxFitter
+from survmark.models.cox.model import CoxFitter
+from survmark.models.cox.time_varying import VaryingHazard
 from survmark.models.fine_gray import FineGray
-from survmark.models.regression import Fitter
+from survmark.models.regression.model import Fitter
 from survmark.models.score import Predictor
-from survmark.models.time_varying import VaryingHazard
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import expit
 
 from survmark.arrays import Floats
-from survmark.data.formula import Formula
+from survmark.data.formulas.formula import Formula
 from survmark.data.prediction import Forecast
 from survmark.data.sample import Sample
 from survmark.kernels.cox import PartialLikelihood
@@ -16,9 +16,10 @@ from survmark.kernels.linear import linear_predictor
 from survmark.kernels.newton import Maximum, maximise
 from survmark.kernels.proportional_odds import OddsLikelihood
 from survmark.kernels.risk_sets import risk_sets
-from survmark.models.encoding import Encoding, Inputs
-from survmark.models.fit import Fit, Summary, refuse_competing, refuse_irregular
-from survmark.models.regression import Fitter, Model
+from survmark.models.regression.encoding import Encoding, Inputs
+from survmark.models.regression.fit import Fit, Summary
+from survmark.models.regression.model import Fitter, Model
+from survmark.models.regression.refusals import refuse_competing, refuse_irregular
 
 
 @dataclass(frozen=True)

@@ -18,8 +18,8 @@ from survmark.analyses.setup import Setup
 from survmark.data.horizons import parse_horizons
 from survmark.errors import InputError
 from survmark.inference.estimates import Estimates
-from survmark.models.auto_cox import AutoCoxFitter
-from survmark.models.regression import FittedModel
+from survmark.models.cox.auto import AutoCoxFitter
+from survmark.models.regression.fitted import FittedModel
 from survmark.report.document import Block, Document, Heading, Notice, Plot
 from survmark.report.numbers import listing
 from survmark.report.plots import forest_size

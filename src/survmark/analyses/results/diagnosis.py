@@ -10,9 +10,9 @@ import pandas as pd
 from survmark.analyses.results.calls import code, python_call
 from survmark.analyses.results.presentable import Presentable
 from survmark.errors import InputError, check_choice
-from survmark.models.cox import Cox, CoxFitter
-from survmark.models.diagnostics import Diagnostics, martingale_clouds, schoenfeld_clouds
-from survmark.models.residuals import Residuals
+from survmark.models.cox.model import Cox, CoxFitter
+from survmark.models.cox.residuals import Residuals
+from survmark.models.diagnostics.checks import Diagnostics, martingale_clouds, schoenfeld_clouds
 from survmark.report import numbers
 from survmark.report.diagnostic_plots import ResidualPanel, draw_grid, new_grid, page_layout
 from survmark.report.document import Block, Document, Equation, Notice, Paragraph, Plot, Table

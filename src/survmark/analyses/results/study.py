@@ -23,7 +23,7 @@ from survmark.analyses.results.sections.models import added_value_blocks, model_
 from survmark.analyses.results.sections.risk_groups import risk_group_blocks
 from survmark.analyses.results.sections.subjects import headcount, rows_used
 from survmark.errors import InputError, collect_warnings
-from survmark.models.diagnostics import Diagnostics
+from survmark.models.diagnostics.checks import Diagnostics
 from survmark.report import answer
 from survmark.report.document import Block, Document, Heading, Items, Notice, Paragraph, Plot
 from survmark.report.numbers import listing, plural

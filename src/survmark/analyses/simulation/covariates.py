@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
 from survmark.arrays import Floats
-from survmark.data.design import Design
-from survmark.data.formula import Formula
+from survmark.data.formulas.design import Design
+from survmark.data.formulas.formula import Formula
 from survmark.errors import InputError, check_choice, check_fraction
 
 Correlation: TypeAlias = float | Mapping[tuple[str, str], float] | ArrayLike

@@ -28,7 +28,7 @@ from survmark.errors import (
     collect_warnings,
 )
 from survmark.inference.options import Options, Seed, make_seed
-from survmark.models.cox import Cox
+from survmark.models.cox.model import Cox
 
 MAX_SIZES = 100
 _LADDER = [size * 10**k for k in range(6) for size in (20, 30, 45, 70, 100, 140)]

@@ -19,7 +19,7 @@ from survmark.analyses.simulation.truth import large_sample_values, large_setups
 from survmark.errors import check_count, collect_warnings
 from survmark.inference.options import Options, Seed, make_seed
 from survmark.models.additive import AdditiveHazards
-from survmark.models.cox import Cox
+from survmark.models.cox.model import Cox
 from survmark.models.fixed import Marker
 
 _BLOCK_SIZE = 100  # arrays this small stay in cache, and the allocator reuses them

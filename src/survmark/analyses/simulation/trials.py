@@ -20,7 +20,7 @@ from survmark.inference.blocks import run_blocks
 from survmark.inference.estimates import Estimates
 from survmark.inference.options import Options
 from survmark.models.fixed import Marker
-from survmark.models.regression import FittedModel
+from survmark.models.regression.fitted import FittedModel
 from survmark.models.score import Score
 
 MAX_DATASETS = 100_000

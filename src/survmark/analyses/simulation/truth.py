@@ -20,7 +20,7 @@ from survmark.errors import check_choice, collect_warnings
 from survmark.inference.estimates import Row
 from survmark.inference.options import Options
 from survmark.models.estimator import Estimator
-from survmark.models.regression import Fitter
+from survmark.models.regression.model import Fitter
 from survmark.models.score import Score
 
 ESTIMATOR_SUBJECTS = 1024

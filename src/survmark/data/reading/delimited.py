@@ -16,10 +16,9 @@ import numpy as np
 import pandas as pd
 
 from survmark.data.exact_csv import read_exact_csv
-from survmark.data.reading.cells import MISSING, Column, decimal_marks, tidy
-from survmark.data.reading.layout import (
+from survmark.data.reading.grid import Grid
+from survmark.data.reading.header import (
     HEAD_ROWS,
-    Grid,
     Row,
     find_header,
     is_label,
@@ -29,6 +28,7 @@ from survmark.data.reading.layout import (
 )
 from survmark.data.reading.limits import check_shape, expand, refusing_damage
 from survmark.data.reading.options import Options
+from survmark.data.reading.spellings import MISSING, Column, decimal_marks, tidy
 from survmark.errors import InputError, warn
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "mac_roman"]

@@ -14,10 +14,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from survmark.data.reading.cells import as_text, tidy, without_codes
-from survmark.data.reading.layout import distinct_names
+from survmark.data.reading.grid import distinct_names
 from survmark.data.reading.limits import check_bytes, check_shape, expand, refusing_damage
 from survmark.data.reading.options import Options
+from survmark.data.reading.spellings import as_text, tidy, without_codes
 from survmark.errors import InputError, warn
 
 _READSTAT = {

@@ -8,10 +8,9 @@ import numpy as np
 import pandas as pd
 from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from survmark.data.reading.cells import Column
-from survmark.data.reading.layout import (
+from survmark.data.reading.grid import Grid
+from survmark.data.reading.header import (
     HEAD_ROWS,
-    Grid,
     Row,
     find_header,
     row_above,
@@ -20,6 +19,7 @@ from survmark.data.reading.layout import (
 )
 from survmark.data.reading.limits import MAX_SHEET_CELLS, check_bytes, refusing_damage
 from survmark.data.reading.options import Options
+from survmark.data.reading.spellings import Column
 from survmark.errors import InputError
 
 WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")

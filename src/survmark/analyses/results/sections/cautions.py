@@ -6,7 +6,7 @@ import numpy as np
 
 from survmark.analyses.results.diagnosis import LEVEL, Diagnosis
 from survmark.analyses.setup import Setup
-from survmark.models.regression import Fitter
+from survmark.models.regression.model import Fitter
 from survmark.report.answer import miscalibration
 from survmark.report.numbers import listing, percent, plural
 from survmark.report.view import CORRECTED, View

@@ -7,10 +7,11 @@ from survmark.analyses.results.sections.subjects import outcome_definition
 from survmark.analyses.setup import Setup
 from survmark.inference.options import Options
 from survmark.models.additive import AdditiveHazards
-from survmark.models.auto_cox import AutoCoxFitter
-from survmark.models.cox import Cox
+from survmark.models.cox.auto import AutoCoxFitter
+from survmark.models.cox.model import Cox
 from survmark.models.fine_gray import FineGray
-from survmark.models.regression import FittedModel, Fitter, HeldFixed
+from survmark.models.regression.fitted import FittedModel, HeldFixed
+from survmark.models.regression.model import Fitter
 from survmark.report.document import Block, Heading, Items, Paragraph
 from survmark.report.numbers import level, listing, plural
 from survmark.report.references import Citations

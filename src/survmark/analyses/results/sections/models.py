@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from survmark.analyses.setup import Setup
-from survmark.models.auto_cox import AutoCoxFitter
-from survmark.models.regression import FittedModel, Fitter, HeldFixed
+from survmark.models.cox.auto import AutoCoxFitter
+from survmark.models.regression.fitted import FittedModel, HeldFixed
+from survmark.models.regression.model import Fitter
 from survmark.report.answer import Nesting
 from survmark.report.document import Block, Equation, Heading, Paragraph, Table
 from survmark.report.numbers import brief, fixed, interval, listing, p_value, percent, significant

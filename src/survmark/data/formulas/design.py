@@ -1,0 +1,195 @@
+"""A formula with its levels, knots and scaling fixed: the recipe for a design matrix."""
+
+from collections.abc import Iterator
+from copy import deepcopy
+from dataclasses import dataclass, field
+from itertools import pairwise, product
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from survmark.arrays import Floats, Indices
+from survmark.data.cells import label
+from survmark.data.formulas.expressions import Node
+from survmark.data.formulas.factors import Interpreter, Learned, cut_labels
+from survmark.data.formulas.formula import Formula
+from survmark.errors import InputError
+
+MAX_COLUMNS = 500
+
+
+@dataclass(frozen=True)
+class Design:
+    """Turns rows of any table into the same columns. Made by `Formula.learn`.
+
+    Attributes:
+        names: The name of each column: "age", "sex[m]", "age:sex[m]", "rcs(bili, 4)[2]".
+        terms: Each term's label, and its slice of the columns.
+    """
+
+    formula: Formula
+    learned: Learned = field(repr=False, hash=False)
+    names: tuple[str, ...] = field(init=False, compare=False)
+    terms: dict[str, slice] = field(init=False, repr=False, compare=False)
+    # For each column, the factors to multiply, and which column of each.
+    _recipes: list[tuple[tuple[Node, int], ...]] = field(init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        recipes: list[tuple[tuple[Node, int], ...]] = []
+        terms = {}
+        for position, term in enumerate(self.formula.terms):
+            first = len(recipes)
+            for recipe in self._term_recipes(position):
+                if len(recipes) == MAX_COLUMNS:
+                    raise InputError(
+                        f"With {term}, the formula passes the limit of {MAX_COLUMNS} columns. Use "
+                        "fewer terms, or merge categories."
+                    )
+                recipes.append(recipe)
+            terms[term] = slice(first, len(recipes))
+        names = tuple(":".join(self._name(*part) for part in recipe) for recipe in recipes)
+        if len(set(names)) < len(names):
+            twice = max(names, key=names.count)
+            raise InputError(f"Two terms would both be called {twice!r}. Rename that column.")
+        vars(self).update(names=names, terms=terms, _recipes=recipes)
+
+    @classmethod
+    def learn(cls, formula: Formula, frame: pd.DataFrame, rows: Indices) -> Self:
+        """See `Formula.learn`."""
+        formula.check(frame)
+        if not len(rows):
+            raise InputError(f"No row is complete for the formula {formula.text!r}.")
+        interpreter = Interpreter(frame, np.asarray(rows), Learned())
+        for factor in _factors(formula):
+            interpreter.learn(factor)
+        return cls(formula, interpreter.learned)
+
+    def _term_recipes(self, position: int) -> Iterator[tuple[tuple[Node, int], ...]]:
+        """R's rule: categories lose their reference if an earlier term holds the other factors."""
+        term, earlier = self.formula.factors[position], self.formula.factors[:position]
+        choices, all_indicators = [], True
+        for factor in term:
+            first, count = 0, 1
+            if factor.label in self.learned.levels:
+                others = set(term) - {factor}
+                first = int(not others or any(others.issubset(each) for each in earlier))
+                count = len(self.learned.levels[factor.label])
+            elif factor.op == "rcs":
+                count = len(self.learned.knots[factor.label]) - 1
+            all_indicators &= factor.label in self.learned.levels and not first
+            choices.append([(factor, column) for column in range(first, count)])
+        # The first factor varies fastest, as in R.
+        recipes = (recipe[::-1] for recipe in product(*reversed(choices)))
+        if all_indicators:
+            next(recipes)  # they would add up to the intercept, so the first cell is the reference
+        return recipes
+
+    def _name(self, factor: Node, column: int) -> str:
+        name = factor.columns[0] if factor.op in ("column", "C") else factor.label
+        if factor.op == "cut":
+            name = factor.args[0].label
+        if factor.label in self.learned.levels:
+            return f"{name}[{self.learned.levels[factor.label][column]}]"
+        return f"{name}[{column + 1}]" if factor.op == "rcs" else name
+
+    def matrix(self, frame: pd.DataFrame, rows: Indices) -> Floats:
+        """The design at positions `rows` of `frame`, transposed: shape (columns, rows)."""
+        self.formula.check(frame)
+        interpreter = Interpreter(frame, np.asarray(rows, dtype=np.intp), self.learned)
+        last_use = {factor: i for i, recipe in enumerate(self._recipes) for factor, _ in recipe}
+        values: dict[Node, Floats] = {}
+        matrix = np.empty((len(self.names), len(rows)))
+        with np.errstate(over="ignore", invalid="ignore"):
+            for i, (out, recipe) in enumerate(zip(matrix, self._recipes, strict=True)):
+                for step, (factor, column) in enumerate(recipe):
+                    if factor not in values:
+                        values[factor] = interpreter.columns(factor)
+                    if step:
+                        out *= values[factor][column]
+                    else:
+                        out[:] = values[factor][column]
+                    if last_use[factor] == i:
+                        del values[factor]
+                can_overflow = len(recipe) > 1 or recipe[0][0].op == "rcs"
+                if can_overflow and not np.isfinite(out).all():
+                    columns = tuple(name for factor, _ in recipe for name in factor.columns)
+                    raise interpreter.non_finite(self.names[i], columns, out)
+        return matrix
+
+    def notes(self) -> list[str]:
+        """What a reader needs to rebuild each column by hand."""
+        notes = []
+        nodes = {node.label: node for factor in _factors(self.formula) for node in factor.walk()}
+        for text, levels in self.learned.levels.items():
+            notes.append(
+                f"{self._name(nodes[text], 1)} is 1 in that category and 0 otherwise"
+                f"{', and likewise for the others' * (len(levels) > 2)}; the reference is "
+                f"{levels[0]}."
+            )
+        for text, (mean, spread) in self.learned.scaling.items():
+            notes.append(
+                f"{text} = ({nodes[text].args[0].label} {'+' if mean < 0 else '-'} "
+                f"{abs(mean):.10g}) / {spread:.10g}, from the mean and standard deviation."
+            )
+        for text, knots in self.learned.knots.items():
+            k = len(knots)
+            notes.append(
+                f"{text} is a restricted cubic spline of x = {nodes[text].args[0].label} with "
+                f"knots t1 to t{k} = {', '.join(f'{knot:.10g}' for knot in knots)}. Column [1] is "
+                f"x, and column [j + 1] is (P(x - tj) - P(x - t{k - 1}) (t{k} - tj) / (t{k} - "
+                f"t{k - 1}) + P(x - t{k}) (t{k - 1} - tj) / (t{k} - t{k - 1})) / (t{k} - t1)^2, "
+                "where P(u) = max(u, 0)^3."
+            )
+        return notes
+
+    def to_dict(self) -> dict[str, Any]:
+        """The design as JSON values."""
+        return {"formula": self.formula.text, **deepcopy(vars(self.learned))}
+
+    @classmethod
+    def from_dict(cls, saved: object) -> Self:
+        """The inverse of `to_dict`. Everything is checked again, since the file may be edited."""
+        parts = ("levels", "knots", "scaling")
+        if not isinstance(saved, dict) or set(saved) != {"formula", *parts}:
+            raise _damaged("it must hold exactly formula, levels, knots and scaling")
+        formula = Formula(saved["formula"])
+        factors = _factors(formula)
+        nodes = {node.label: node for factor in factors for node in factor.walk()}
+        for part, ops in zip(parts, (("C", "cut"), ("rcs",), ("scale",)), strict=True):
+            needed = {text for text, node in nodes.items() if node.op in ops}
+            optional = {node.label for node in factors if node.op == "column" and part == "levels"}
+            entries = saved[part]
+            if not isinstance(entries, dict) or not needed <= set(entries) <= needed | optional:
+                raise _damaged(f"its {part} do not match its formula")
+            for text, values in entries.items():
+                if not isinstance(values, list) or not _is_sound(nodes[text], values):
+                    raise _damaged(f"the {part} of {text} are not valid")
+        return cls(formula, Learned(**{part: deepcopy(saved[part]) for part in parts}))
+
+
+def _factors(formula: Formula) -> list[Node]:
+    return list(dict.fromkeys(factor for term in formula.factors for factor in term))
+
+
+def _is_sound(node: Node, values: list[Any]) -> bool:
+    """Whether learning could have given these levels, knots or scaling."""
+    if node.op in ("scale", "rcs"):
+        # The size test also fails for NaN, and for an integer too large to be a float.
+        if not all(type(value) in (int, float) and abs(value) < 1e308 for value in values):
+            return False
+        if node.op == "scale":
+            return len(values) == 2 and values[1] > 0
+        if len(node.options) > 1:
+            return tuple(values) == node.options
+        return 3 <= len(values) <= node.options[0] and all(a < b for a, b in pairwise(values))
+    if not all(isinstance(level, str) and level and label(level) == level for level in values):
+        return False
+    if node.op == "cut" and values != [level for level in cut_labels(node) if level in values]:
+        return False
+    reference = node.options[0] if node.op == "C" else None
+    return 2 <= len(values) == len(set(values)) and reference in (None, values[0])
+
+
+def _damaged(reason: str) -> InputError:
+    return InputError(f"The saved design is damaged: {reason}. Fit and save the model again.")

@@ -1,0 +1,102 @@
+"""Model formulas: the predictors of a model as text, which is read and never run."""
+
+import re
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from survmark.arrays import Indices
+from survmark.data.columns import require_columns
+from survmark.data.formulas.expressions import Node
+from survmark.data.formulas.tokens import MAX_LENGTH, quote
+from survmark.errors import InputError
+
+if TYPE_CHECKING:
+    from survmark.data.formulas.design import Design
+
+
+_QUOTED = re.compile(r"""`[^`]*`|"[^"]*"|'[^']*'""")
+_JOINED_WORDS = re.compile(r"[\w.]+(?:[-/:*^+][\w.]+)*")
+
+
+@dataclass(frozen=True)
+class Formula:
+    """The right-hand side of a model formula, such as "age + sex * log2(bili)".
+
+    Attributes:
+        text: The formula as given. "1" has no terms.
+        columns: The columns that it uses, in order.
+        terms: The labels of its terms, each valid as a formula: main effects in formula order,
+            then interactions.
+        factors: For each term, the expressions that it multiplies.
+    """
+
+    text: str
+    columns: tuple[str, ...] = field(init=False, repr=False, compare=False)
+    terms: tuple[str, ...] = field(init=False, repr=False, compare=False)
+    factors: tuple[tuple[Node, ...], ...] = field(init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.text, str):
+            raise InputError(
+                f"A formula must be text such as 'age + sex', not a {type(self.text).__name__}."
+            )
+        if len(self.text) > MAX_LENGTH:
+            raise InputError(
+                f"The formula has {len(self.text):,} characters, past the limit of "
+                f"{MAX_LENGTH:,}. Use fewer terms or shorter names."
+            )
+        vars(self).update(_parse(self.text))
+
+    def check(self, frame: pd.DataFrame) -> None:
+        """Refuse a column that `frame` lacks, or a name that needs backticks and has none."""
+        for name in _could_be_names(self.text):
+            if name in frame.columns:
+                raise InputError(
+                    f"In the formula, {name} could be the column of that name or an operation. "
+                    f"Write the column in backticks, {quote(name)}, or put spaces around the sign."
+                )
+        try:
+            require_columns(frame, self.columns)
+        except InputError as error:
+            bare = _QUOTED.sub(" ", self.text)
+            lost = [name for name in self.columns if name not in frame.columns]
+            for name in map(str, frame.columns):
+                if name in bare and quote(name) != name and any(part in name for part in lost):
+                    raise InputError(
+                        f"There is no column {lost[0]!r}. In a formula, write the column {name!r} "
+                        f"in backticks: {quote(name)}."
+                    ) from None
+            raise error
+
+    def learn(self, frame: pd.DataFrame, rows: Indices) -> "Design":
+        """Fix the levels, knots and scaling from `rows`, which must be complete in `columns`."""
+        from survmark.data.formulas.design import Design  # which in turn holds a Formula
+
+        return Design.learn(self, frame, rows)
+
+
+@lru_cache(maxsize=1024)
+def _parse(text: str) -> dict[str, object]:
+    from survmark.data.formulas.terms import parse_terms  # formulaic is slow to import
+
+    try:
+        factors = parse_terms(text)
+    except InputError as error:
+        shown = text if len(text) <= 200 else text[:200] + "..."
+        raise InputError(f"The formula {shown!r} is refused. {error}") from None
+    nodes = dict.fromkeys(node for term in factors for node in term)
+    return {
+        "factors": factors,
+        "columns": tuple(dict.fromkeys(name for node in nodes for name in node.columns)),
+        "terms": tuple(":".join(node.label for node in term) for term in factors),
+    }
+
+
+@lru_cache(maxsize=1024)
+def _could_be_names(text: str) -> list[str]:
+    """Unquoted stretches like NT-proBNP or LDL/HDL, which a table may have as a column."""
+    stretches = _JOINED_WORDS.findall(_QUOTED.sub(" ", text))
+    return [stretch for stretch in stretches if re.search("[-/:*^+]", stretch)]

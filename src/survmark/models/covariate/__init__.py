@@ -1,0 +1,1 @@
+"""The models of the marker and of the event time behind covariate-specific ROC curves."""

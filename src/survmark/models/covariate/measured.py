@@ -1,0 +1,90 @@
+"""A marker on the scale where it is modelled: a column, an expression of columns, or values."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from survmark.arrays import Floats
+from survmark.data.cohort import Cohort
+from survmark.data.formulas.formula import Formula
+from survmark.data.sample import Sample
+from survmark.errors import InputError, warn
+from survmark.models.fixed import Marker
+from survmark.models.score import Score
+
+_FEWEST_VALUES = 5
+_LARGEST_HEAP = 0.25
+_INVERSES: dict[str, Callable[[Floats], Any]] = {
+    "I": np.positive,
+    "log": np.exp,
+    "log2": np.exp2,
+    "log10": lambda values: 10.0**values,
+    "log1p": np.expm1,
+    "sqrt": lambda values: values * np.abs(values),
+}
+
+
+class MeasuredMarker:
+    """A `Marker` whose column may be an expression, such as `"log(upcr)"`."""
+
+    def __init__(self, name: str, marker: Score, cohort: Cohort) -> None:
+        if not isinstance(marker, Marker):
+            raise InputError(
+                f"The marker {name!r} is a {type(marker).__name__}, but must be a measurement: a "
+                "column, an expression such as 'log(upcr)', or a Marker. To use a model's score, "
+                "give its values."
+            )
+        self.name, self.direction = name, marker.direction
+        self.sign = -1.0 if marker.direction == "lower" else 1.0
+        self.given, self.columns = marker.check(cohort), marker.columns
+        self.text = text = marker.columns[0] if marker.columns else name
+        self._formula = None
+        if self.columns and text not in cohort.data.columns and re.search(r"[(`*/^+]", text):
+            self._formula = Formula(text if re.fullmatch(r"\w+\(.*\)", text) else f"I({text})")
+            self._formula.check(cohort.data)
+            self.columns = self._formula.columns
+
+    def values(self, sample: Sample) -> Floats:
+        """Its value for each subject, on the modelled scale."""
+        if self._formula is None:
+            values = sample.column(self.text) if self.given is None else self.given[sample.rows]
+        else:
+            frame = sample.cohort.data
+            matrix = self._formula.learn(frame, sample.rows).matrix(frame, sample.rows)
+            if len(matrix) != 1:
+                raise InputError(
+                    f"The marker {self.text!r} gives {len(matrix)} columns, but must give one. "
+                    "Write a sum inside I(...), and give several markers as a mapping."
+                )
+            values = matrix[0]
+        distinct, counts = np.unique(values, return_counts=True)
+        if distinct.size < _FEWEST_VALUES:
+            raise InputError(
+                f"The marker {self.name!r} has {distinct.size} different value(s), but a location "
+                f"model needs a measurement with at least {_FEWEST_VALUES}. For its accuracy "
+                "within groups, use roc(..., by=column)."
+            )
+        if counts.max() > _LARGEST_HEAP * values.size:
+            warn(
+                f"{counts.max() / values.size:.0%} of the values of {self.name!r} are "
+                f"{distinct[counts.argmax()]:g}. The location model cannot hold such a heap in "
+                "place as the covariates change; roc(..., by=column) needs no model."
+            )
+        return values
+
+    def untransform(self, values: Floats) -> Floats:
+        """Undo logarithms, roots and added constants, from the outside in."""
+        if self._formula is None:
+            return values
+        node, finite = self._formula.factors[0][0], np.isfinite(values)
+        undone = values
+        while True:
+            if node.op in _INVERSES:
+                undone, node = _INVERSES[node.op](undone), node.args[0]
+            elif node.op == "Add" and "number" in (arg.op for arg in node.args):
+                node, constant = sorted(node.args, key=lambda arg: arg.op == "number")
+                undone = undone - constant.options[0]
+            else:
+                return np.where(finite, undone, values)

@@ -1,0 +1,109 @@
+"""Tests of curvature and of interactions, each by a Cox model with a few more columns."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+import numpy as np
+
+from survmark.arrays import Floats
+from survmark.data.formulas.expressions import Node
+from survmark.data.splines import distinct_knots, rcs_basis
+from survmark.kernels.cox_residuals import CoxResiduals
+from survmark.kernels.newton import maximise
+from survmark.models.cox.model import CoxFitter
+from survmark.models.regression.fit import Summary
+
+KNOTS = 4
+_FEWEST_VALUES = 6  # distinct ones, for a marker to count as continuous
+
+
+@dataclass(frozen=True)
+class Extension:
+    """Columns that the model lacks: a spline in one factor, or the product of two."""
+
+    factors: tuple[Node, ...]
+
+    @property
+    def term(self) -> str:
+        """The factor, or the interaction."""
+        return ":".join(factor.label for factor in self.factors)
+
+    def formula(self, fitter: CoxFitter) -> str:
+        """The model's formula with these columns."""
+        formula = fitter.encoding.design.formula
+        if len(self.factors) > 1:
+            return " + ".join([*formula.terms, self.term])
+        # The spline takes the factor's place in its interactions too, to keep the hierarchy.
+        spline = f"rcs({self.term}, {KNOTS})"
+        return " + ".join(
+            ":".join(spline if factor in self.factors else factor.label for factor in factors)
+            for factors in formula.factors
+        )
+
+    def columns(self, fitter: CoxFitter) -> Floats:
+        """The added columns, standardised, in the likelihood's order."""
+        x, terms = fitter.hazard.likelihood.x[0], fitter.encoding.design.terms
+        first, *second = (x[terms[factor.label]] for factor in self.factors)
+        if second:
+            added = (first[:, None] * second[0]).reshape(-1, x.shape[1])
+        else:
+            added = rcs_basis(first[0], distinct_knots(first[0], KNOTS))[1:]
+        added = added - added.mean(axis=1, keepdims=True)
+        return np.asarray(added / np.maximum(added.std(axis=1, keepdims=True), 1e-6))
+
+
+def main_effects(fitter: CoxFitter) -> list[Node]:
+    """The factors that stand alone in the formula."""
+    return [factors[0] for factors in fitter.encoding.design.formula.factors if len(factors) == 1]
+
+
+def is_continuous(fitter: CoxFitter, factor: Node) -> bool:
+    """Whether a main effect's first column has enough values to show a curve."""
+    column = fitter.inputs.x[fitter.encoding.design.terms[factor.label].start]
+    return any(np.unique(part).size >= _FEWEST_VALUES for part in (column[:1000], column))
+
+
+def curvatures(fitter: CoxFitter) -> list[Extension]:
+    """A spline for each continuous main effect that is not one already."""
+    linear = [factor for factor in main_effects(fitter) if factor.op != "rcs"]
+    return [Extension((factor,)) for factor in linear if is_continuous(fitter, factor)]
+
+
+def interactions(fitter: CoxFitter) -> list[Extension]:
+    """Each pair of main effects on different columns whose product the model lacks."""
+    present = {frozenset(factors) for factors in fitter.encoding.design.formula.factors}
+    return [
+        Extension(pair)
+        for pair in combinations(main_effects(fitter), 2)
+        if frozenset(pair) not in present and set(pair[0].columns).isdisjoint(pair[1].columns)
+    ]
+
+
+def tests_of_adding(
+    fitter: CoxFitter, added: Floats, loglik: float | None
+) -> Iterator[tuple[str, float, int]]:
+    """The name, statistic and df of each test; the statistic is NaN where it is undefined.
+
+    `loglik` is that of the model itself, or None under sampling weights.
+    """
+    base, own = fitter.hazard.likelihood, fitter.event_fit.coefficients
+    likelihood = replace(base, x=np.concatenate([base.x, added[None]], axis=1))
+    maximum = maximise(likelihood, np.pad(own, ((0, 0), (0, len(added)))))
+    kept = np.flatnonzero(~maximum.aliased[0])
+    df, wald, gain = kept.size - own.size, np.nan, np.nan
+    if df > 0 and maximum.converged[0] and not maximum.diverging.any():
+        estimate, scores = maximum.coefficients[0], None
+        if loglik is None:
+            scores = CoxResiduals(likelihood, estimate).score()[kept] * base.sampling
+        information = likelihood(maximum.coefficients, np.arange(1))[2][0][np.ix_(kept, kept)]
+        summary = Summary.from_information(
+            (), estimate[kept], information, np.ones(kept.size), loglik=None, scores=scores
+        )
+        new = summary.estimate[-df:]
+        wald = float(new @ np.linalg.lstsq(summary.covariance[-df:, -df:], new)[0])
+    if loglik is not None:
+        if df > 0 and maximum.converged[0]:  # under separation, the likelihood still has a limit
+            gain = max(2 * (maximum.loglik[0] - loglik), 0.0)
+        yield "likelihood ratio", gain, df
+    yield "robust Wald" if loglik is None else "Wald", wald, df

@@ -1,0 +1,1 @@
+"""What every regression model shares: its encoding, fitter, fit and fitted form."""

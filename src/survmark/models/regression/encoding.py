@@ -1,0 +1,73 @@
+"""From a table to the standardised numbers that a regression model sees."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from survmark.arrays import Floats, Indices
+from survmark.data.columns import categories, category_codes
+from survmark.data.formulas.design import Design
+from survmark.data.formulas.formula import Formula
+from survmark.data.sample import Sample
+from survmark.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """Subjects as numbers."""
+
+    x: Floats
+    """(p, n) design columns, less their centre and over their spread."""
+    stratum: Indices | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    """What was learnt from all the rows used, without looking at the outcome.
+
+    Columns are standardised so that fitting and its diagnoses do not depend on their units.
+    """
+
+    design: Design
+    centre: Floats
+    spread: Floats
+    strata: str | None = None
+    stratum_levels: tuple[str, ...] = ()
+
+    @classmethod
+    def learn(
+        cls, formula: Formula, sample: Sample, strata: str | None = None
+    ) -> tuple["Encoding", Inputs]:
+        """The encoding of a sample, and that sample's inputs."""
+        frame = sample.cohort.data
+        design = formula.learn(frame, sample.rows)
+        x = design.matrix(frame, sample.rows)
+        centre = np.einsum("jn,n->j", x, sample.sampling) / len(sample)
+        x -= centre[:, None]
+        spread = np.sqrt(np.einsum("jn,jn->j", x, x) / len(sample))
+        for name, mean, deviation in zip(design.names, centre, spread, strict=True):
+            if not deviation > 1e-11 * abs(mean):
+                raise InputError(
+                    f"The term {name!r} is constant ({mean:g}) in the {len(sample)} rows used, so "
+                    "its effect cannot be estimated. Remove it from the formula."
+                )
+        x /= spread[:, None]
+        if strata is None:
+            return cls(design, centre, spread), Inputs(x)
+        stratum, levels = categories(frame, strata, sample.rows)
+        return cls(design, centre, spread, strata, tuple(levels)), Inputs(x, stratum)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The table's columns that are read."""
+        return self.design.formula.columns + (() if self.strata is None else (self.strata,))
+
+    def apply(self, frame: pd.DataFrame, rows: Indices) -> Inputs:
+        """The inputs for complete `rows` of any table."""
+        x = self.design.matrix(frame, rows)
+        x -= self.centre[:, None]
+        x /= self.spread[:, None]
+        if self.strata is None:
+            return Inputs(x)
+        return Inputs(x, category_codes(frame, self.strata, rows, list(self.stratum_levels)))

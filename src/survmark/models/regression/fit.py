@@ -1,0 +1,96 @@
+"""A model's estimates: the block that predicts, and the coefficient table."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr, ndtri
+
+from survmark.arrays import Flags, Floats
+from survmark.data.prediction import Forecast
+from survmark.kernels.linear import linear_predictor
+from survmark.models.regression.encoding import Encoding, Inputs
+
+
+@dataclass(frozen=True, eq=False)
+class Fit(ABC):
+    """All that prediction needs, for a block of fits. It holds no subject's data."""
+
+    coefficients: Floats
+    """(B, p), on the standardised columns, signed so that a higher score is a higher risk."""
+    failed: Flags
+
+    @abstractmethod
+    def forecast(self, inputs: Inputs) -> Forecast:
+        """Scores and risks for these subjects."""
+
+    @abstractmethod
+    def risk_formula(self) -> str:
+        """How a reader gets a risk from the score M and the `baseline` table."""
+
+    @abstractmethod
+    def baseline(self, encoding: Encoding, horizons: Floats) -> pd.DataFrame:
+        """The first fit's numbers that `risk_formula` names, in rows by `horizon`."""
+
+    def score(self, inputs: Inputs, horizon: float | None = None) -> Floats:
+        """The composite marker M, (B, n). Only time-varying effects need the horizon."""
+        return linear_predictor(self.coefficients, inputs.x[None])
+
+    def doubt(self, inputs: Inputs, horizons: Floats) -> None:  # noqa: B027
+        """Warn of anything amiss in these subjects' risks. Never called on a resample."""
+
+    def is_sound(self, encoding: Encoding) -> bool:
+        """Whether these arrays, read from a file, could be one fit with this encoding."""
+        one_fit = self.failed.tolist() == [False]
+        return one_fit and self.coefficients.shape == (1, len(encoding.design.names))
+
+
+@dataclass(frozen=True, eq=False)
+class Summary:
+    """The point estimate in the caller's units. The design's columns come first, in order."""
+
+    terms: tuple[str, ...]
+    estimate: Floats
+    covariance: Floats
+    loglik: float | None
+    """None where a likelihood-ratio test would not be valid."""
+    robust: bool = False
+    """Whether `covariance` is a sandwich estimate."""
+    n_ancillary: int = 0
+    """How many of the last terms are no effect of a variable, such as an intercept."""
+
+    @classmethod
+    def from_information(
+        cls,
+        terms: Sequence[str],
+        estimate: Floats,
+        information: Floats,
+        spread: Floats,
+        *,
+        loglik: float | None,
+        scores: Floats | None = None,
+    ) -> "Summary":
+        """Undo the standardisation. Given `scores`, each subject's gradient, make a sandwich."""
+        covariance = np.asarray(np.linalg.inv(information), np.float64)
+        if scores is not None:
+            influence = covariance @ scores
+            covariance, loglik = influence @ influence.T, None
+        covariance = covariance / np.outer(spread, spread)
+        return cls(tuple(terms), estimate / spread, covariance, loglik, scores is not None)
+
+    def table(self, confidence_level: float = 0.95) -> pd.DataFrame:
+        """Coefficients with Wald intervals and tests."""
+        se = np.sqrt(np.diag(self.covariance))
+        margin = se * ndtri(0.5 + confidence_level / 2)
+        return pd.DataFrame(
+            {
+                "term": self.terms,
+                "estimate": self.estimate,
+                "se": se,
+                "lower": self.estimate - margin,
+                "upper": self.estimate + margin,
+                "p_value": 2 * ndtr(-np.abs(self.estimate / se)),
+            }
+        )

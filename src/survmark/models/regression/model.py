@@ -1,0 +1,108 @@
+"""The life of a regression model: a `Model` makes a `Fitter`, which makes a `FittedModel`."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import ClassVar
+
+import numpy as np
+
+from survmark.arrays import Floats, Indices
+from survmark.data.cohort import Cohort
+from survmark.data.formulas.formula import Formula
+from survmark.data.prediction import Forecast
+from survmark.data.sample import Sample, check_cohort
+from survmark.models.regression.encoding import Encoding, Inputs
+from survmark.models.regression.fit import Fit, Summary
+from survmark.models.regression.fitted import FittedModel
+from survmark.models.score import Predictor, Score
+
+
+@dataclass(frozen=True)
+class Model(Score):
+    """A regression model not yet fitted. Its fields are plain settings."""
+
+    formula: str
+    title: ClassVar[str]
+    ratio: ClassVar[str | None] = None
+    """What exp(coefficient) is called, if it means anything."""
+    fitted_type: ClassVar[type[FittedModel]] = FittedModel
+
+    def __post_init__(self) -> None:
+        Formula(self.formula)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return Formula(self.formula).columns
+
+    @property
+    def name(self) -> str:
+        return self.formula
+
+    @abstractmethod
+    def prepare(self, sample: Sample) -> "Fitter": ...
+
+    def check(self, cohort: Cohort) -> None:
+        Formula(self.formula).check(cohort.data)
+
+    def describe(self) -> str:
+        return f"{self.title} on {self.formula}"
+
+    def fit(self, cohort: Cohort) -> FittedModel:
+        """Fit to the cohort's complete rows."""
+        check_cohort(cohort)
+        self.check(cohort)
+        return self.prepare(Sample.select(cohort, self.columns)).fitted()
+
+
+class Fitter(Predictor):
+    """A model bound to a sample. A subclass fits the row of ones, then calls this constructor."""
+
+    refits = True
+    comparable = True
+    """Whether the summary has every column, chosen in advance, as tests of nested models need."""
+
+    def __init__(
+        self, model: Model, sample: Sample, encoding: Encoding, inputs: Inputs, fit: Fit
+    ) -> None:
+        super().__init__(fit.forecast(inputs))
+        self.model, self.sample, self.encoding = model, sample, encoding
+        self.inputs, self.fit = inputs, fit
+
+    @abstractmethod
+    def estimate(self, counts: Floats) -> Fit:
+        """Fit to each row of `counts`."""
+
+    @abstractmethod
+    def summarise(self) -> Summary:
+        """The point estimate with its covariance."""
+
+    def refit(self, counts: Floats) -> Forecast:
+        return self.estimate(counts).forecast(self.inputs)
+
+    def gather(self, parts: Sequence[tuple[Indices, Forecast]], size: int) -> Forecast:
+        """One block from forecasts for some of its members each. The rest have failed."""
+        n, apparent, failed = len(self.sample), self.apparent, np.ones(size, np.bool_)
+        for members, part in parts:
+            failed[members] = part.failed
+
+        def joined(name: str, horizon: float) -> Floats:
+            values = np.zeros((size, n))
+            for members, part in parts:
+                own = getattr(part, name)
+                values[members] = own(horizon) if callable(own) else own
+            return values
+
+        risk = apparent.risk and partial(joined, "risk")
+        score = partial(joined, "score") if callable(apparent.score) else joined("score", 0.0)
+        if apparent.score is apparent.risk and risk:
+            score = risk  # the same function, so that it is worked out once
+        return Forecast(n, score, risk, apparent.cloglog and partial(joined, "cloglog"), failed)
+
+    def check_horizons(self, horizons: Floats) -> None:
+        self.fit.doubt(self.inputs, horizons)
+
+    def fitted(self) -> FittedModel:
+        """The point estimate as users get it."""
+        return self.model.fitted_type.of(self)
