@@ -70,3 +70,10 @@ def test_numbers_with_leading_zeros_are_still_numbers(pbc):
     assert pd.isna(sm.read_table("zeros.csv", missing=261)["chol"][0])
     padded = sm.Cohort(table, time="time", event="status", event_values=[1, 2])
     assert str(sm.AutoCox("chol").fit(padded)) == str(sm.AutoCox("chol").fit(pbc))
+
+
+def test_a_name_that_starts_with_a_tilde_is_no_home_folder(pbc):
+    pbc.data.to_csv("./~$cohort.csv", index=False)
+    sm.Cox("age").fit(pbc).save("~$model.json")
+    risks = sm.load_model("~$model.json").risk(sm.read_table("~$cohort.csv"), 1826)
+    assert risks.shape == (len(pbc), 1)

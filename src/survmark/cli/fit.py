@@ -35,9 +35,11 @@ def fit(
 
 def check_output(out: Path, suffix: str, *inputs: Path) -> None:
     """Refuse a file that is an input, under any name, or whose name promises another format."""
-    target = out.expanduser()
+    from survmark.data.arguments import as_path
+
+    target = as_path(out)
     for given in inputs:
-        if target.exists() and given.expanduser().exists() and target.samefile(given.expanduser()):
+        if target.exists() and as_path(given).exists() and target.samefile(as_path(given)):
             raise InputError(f"--out {out} would overwrite the input {given}. Choose another name.")
     if out.suffix.lower() != suffix:
         raise InputError(f"--out is {out}, but must name a {suffix} file.")

@@ -11,9 +11,10 @@ import pandas as pd
 from survmark.arrays import Indices
 from survmark.errors import InputError
 
-_NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
-_WHOLE = re.compile(r"[+-]?[0-9]{1,30}")
+UNSIGNED_NUMBER = r"(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 TRUTH = {"true": True, "false": False}
+_NUMBER = re.compile(f"[+-]?{UNSIGNED_NUMBER}")
+_WHOLE = re.compile(r"[+-]?[0-9]{1,30}")
 
 
 def plain(cell: object) -> bool | int | float | str:

@@ -118,9 +118,8 @@ def _parse(text: str, order: str) -> datetime:
         return datetime.fromisoformat(text if _ISO.match(text) else "")
     parts = match.groupdict()
     if "first" in parts:
-        parts["day"], parts["month"] = match.group("first", "second")[
-            :: 1 if order == "dmy" else -1
-        ]
+        pair = match.group("first", "second")
+        parts["day"], parts["month"] = pair if order == "dmy" else pair[::-1]
     year = int(parts["year"])
     if len(parts["year"]) == 2:
         year += 1900 if year >= 69 else 2000  # as POSIX strptime

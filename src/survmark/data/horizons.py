@@ -2,12 +2,13 @@
 
 import math
 import re
-from collections.abc import Iterable
 from numbers import Real
 
 import numpy as np
 
 from survmark.arrays import Floats
+from survmark.data.arguments import one_or_many
+from survmark.data.cells import UNSIGNED_NUMBER
 from survmark.errors import InputError, check_choice
 
 DAYS_PER_UNIT = {"days": 1.0, "weeks": 7.0, "months": 365.25 / 12, "years": 365.25}
@@ -18,7 +19,7 @@ _SPELLINGS = {
     for unit, short in {"days": "d", "weeks": "wk", "months": "mo", "years": "yr"}.items()
     for spelling in (unit, unit[:-1], unit[0], short, short + "s")
 }
-_HORIZON = re.compile(r"([+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?)\s*([a-z]*)")
+_HORIZON = re.compile(rf"([+-]?{UNSIGNED_NUMBER})\s*([a-z]*)")
 
 
 def parse_horizons(values: object, time_unit: str | None) -> Floats:
@@ -29,11 +30,8 @@ def parse_horizons(values: object, time_unit: str | None) -> Floats:
     """
     if time_unit is not None:
         check_choice("time_unit", time_unit, DAYS_PER_UNIT)
-    if isinstance(values, np.ndarray) and values.ndim == 0:
-        values = values[()]
-    many = isinstance(values, Iterable) and not isinstance(values, str | bytes)
     horizons: list[float] = []
-    for value in values if many else [values]:  # type: ignore[attr-defined]
+    for value in one_or_many(values):
         if len(horizons) == MAX_HORIZONS:
             raise InputError(f"horizons has more than the limit of {MAX_HORIZONS:,}. Give fewer.")
         horizon = _parse_horizon(value, time_unit)

@@ -1,13 +1,13 @@
 """From a status column, however it is coded, to censored, event and competing events."""
 
 import re
-from collections.abc import Iterable
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from survmark.arrays import Codes, Indices
+from survmark.data.arguments import one_or_many
 from survmark.data.cells import distinct, plain, show
 from survmark.data.columns import get_column
 from survmark.errors import InputError, warn
@@ -53,9 +53,8 @@ def read_status(
 def _as_values(argument: str, given: Any) -> tuple[Value, ...]:
     if given is None:
         return ()
-    many = isinstance(given, Iterable) and not isinstance(given, str)
-    cells = sorted(given, key=str) if isinstance(given, set | frozenset) else given
-    values = tuple(map(plain, cells if many and getattr(given, "shape", None) != () else [cells]))
+    cells = sorted(given, key=str) if isinstance(given, set | frozenset) else one_or_many(given)
+    values = tuple(map(plain, cells))
     if not values and argument == "event_values":
         raise InputError("event_values is empty. Name the values that are events.")
     if "" in values or len(values) > MAX_STATUS_VALUES:

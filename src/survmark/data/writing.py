@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 
+from survmark.data.arguments import as_path
 from survmark.errors import InputError
 
 MANIFEST = ".survmark-files.json"
@@ -18,7 +19,7 @@ MANIFEST = ".survmark-files.json"
 def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:
     """Create or replace one file. After a failure, the earlier file is still whole."""
     with _refusing_os_errors(path):
-        target = Path(os.path.realpath(Path(path).expanduser()))
+        target = Path(os.path.realpath(as_path(path)))
         if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
             raise InputError(f"{path} is not a file that can be replaced. Choose another name.")
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -34,7 +35,7 @@ def check_folder(
 
     `names` are the files to come; those of the earlier run in `folder` are expected again.
     """
-    root = Path(folder).expanduser()
+    root = as_path(folder)
     with _refusing_os_errors(folder):
         earlier = _read_manifest(root)
         _check_free(root, [*names, *earlier], earlier)
@@ -49,7 +50,7 @@ def write_folder(folder: str | os.PathLike[str], files: Mapping[str, bytes]) -> 
     replaced or removed; any other in the way is refused before anything changes. A failure or
     an interrupt restores the earlier results.
     """
-    root = Path(folder).expanduser()
+    root = as_path(folder)
     with _refusing_os_errors(folder):
         earlier = _read_manifest(root)
         _check_free(root, files, earlier)

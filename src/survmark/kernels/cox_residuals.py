@@ -2,10 +2,17 @@
 
 import numpy as np
 
-from survmark.arrays import Floats
+from survmark.arrays import Floats, Indices
 from survmark.kernels.cox import PartialLikelihood
 from survmark.kernels.linear import linear_predictor
-from survmark.kernels.risk_sets import sum_at_risk, sum_while_at_risk
+from survmark.kernels.risk_sets import RiskSets, sum_at_risk, sum_while_at_risk
+
+
+def event_rows(sets: RiskSets) -> tuple[Indices, Indices]:
+    """The row of each event, and the risk set that it belongs to."""
+    sizes = sets.end - sets.begin
+    own = np.repeat(np.arange(sizes.size), sizes)
+    return np.arange(own.size) + (sets.end - np.cumsum(sizes))[own], own
 
 
 class CoxResiduals:
@@ -19,11 +26,9 @@ class CoxResiduals:
         self._lingering = likelihood.lingering[0], likelihood.uncensored[0]
         self.x, self.sampling = likelihood.x[0], likelihood.sampling
         self.relative = np.exp(linear_predictor(coefficients[None], likelihood.x)[0])
-        sizes = sets.end - sets.begin
-        self._set = np.repeat(np.arange(sizes.size), sizes)
-        step = np.arange(self._set.size) - (np.cumsum(sizes) - sizes)[self._set]
-        self.events = sets.begin[self._set] + step
-        self._gone = step / sizes[self._set] * likelihood.efron
+        self.events, self._set = event_rows(sets)
+        begin, end = sets.begin[self._set], sets.end[self._set]
+        self._gone = (self.events - begin) / (end - begin) * likelihood.efron
         self.event_weight = self._mean_over_ties(self.sampling[self.events])
         self.at_risk = self._sum_at_risk(np.ones_like(self.relative))
         self.hazard = self.event_weight / self.at_risk

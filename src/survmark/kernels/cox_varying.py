@@ -14,6 +14,7 @@ import numpy as np
 from survmark.arrays import Floats, Indices
 from survmark.kernels.compile import kernel
 from survmark.kernels.cox import PartialLikelihood, tie_sums
+from survmark.kernels.cox_residuals import event_rows
 from survmark.kernels.linear import add_gram, dot, linear_predictor, row_dots
 from survmark.kernels.newton import Derivatives
 from survmark.kernels.risk_sets import RiskSets, sum_at_risk, sum_while_at_risk
@@ -87,9 +88,7 @@ class VaryingLikelihood:
         x, sampling, scores = self.base.x[0], self.base.sampling, self.observed.copy()
         for panel in self.panels(coefficients):
             s = self._sums(panel, coefficients, 0)
-            sizes = s.sets.end - s.sets.begin
-            own = np.repeat(np.arange(sizes.size), sizes)
-            events = np.arange(own.size) + (s.sets.end - np.cumsum(sizes))[own]
+            events, own = event_rows(s.sets)
             means = (s.hazard * s.totals - s.spared * s.tied) / np.bincount(own, sampling[events])
             scores[:, events] -= means[:, own]
             exposure = _exposure(s.sets, s.relative, panel.weights, s.hazard, s.spared)

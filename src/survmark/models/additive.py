@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from survmark.arrays import Flags, Floats, Indices
+from survmark.data.arguments import one_or_many
 from survmark.data.formulas.formula import Formula
 from survmark.data.prediction import Forecast
 from survmark.data.sample import Sample
@@ -43,18 +43,14 @@ class AdditiveHazards(Model):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        given: Any = self.time_varying or ()
-        formula = Formula(self.formula)
-        terms = dict(zip(map(frozenset, formula.factors), formula.terms, strict=True))
-        varying = set()
-        for text in given if isinstance(given, list | tuple) else [given]:
-            for factors in map(frozenset, Formula(text).factors):
-                if factors not in terms:
-                    raise InputError(
-                        f"time_varying has {text!r}, but can only name terms of the formula: "
-                        f"{', '.join(formula.terms)}."
-                    )
-                varying.add(terms[factors])
+        formula, varying = Formula(self.formula), set()
+        for text in one_or_many(self.time_varying or ()):
+            varying |= {formula.term_of(factors) for factors in Formula(text).factors}
+            if None in varying:
+                raise InputError(
+                    f"time_varying has {text!r}, but can only name terms of the formula: "
+                    f"{', '.join(formula.terms)}."
+                )
         object.__setattr__(self, "time_varying", tuple(t for t in formula.terms if t in varying))
 
     def describe(self) -> str:

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from survmark.arrays import Flags, Floats
+from survmark.data.arguments import one_or_many
 from survmark.data.formulas.formula import Formula
 from survmark.data.formulas.tokens import quote
 from survmark.data.prediction import Forecast
@@ -66,11 +67,10 @@ class Estimator(Model):
                 f"estimator is {estimator!r:.60}, but must be an object with fit(X, y) and "
                 "predict(X), such as RandomSurvivalForest()."
             )
-        several = isinstance(columns, Iterable) and not isinstance(columns, str)
-        names = list(columns) if several else [columns]
+        names = list(one_or_many(columns))
         if not names or not all(isinstance(name, str) for name in names):
             raise InputError(f"columns is {columns!r:.60}, but must be one or more column names.")
-        formula = " + ".join(quote(str(name)) for name in names)
+        formula = " + ".join(map(quote, names))
         vars(self).update(estimator=_fresh_copy(estimator), formula=formula)
 
     @property

@@ -1,6 +1,7 @@
 """Model formulas: the predictors of a model as text, which is read and never run."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import TYPE_CHECKING
@@ -70,6 +71,11 @@ class Formula:
                         f"in backticks: {quote(name)}."
                     ) from None
             raise error
+
+    def term_of(self, factors: Iterable[Node]) -> str | None:
+        """The label of the term that multiplies these factors, in any order, if there is one."""
+        labels = dict(zip(map(frozenset, self.factors), self.terms, strict=True))
+        return labels.get(frozenset(factors))
 
     def learn(self, frame: pd.DataFrame, rows: Indices) -> "Design":
         """Fix the levels, knots and scaling from `rows`, which must be complete in `columns`."""

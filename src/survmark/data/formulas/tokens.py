@@ -8,7 +8,7 @@ import keyword
 import re
 from typing import Literal, NamedTuple
 
-from survmark.data.cells import label
+from survmark.data.cells import UNSIGNED_NUMBER, label
 from survmark.errors import InputError
 
 MAX_LENGTH = 20_000
@@ -18,9 +18,9 @@ BACKTICK_HINT = (
 )
 
 _TOKEN = re.compile(
-    r"""(?P<quoted>`(?:[^`]|``)+`)
+    rf"""(?P<quoted>`(?:[^`]|``)+`)
     | (?P<text>"[^"]*"|'[^']*')
-    | (?P<number>(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?(?![\w.]))
+    | (?P<number>{UNSIGNED_NUMBER}(?![\w.]))
     | (?P<name>[\w.]+)
     | (?P<space>\s+)
     | (?P<symbol>.)""",

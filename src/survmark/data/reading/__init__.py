@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from survmark.data.arguments import as_path, one_or_many
 from survmark.data.reading.delimited import read_delimited
 from survmark.data.reading.limits import check_bytes
 from survmark.data.reading.options import Options
@@ -40,22 +41,20 @@ def read_table(
         missing: Further values that mean missing in every column, such as `[-99, "ND"]`.
         value_labels: False keeps the codes of labelled SPSS, Stata, SAS and R columns.
     """
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"path is a {type(path).__name__}, but must be the name of a file.")
+    file = as_path(path)
     if "://" in str(path):
         raise InputError(f"{path} is an address. Only local files are read: download it first.")
-    codes = missing if isinstance(missing, Iterable) and not isinstance(missing, str) else [missing]
     options = Options(
         sheet=sheet,
         encoding=encoding,
         delimiter="\t" if delimiter in ("tab", "\\t") else delimiter,
         decimal=decimal,
         header_row=header_row,
-        missing=frozenset(str(code).strip() for code in codes if code is not None),
+        missing=frozenset(str(code).strip() for code in one_or_many(missing) if code is not None),
         value_labels=value_labels,
     )
     try:
-        return _read(Path(path).expanduser(), options)
+        return _read(file, options)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error.__cause__
     except OSError as error:

@@ -7,9 +7,8 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from survmark.arrays import Floats
-from survmark.kernels.compile import kernel
-from survmark.kernels.linear import add_gram, dot, linear_predictor
-from survmark.kernels.newton import solve_dropping
+from survmark.kernels.least_squares import least_squares
+from survmark.kernels.linear import linear_predictor
 
 ALL_TERMS = "all terms"
 
@@ -30,7 +29,7 @@ class Location:
     @classmethod
     def fit(cls, z: Floats, weights: Floats) -> "Location":
         """Fit standardised columns, (p, n), to each row of `weights`."""
-        mean, covariance, alpha = _least_squares(z, weights)
+        mean, covariance, alpha = least_squares(z, weights)
         intercept = mean[:, -1:] - (alpha * mean[:, :-1]).sum(axis=1, keepdims=True)
         residuals = z[-1] - linear_predictor(alpha, z[None, :-1]) - intercept
         return cls(mean, covariance, alpha, intercept, residuals)
@@ -38,24 +37,6 @@ class Location:
     def expected(self, x: Floats) -> Floats:
         """(B, m): the marker's mean at the covariates `x`, (p - 1, m)."""
         return linear_predictor(self.alpha, x[None]) + self.intercept
-
-
-@kernel
-def _least_squares(z: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
-    size, width = weights.shape[0], z.shape[0]
-    mean, covariance = np.empty((size, width)), np.zeros((size, width, width))
-    alpha, free = np.empty((size, width - 1)), np.ones(width, np.bool_)
-    for b in range(size):
-        total = weights[b].sum()
-        add_gram(covariance[b], z, weights[b])
-        for j in range(width):
-            mean[b, j] = dot(z[j], weights[b]) / total
-        for j in range(width):
-            for k in range(width):
-                covariance[b, j, k] = covariance[b, j, k] / total - mean[b, j] * mean[b, k]
-        with_marker = covariance[b, -1, :-1].copy()
-        solve_dropping(covariance[b].copy(), with_marker, free, 1e-10, alpha[b], free.copy())
-    return mean, covariance, alpha
 
 
 def spread_tests(

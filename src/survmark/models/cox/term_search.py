@@ -18,12 +18,11 @@ from survmark.kernels.cox_residuals import CoxResiduals
 from survmark.kernels.newton import maximise
 from survmark.kernels.score_tests import score_statistics
 from survmark.models.cox.hazard import CauseHazard
-from survmark.models.regression.encoding import Encoding
+from survmark.models.regression.encoding import Encoding, interaction_columns, is_continuous
 
 LEVEL = 0.05
 EVENTS_PER_COEFFICIENT = 10
 TRANSFORM_MARGIN = 3.84  # on twice the log-likelihood
-FEWEST_VALUES = 6  # distinct ones, for a term to be reshaped
 _TESTED_AT_ONCE = 16  # columns; the information between candidates is not needed
 
 
@@ -99,7 +98,7 @@ class TermSearch:
         shaped_by_hand = {term for pair in {*pairs} - {*self._pairs} for term in pair}
         for j, factor in enumerate(factors):
             x, forms = self._learn(factor.label), [factor.label]
-            if len(x) > 1 or j in shaped_by_hand or np.unique(x).size < FEWEST_VALUES:
+            if len(x) > 1 or j in shaped_by_hand or not is_continuous(x[0]):
                 continue
             if factor.op == "column" and (lowest := sample.column(factor.columns[0]).min()) >= 0:
                 self._transforms[j] = f"{'log' if lowest else 'sqrt'}({factor.label})"
@@ -216,7 +215,7 @@ class TermSearch:
         if step.kind == "spline":
             return self._columns[_spline(form)][1:]
         left, right = (self._columns[choice.factor(term)] for term in step.terms)
-        return (left[:, None] * right).reshape(-1, left.shape[1])
+        return interaction_columns(left, right)
 
     def _learn(self, factor: str) -> Floats:
         x = Encoding.learn(Formula(factor), self._sample)[1].x

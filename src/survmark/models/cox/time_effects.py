@@ -1,31 +1,38 @@
 """How coefficients change with time: the `time_varying` option, and its functions of time."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
-from math import lgamma, log
 from numbers import Real
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from survmark.arrays import Floats, Indices
 from survmark.data.formulas.design import Design
 from survmark.data.formulas.formula import Formula
+from survmark.data.formulas.tokens import quote
 from survmark.errors import InputError
-from survmark.kernels.cox_varying import Panel, lagrange_weights
 
 Function: TypeAlias = Literal["linear", "log", "sqrt"]
 TimeVarying: TypeAlias = Mapping[str, Function | Sequence[float]]
 
 MAX_CUTS = 20
-_MAX_NODES = 26
-_ERROR = 1e-8  # relative, in any subject's interpolated hazard
-# Each function of time, its inverse, and how it is written.
-_FUNCTIONS: dict[str, tuple[Callable[[Floats], Floats], Callable[[Floats], Floats], str]] = {
-    "linear": (np.positive, np.positive, "t"),
-    "log": (np.log, np.exp, "log(t)"),
-    "sqrt": (np.sqrt, np.square, "sqrt(t)"),
+
+
+class TimeFunction(NamedTuple):
+    """A function of time, its inverse, and how it is written."""
+
+    forward: Callable[[Floats], Floats]
+    inverse: Callable[[Floats], Floats]
+    text: str
+
+
+FUNCTIONS: dict[Function, TimeFunction] = {
+    "linear": TimeFunction(np.positive, np.positive, "t"),
+    "log": TimeFunction(np.log, np.exp, "log(t)"),
+    "sqrt": TimeFunction(np.sqrt, np.square, "sqrt(t)"),
 }
 
 
@@ -48,22 +55,21 @@ def check_time_varying(given: object, formula: Formula) -> TimeVarying | None:
 
 
 def _find_term(key: object, formula: Formula) -> str:
-    for term, factors in zip(formula.terms, formula.factors, strict=True):
-        if [(factor.op, factor.columns) for factor in factors] == [("column", (key,))]:
-            return term
-    try:
-        (wanted,) = Formula(str(key)).factors
-        return formula.terms[[set(factors) for factors in formula.factors].index(set(wanted))]
-    except ValueError:
-        raise InputError(
-            f"time_varying names {key!r}, but must name a term of the formula: "
-            f"{', '.join(map(repr, formula.terms))}."
-        ) from None
+    """The term that `key` spells, as a formula does or as a column's bare name."""
+    for text in (quote(str(key)), str(key)):
+        with suppress(InputError):
+            named = Formula(text).factors
+            if len(named) == 1 and (term := formula.term_of(named[0])):
+                return term
+    raise InputError(
+        f"time_varying names {key!r}, but must name a term of the formula: "
+        f"{', '.join(map(repr, formula.terms))}."
+    )
 
 
 def _check_shape(key: object, shape: object) -> Function | tuple[float, ...]:
-    if isinstance(shape, str) and shape in _FUNCTIONS:
-        return shape  # type: ignore[return-value]
+    if isinstance(shape, str) and shape in FUNCTIONS:
+        return shape
     cuts = np.atleast_1d(np.asarray(shape, object)).tolist()
     if (
         0 < len(cuts) <= MAX_CUTS
@@ -93,7 +99,7 @@ class Effect:
     def when(self) -> str:
         """The function or interval as text; empty for a constant effect."""
         if self.function is not None:
-            return _FUNCTIONS[self.function][2]
+            return FUNCTIONS[self.function].text
         if self.until is None:
             return "" if self.after is None else f"t > {self.after:.10g}"
         return ("" if self.after is None else f"{self.after:.10g} < ") + f"t <= {self.until:.10g}"
@@ -115,7 +121,7 @@ class TimeEffects:
         for term, shape in shapes.items():
             for column in range(len(design.names))[design.terms[term]]:
                 if isinstance(shape, str):
-                    values = _apply(shape, event_times, earliest)
+                    values = apply_function(shape, event_times, earliest)
                     centre, spread = float(values.mean()), float(values.std()) or 1.0
                     effects.append(Effect(column, shape, centre=centre, spread=spread))
                 else:
@@ -134,7 +140,7 @@ class TimeEffects:
         return np.array(sorted({e.after for e in self.effects if e.after is not None}), float)
 
     @property
-    def functions(self) -> set[str]:
+    def functions(self) -> set[Function]:
         """The functions of time in use."""
         return {effect.function for effect in self.effects if effect.function is not None}
 
@@ -150,7 +156,7 @@ class TimeEffects:
         factors = np.ones((len(self.effects), times.size))
         for row, effect in zip(factors, self.effects, strict=True):
             if effect.function is not None:
-                values = _apply(effect.function, times, self.earliest)
+                values = apply_function(effect.function, times, self.earliest)
                 row[:] = (values - effect.centre) / effect.spread
             if effect.after is not None:
                 row *= times > effect.after
@@ -165,70 +171,7 @@ class TimeEffects:
             matrix[effect.column, k] -= effect.centre / effect.spread
         return matrix
 
-    def panelling(self, times: Floats, x: Floats) -> Callable[[Floats], Iterator[Panel]]:
-        """A function from coefficients to the panels that cover `times` for the subjects `x`."""
-        return _Panelling(self, times, np.maximum(x.max(axis=1), -x.min(axis=1))[self.columns])
 
-
-def _apply(function: str, times: Floats, earliest: float) -> Floats:
-    return _FUNCTIONS[function][0](np.maximum(times, earliest) if function == "log" else times)
-
-
-class _Panelling:
-    """Halves each interval until Chebyshev interpolation is accurate for the most extreme subject.
-
-    A panel with no more times than it would need nodes is worked out at those times.
-    """
-
-    def __init__(self, effects: TimeEffects, times: Floats, extremes: Floats) -> None:
-        self.effects, self.extremes = effects, extremes
-        self.moments, self.place = np.unique(times, return_inverse=True)
-        self.factors = effects.factors(self.moments)
-        ends = self.moments.searchsorted(effects.cuts, "right")
-        self.intervals = list(pairwise(np.unique(np.r_[0, ends, self.moments.size]).tolist()))
-        # One function is interpolated on its own scale; a mixture, on time itself.
-        self.mixed = len(effects.functions) > 1
-        self.scale = next(iter(effects.functions)) if len(effects.functions) == 1 else "linear"
-        self.scaled = _apply(self.scale, self.moments, effects.earliest)
-
-    def __call__(self, coefficients: Floats) -> Iterator[Panel]:
-        pull, pending = np.abs(coefficients) * self.extremes, self.intervals.copy()
-        while pending:
-            low, high = pending.pop()
-            count = self._count_nodes(pull, low, high)
-            if count <= _MAX_NODES:
-                yield self._panel(low, high, count)
-                continue
-            middle = self.scaled.searchsorted((self.scaled[low] + self.scaled[high - 1]) / 2)
-            middle = min(max(middle, low + 1), high - 1)
-            pending += [(low, middle), (middle, high)]
-
-    def _count_nodes(self, pull: Floats, low: int, high: int) -> int:
-        change = np.abs(self.factors[:, high - 1] - self.factors[:, low])
-        if not change.any():
-            return 1
-        if self.mixed and self.moments[high - 1] > 2 * self.moments[low]:
-            return high - low  # too near zero, where log and sqrt are not smooth
-        swing = float(pull @ change) / 2 + 1e-9  # a log hazard strays this far from its middle
-        fewest = 14 if self.mixed else 3
-        swing *= 1.5 if self.mixed else 1.0
-        for count in range(fewest, min(high - low, _MAX_NODES + 1)):
-            # Chebyshev's bound for exp, with two nodes spare for the information's squared factor.
-            degree = count - 2
-            bound = degree * log(swing / 2) - lgamma(degree + 1) + swing + swing * swing / 4 / count
-            if bound < log(_ERROR / 4):
-                return count
-        return high - low
-
-    def _panel(self, low: int, high: int, count: int) -> Panel:
-        members = np.flatnonzero((low <= self.place) & (self.place < high))
-        place = self.place[members]
-        if count in (1, high - low):
-            weights = (place - low) % count == np.arange(count)[:, None]
-            return Panel(members, self.factors[:, low : low + count].copy(), weights.astype(float))
-        angles = (np.arange(count) + 0.5) * (np.pi / count)
-        start, end = self.scaled[low], self.scaled[high - 1]
-        nodes = (start + end) / 2 + (end - start) / 2 * np.cos(angles)
-        barycentric = np.sin(angles) * (-1.0) ** np.arange(count)
-        factors = self.effects.factors(_FUNCTIONS[self.scale][1](nodes))
-        return Panel(members, factors, lagrange_weights(nodes, barycentric, self.scaled[place]))
+def apply_function(function: Function, times: Floats, earliest: float) -> Floats:
+    """The function at `times`. Under a logarithm, those before `earliest` count as that time."""
+    return FUNCTIONS[function].forward(np.maximum(times, earliest) if function == "log" else times)

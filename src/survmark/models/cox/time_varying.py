@@ -14,6 +14,7 @@ from survmark.kernels.cox_varying import VaryingLikelihood
 from survmark.kernels.linear import linear_predictor
 from survmark.kernels.newton import Maximum
 from survmark.models.cox.hazard import CauseHazard, CoxFit, risk_from
+from survmark.models.cox.panels import Panelling
 from survmark.models.cox.time_effects import TimeEffects, TimeVarying
 from survmark.models.regression.encoding import Encoding, Inputs
 from survmark.models.regression.fit import Summary
@@ -90,7 +91,7 @@ class VaryingFit(CoxFit):
         """(B, n): the log of each subject's cumulative hazard."""
         n_strata, reached = self.bounds.size - 1, np.flatnonzero(self.times <= horizon)
         strata = np.repeat(np.arange(n_strata), np.diff(self.bounds))[reached]
-        panels = self.effects.panelling(self.times[reached], inputs.x)
+        panels = Panelling(self.effects, self.times[reached], inputs.x)
         hazard = np.zeros((len(self.failed), inputs.x.shape[1]))
         for member in np.flatnonzero(~self.failed):
             coefficients = self.coefficients[member]
@@ -130,7 +131,7 @@ class VaryingHazard(CauseHazard):
             effects.columns,
             effects.factors(self.times),
             observed,
-            effects.panelling(self.times, x),
+            Panelling(effects, self.times, x),
         )
 
     def summarise(self, fit: CoxFit) -> Summary:

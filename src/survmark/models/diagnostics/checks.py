@@ -100,12 +100,11 @@ def martingale_clouds(fitter: CoxFitter, residuals: Residuals) -> Iterator[Cloud
     """Martingale residuals against each continuous main effect, in the caller's units."""
     encoding, likelihood = fitter.encoding, fitter.hazard.likelihood
     martingale = residuals.of_kind("martingale")
-    for factor in side_models.main_effects(fitter):
-        if side_models.is_continuous(fitter, factor):
-            j = encoding.design.terms[factor.label].start
-            name = factor.args[0].label if factor.op == "rcs" else encoding.design.names[j]
-            x = likelihood.x[0, j] * encoding.spread[j] + encoding.centre[j]
-            yield name, x, martingale, likelihood.sampling
+    for factor in side_models.continuous_effects(fitter):
+        j = encoding.design.terms[factor.label].start
+        name = factor.args[0].label if factor.op == "rcs" else encoding.design.names[j]
+        x = likelihood.x[0, j] * encoding.spread[j] + encoding.centre[j]
+        yield name, x, martingale, likelihood.sampling
 
 
 def schoenfeld_clouds(fitter: CoxFitter, residuals: Residuals) -> Iterator[Cloud]:

@@ -12,10 +12,10 @@ from survmark.data.splines import distinct_knots, rcs_basis
 from survmark.kernels.cox_residuals import CoxResiduals
 from survmark.kernels.newton import maximise
 from survmark.models.cox.model import CoxFitter
+from survmark.models.regression.encoding import interaction_columns, is_continuous
 from survmark.models.regression.fit import Summary
 
 KNOTS = 4
-_FEWEST_VALUES = 6  # distinct ones, for a marker to count as continuous
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Extension:
         x, terms = fitter.hazard.likelihood.x[0], fitter.encoding.design.terms
         first, *second = (x[terms[factor.label]] for factor in self.factors)
         if second:
-            added = (first[:, None] * second[0]).reshape(-1, x.shape[1])
+            added = interaction_columns(first, second[0])
         else:
             added = rcs_basis(first[0], distinct_knots(first[0], KNOTS))[1:]
         added = added - added.mean(axis=1, keepdims=True)
@@ -58,16 +58,15 @@ def main_effects(fitter: CoxFitter) -> list[Node]:
     return [factors[0] for factors in fitter.encoding.design.formula.factors if len(factors) == 1]
 
 
-def is_continuous(fitter: CoxFitter, factor: Node) -> bool:
-    """Whether a main effect's first column has enough values to show a curve."""
-    column = fitter.inputs.x[fitter.encoding.design.terms[factor.label].start]
-    return any(np.unique(part).size >= _FEWEST_VALUES for part in (column[:1000], column))
+def continuous_effects(fitter: CoxFitter) -> list[Node]:
+    """The main effects whose first column is continuous."""
+    x, terms = fitter.inputs.x, fitter.encoding.design.terms
+    return [each for each in main_effects(fitter) if is_continuous(x[terms[each.label].start])]
 
 
 def curvatures(fitter: CoxFitter) -> list[Extension]:
     """A spline for each continuous main effect that is not one already."""
-    linear = [factor for factor in main_effects(fitter) if factor.op != "rcs"]
-    return [Extension((factor,)) for factor in linear if is_continuous(fitter, factor)]
+    return [Extension((factor,)) for factor in continuous_effects(fitter) if factor.op != "rcs"]
 
 
 def interactions(fitter: CoxFitter) -> list[Extension]:

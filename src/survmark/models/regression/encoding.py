@@ -12,6 +12,8 @@ from survmark.data.formulas.formula import Formula
 from survmark.data.sample import Sample
 from survmark.errors import InputError
 
+_FEWEST_VALUES = 6
+
 
 @dataclass(frozen=True, eq=False)
 class Inputs:
@@ -71,3 +73,13 @@ class Encoding:
         if self.strata is None:
             return Inputs(x)
         return Inputs(x, category_codes(frame, self.strata, rows, list(self.stratum_levels)))
+
+
+def is_continuous(column: Floats) -> bool:
+    """Whether a design column has enough different values to show a curve."""
+    return any(np.unique(part).size >= _FEWEST_VALUES for part in (column[:1000], column))
+
+
+def interaction_columns(left: Floats, right: Floats) -> Floats:
+    """The product of each of the columns `left`, (p, n), with each of `right`."""
+    return (left[:, None] * right).reshape(-1, left.shape[1])

@@ -16,7 +16,7 @@ from survmark.models.regression.encoding import Encoding, Inputs
 
 @dataclass(frozen=True, eq=False)
 class Fit(ABC):
-    """All that prediction needs, for a block of fits. It holds no subject's data."""
+    """All that prediction needs, for a block of fits. It holds no table of subjects."""
 
     coefficients: Floats
     """(B, p), on the standardised columns, signed so that a higher score is a higher risk."""

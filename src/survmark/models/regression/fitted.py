@@ -122,7 +122,7 @@ class FittedModel(Score):
         A score that changes with time has a column for each horizon too. Rows with a gap get
         empty cells, and are counted in a warning.
         """
-        frame = data.data if isinstance(data, Cohort) else as_frame(data)
+        frame = _frame_of(data)
         times, risks = self._horizons(horizons), self.risk(frame, horizons)
         if getattr(self.model, "time_varying", None):
             columns = {f"score_{time:.10g}": self.score(frame, time) for time in times}
@@ -193,13 +193,17 @@ class FittedModel(Score):
         return times
 
     def _inputs(self, data: Any) -> tuple[int, Indices, Inputs]:
-        frame = data.data if isinstance(data, Cohort) else as_frame(data)
+        frame = _frame_of(data)
         require_columns(frame, self.columns)
         gaps = np.zeros(len(frame), np.bool_)
         for name in self.columns:
             gaps |= missing_rows(frame, name)
         rows = np.flatnonzero(~gaps)
         return len(frame), rows, self.encoding.apply(frame, rows)
+
+
+def _frame_of(data: object) -> pd.DataFrame:
+    return data.data if isinstance(data, Cohort) else as_frame(data)
 
 
 class HeldFixed(Predictor):

@@ -3,13 +3,12 @@
 import hashlib
 import json
 import os
-import pkgutil
 from dataclasses import replace
-from importlib import import_module, metadata
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from survmark import models
+from survmark.data.arguments import as_path
 from survmark.data.horizons import DAYS_PER_UNIT
 from survmark.data.writing import write_atomically
 from survmark.errors import InputError
@@ -27,7 +26,6 @@ _PARTS = {"model": Model, "encoding": Encoding, "fit": Fit, "summary": Summary, 
 
 def save_model(fitted: FittedModel, path: str | os.PathLike[str]) -> None:
     """See `FittedModel.save`."""
-    _check_path(path)
     fitted = replace(fitted, origin=replace(fitted.origin, fingerprint=fitted.fingerprint))
     document = {
         "format": FORMAT,
@@ -58,10 +56,10 @@ def load_model(path: str | os.PathLike[str]) -> FittedModel:
 
     As a score it is held fixed, unless it is handed the very cohort that it was fitted on.
     """
-    _check_path(path)
+    file = as_path(path)
     remedy = "Use a file as .save() or `survmark fit` wrote it, or fit and save the model again."
     try:
-        document = json.loads(_read(path))
+        document = json.loads(_read(file))
         if not isinstance(document, dict) or document.get("format") != FORMAT:
             raise ValueError("it is JSON of another kind")
         version = from_json(document.get("format_version"), int, "format_version")
@@ -71,7 +69,7 @@ def load_model(path: str | os.PathLike[str]) -> FittedModel:
             return _build(document)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
-    except (ValueError, RecursionError) as error:
+    except (ValueError, OverflowError, RecursionError) as error:
         unreadable = isinstance(error, json.JSONDecodeError | UnicodeError | RecursionError)
         fault = "it cannot be read as JSON" if unreadable else str(error).rstrip(".")
         raise InputError(
@@ -85,18 +83,20 @@ def load_model(path: str | os.PathLike[str]) -> FittedModel:
 
 def checksum(document: dict[str, Any]) -> str:
     """SHA-256 of the other entries, whatever their layout, order, or spelling of numbers."""
-    text = json.dumps({name: part for name, part in document.items() if name != "checksum"})
-    canonical = json.dumps(json.loads(text, parse_int=float), sort_keys=True)
-    return hashlib.sha256(canonical.encode()).hexdigest()
+    entries = {name: part for name, part in document.items() if name != "checksum"}
+    return hashlib.sha256(json.dumps(_with_floats(entries), sort_keys=True).encode()).hexdigest()
 
 
-def _check_path(path: object) -> None:
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"path is a {type(path).__name__}, but must be the name of a file.")
+def _with_floats(value: Any) -> Any:
+    """The JSON value with 1.0 for 1, since editors write either."""
+    if isinstance(value, dict):
+        return {key: _with_floats(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [item if type(item) is float else _with_floats(item) for item in value]
+    return float(value) if type(value) is int else value
 
 
-def _read(path: str | os.PathLike[str]) -> bytes:
-    file = Path(os.path.expanduser(path))  # noqa: PTH111  (Path's own raises on an unknown user)
+def _read(file: Path) -> bytes:
     if file.stat().st_size > MAX_BYTES or not file.is_file():
         raise ValueError(f"it must be a file of at most {MAX_BYTES >> 20} MiB")
     return file.read_bytes()
@@ -104,8 +104,6 @@ def _read(path: str | os.PathLike[str]) -> bytes:
 
 def _build(document: dict[str, Any]) -> FittedModel:
     """The model, if every part has its type and the parts agree."""
-    for module in pkgutil.walk_packages(models.__path__, f"{models.__name__}."):
-        import_module(module.name)  # so that every Model and Fit is known
     if document["format_version"] != FORMAT_VERSION:
         raise ValueError("format_version is not valid")
     parts = {name: from_json(document.get(name), kind, name) for name, kind in _PARTS.items()}

@@ -1,7 +1,7 @@
 """Dataclasses to JSON values and back. Their type annotations say what a file may hold."""
 
 import inspect
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from types import NoneType, UnionType
@@ -11,8 +11,20 @@ import numpy as np
 
 from survmark.arrays import Flags, Floats, Indices
 from survmark.data.formulas.design import Design
+from survmark.models.additive import AdditiveFit, AdditiveHazards
+from survmark.models.aft import AFT, AftFit
+from survmark.models.cox.auto import AutoCox
+from survmark.models.cox.competing import CompetingFit
+from survmark.models.cox.hazard import CoxFit
+from survmark.models.cox.model import Cox
+from survmark.models.cox.time_varying import VaryingFit
+from survmark.models.fine_gray import FineGray
+from survmark.models.proportional_odds import OddsFit, ProportionalOdds
 
 LARGEST_NUMBER = 1e100
+# Besides the class that an annotation names, a file can name only these subclasses of it.
+_MODELS = (AdditiveHazards, AFT, AutoCox, Cox, FineGray, ProportionalOdds)
+_FITS = (AdditiveFit, AftFit, CompetingFit, CoxFit, OddsFit, VaryingFit)
 _ELEMENTS: dict[Any, type] = {Floats: float, Indices: int, Flags: bool}
 
 
@@ -76,8 +88,10 @@ def _array(value: dict[str, Any], element: type, place: str) -> Any:
     raise _invalid(place)
 
 
-def _instance(value: dict[str, Any], base: type, place: str) -> Any:
-    for kind in _family(base):
+def _instance(value: dict[str, Any], base: type[Any], place: str) -> Any:
+    for kind in (base, *_MODELS, *_FITS):
+        if not issubclass(kind, base) or inspect.isabstract(kind):
+            continue
         names = [field.name for field in fields(kind)]
         if kind.__name__ == value.get("type") and value.keys() == {"type", *names}:
             hints = get_type_hints(kind)
@@ -85,14 +99,6 @@ def _instance(value: dict[str, Any], base: type, place: str) -> Any:
                 **{key: from_json(value[key], hints[key], f"{place}.{key}") for key in names}
             )
     raise _invalid(place)
-
-
-def _family(base: type[Any]) -> Iterator[Any]:
-    """The class and its subclasses: the only ones that a file can name here."""
-    if base.__module__.startswith("survmark.") and not inspect.isabstract(base):
-        yield base
-    for subclass in base.__subclasses__():
-        yield from _family(subclass)
 
 
 def _invalid(place: str) -> ValueError:
