@@ -121,18 +121,19 @@ class AftFitter(Fitter):
             diverging=maximum.diverging[:, 2:],
         )
         refuse_irregular(of_terms, encoding.design.names, inputs.x)
-        self._optimum = maximum.coefficients
+        self._maximum = maximum
         super().__init__(model, sample, encoding, inputs, self._fit(maximum))
 
     def estimate(self, counts: Floats) -> AftFit:
         likelihood = replace(self._likelihood, weights=counts * self.sample.sampling)
-        return self._fit(maximise(likelihood, self._optimum.repeat(len(counts), axis=0)))
+        start = self._maximum.coefficients.repeat(len(counts), axis=0)
+        return self._fit(maximise(likelihood, start))
 
     def summarise(self) -> Summary:
-        sample, encoding, optimum = self.sample, self.encoding, self._optimum[0]
-        loglik, _, information = self._likelihood(self._optimum, np.arange(1))
+        sample, encoding, optimum = self.sample, self.encoding, self._maximum.coefficients[0]
+        loglik, _, information = self._maximum.derivatives(self._likelihood)
         # The density is that of the time itself, and not of its standardised logarithm.
-        loglik -= np.log(self._spread * sample.time[sample.status == 1]).sum()
+        loglik = loglik - np.log(self._spread * sample.time[sample.status == 1]).sum()
         inner = Summary.from_information(
             (), optimum, information[0], np.ones(optimum.size), loglik=float(loglik[0]),
             scores=self._likelihood.scores(optimum) if sample.weighted else None,

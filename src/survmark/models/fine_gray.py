@@ -42,15 +42,15 @@ class FineGrayFitter(Fitter):
     def __init__(self, model: FineGray, sample: Sample) -> None:
         encoding, inputs = Encoding.learn(Formula(model.formula), sample)
         self.hazard = SubdistributionHazard(sample, encoding, inputs)
-        self.event_fit, maximum = self.hazard.estimate(sample.ones())
-        refuse_irregular(maximum, self.hazard.terms, inputs.x)
-        super().__init__(model, sample, encoding, inputs, self.event_fit)
+        fit, self._maximum = self.hazard.estimate(sample.ones())
+        refuse_irregular(self._maximum, self.hazard.terms, inputs.x)
+        super().__init__(model, sample, encoding, inputs, fit)
 
     def estimate(self, counts: Floats) -> CoxFit:
         return self.hazard.estimate(counts, self.fit.coefficients)[0]
 
     def summarise(self) -> Summary:
-        return self.hazard.summarise(self.event_fit)
+        return self.hazard.summarise(self._maximum)
 
 
 class SubdistributionHazard(CauseHazard):
@@ -78,10 +78,10 @@ class SubdistributionHazard(CauseHazard):
     def _robust(self) -> bool:
         return True
 
-    def _scores(self, fit: CoxFit) -> Floats:
+    def _scores(self, estimate: Floats) -> Floats:
         """Fine and Gray's eta + psi. Psi integrates q / (number at risk) over censoring."""
         likelihood, weights = self.likelihood, self.sample.sampling
-        residuals = CoxResiduals(likelihood, fit.coefficients[0])
+        residuals = CoxResiduals(likelihood, estimate)
         censored = self.sample.status == 0
 
         def by_moment(values: Floats) -> Floats:

@@ -156,15 +156,15 @@ class CauseHazard:
         with np.errstate(all="ignore"):
             return self._fit(likelihood, maximum), maximum
 
-    def summarise(self, fit: CoxFit) -> Summary:
+    def summarise(self, maximum: Maximum) -> Summary:
         """The point estimate with its covariance, which is robust under sampling weights."""
-        loglik, _, information = self._objective(self.likelihood)(fit.coefficients, np.arange(1))
-        identity, scores = np.eye(len(self.terms)), None
+        loglik, _, information = maximum.derivatives(self._objective(self.likelihood))
+        estimate, identity, scores = maximum.coefficients[0], np.eye(len(self.terms)), None
         if self._robust:  # the penalty counts as data here too, or an unseen effect has no variance
-            scores = np.c_[self._scores(fit), np.sqrt(self.penalty) * identity]
+            scores = np.c_[self._scores(estimate), np.sqrt(self.penalty) * identity]
         return Summary.from_information(
             self.terms,
-            fit.coefficients[0],
+            estimate,
             information[0] + self.penalty * identity,
             self.spread,
             loglik=None if self.penalty else float(loglik[0]),
@@ -178,9 +178,9 @@ class CauseHazard:
     def _objective(self, likelihood: PartialLikelihood) -> Objective:
         return likelihood
 
-    def _scores(self, fit: CoxFit) -> Floats:
+    def _scores(self, estimate: Floats) -> Floats:
         """(p, n): each subject's weighted part of the gradient."""
-        return CoxResiduals(self.likelihood, fit.coefficients[0]).score() * self.likelihood.sampling
+        return CoxResiduals(self.likelihood, estimate).score() * self.likelihood.sampling
 
     def _fit(self, likelihood: PartialLikelihood, maximum: Maximum) -> CoxFit:
         steps = likelihood.hazard_steps(linear_predictor(maximum.coefficients, likelihood.x))

@@ -102,8 +102,8 @@ class CoxFitter(Fitter):
             return VaryingHazard(*given, effects, efron=efron, ridge=model.ridge)
 
         self.hazard = hazard_of(1)
-        self.event_fit, maximum = self.hazard.estimate(sample.ones())
-        refuse_irregular(maximum, self.hazard.terms, inputs.x)
+        self.event_fit, self.maximum = self.hazard.estimate(sample.ones())
+        refuse_irregular(self.maximum, self.hazard.terms, inputs.x)
         causes = [k for k in range(2, sample.status.max() + 1) if (sample.status == k).any()]
         self.competing = [CompetingCause(hazard_of(cause)) for cause in causes]
         fit = _combine([self.event_fit, *(cause.fit for cause in self.competing)])
@@ -114,7 +114,7 @@ class CoxFitter(Fitter):
         return _combine([fit, *(cause.estimate(counts) for cause in self.competing)])
 
     def summarise(self) -> Summary:
-        summary = self.hazard.summarise(self.event_fit)
+        summary = self.hazard.summarise(self.maximum)
         for cause in self.competing:
             summary = cause.appended_to(summary)
         return summary

@@ -134,9 +134,9 @@ class VaryingHazard(CauseHazard):
             Panelling(effects, self.times, x),
         )
 
-    def summarise(self, fit: CoxFit) -> Summary:
+    def summarise(self, maximum: Maximum) -> Summary:
         # A function of time shares its column's spread, so the two changes of scale commute.
-        summary, matrix = super().summarise(fit), self.effects.uncentring()
+        summary, matrix = super().summarise(maximum), self.effects.uncentring()
         covariance = matrix @ summary.covariance @ matrix.T
         return replace(summary, estimate=matrix @ summary.estimate, covariance=covariance)
 
@@ -148,8 +148,8 @@ class VaryingHazard(CauseHazard):
     def _objective(self, likelihood: PartialLikelihood) -> VaryingLikelihood:
         return replace(self._varying, base=likelihood)
 
-    def _scores(self, fit: CoxFit) -> Floats:
-        return self._varying.scores(fit.coefficients[0])
+    def _scores(self, estimate: Floats) -> Floats:
+        return self._varying.scores(estimate)
 
     def _fit(self, likelihood: PartialLikelihood, maximum: Maximum) -> VaryingFit:
         steps = self._objective(likelihood).hazard_steps(maximum.coefficients)

@@ -66,7 +66,7 @@ class Diagnostics:
                 "tests of proportional hazards are approximate."
             )
         else:
-            summary = fitter.hazard.summarise(fitter.event_fit)
+            summary = fitter.hazard.summarise(fitter.maximum)
             for kind, extensions in (
                 ("non-linearity", side_models.curvatures(fitter)),
                 ("interaction", side_models.interactions(fitter)),

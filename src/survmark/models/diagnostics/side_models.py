@@ -95,7 +95,7 @@ def tests_of_adding(
         estimate, scores = maximum.coefficients[0], None
         if loglik is None:
             scores = CoxResiduals(likelihood, estimate).score()[kept] * base.sampling
-        information = likelihood(maximum.coefficients, np.arange(1))[2][0][np.ix_(kept, kept)]
+        information = maximum.derivatives(likelihood)[2][0][np.ix_(kept, kept)]
         summary = Summary.from_information(
             (), estimate[kept], information, np.ones(kept.size), loglik=None, scores=scores
         )
