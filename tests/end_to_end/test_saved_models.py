@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from support import FIXTURES, stored
+from support import FIXTURES, cohort_of, random_columns, stored
 
 import survmark as sm
 from survmark.models import saving
@@ -136,3 +136,26 @@ def test_nonsense_with_a_valid_checksum_is_refused_or_harmless(name, tmp_path):
         except sm.InputError:
             refused += 1
     assert refused > TRIALS / 2
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        sm.AdditiveHazards("x + z"),
+        sm.AdditiveHazards("x + z", time_varying="z"),
+        sm.AFT("x + z"),
+        sm.AutoCox("x + z"),
+        sm.Cox("x + z", time_varying={"x": "log"}),
+        sm.FineGray("x + z"),
+        sm.ProportionalOdds("x + z"),
+    ],
+    ids=str,
+)
+def test_a_file_has_no_covariate_and_no_time_of_censoring_but_the_last(model, tmp_path):
+    data = random_columns(1, tied=False)
+    model.fit(cohort_of(**data)).save(tmp_path / "model.json")
+    numbers = []
+    json.loads((tmp_path / "model.json").read_text(), parse_float=numbers.append)
+    censored = data.query("event == 0 and time < time.max()")["time"]
+    private = np.r_[censored, data["x"], data["z"]]
+    assert not np.isin(private, np.array(numbers, float)).any()

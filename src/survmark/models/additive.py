@@ -69,10 +69,11 @@ class AdditiveFit(Fit):
     varying: Indices
     """The columns with time-varying effects. Their `coefficients` are zero."""
     times: Floats
+    """The event times, and the end of follow-up."""
     jumps: Floats
     """(B, 1 + varying, times): the steps of the baseline, and of each varying effect."""
     slopes: Floats
-    """Their rates of change since the time before."""
+    """Their mean rates of change since the time before."""
 
     def cumulative(self, horizon: float) -> Floats:
         """(B, 1 + varying), on the standardised columns."""
@@ -145,6 +146,9 @@ class AdditiveFitter(Fitter):
         self.sample, self._varies, self.comparable = sample, varies, not varies.any()
         self._bounds = np.flatnonzero(np.diff(sample.time, prepend=-1.0, append=np.inf))
         self._times = sample.time[self._bounds[:-1]]
+        self._widths = np.diff(self._times, prepend=0.0)
+        # A fit keeps no time of censoring but the last, as each would describe one subject.
+        self._kept = np.flatnonzero(np.r_[sample.status[self._bounds[:-2]] == 1, True])
         self._unit = float(sample.time.mean()) or 1.0  # puts the equations on a unit scale
         self._x, self._z = np.vstack([sample.ones(), inputs.x[varies]]), inputs.x[~varies]
         # With every effect constant, so that the time-varying terms are checked too.
@@ -178,11 +182,11 @@ class AdditiveFitter(Fitter):
 
     def _expected_scores(self, moment: Indices) -> Floats:
         """(p, n): the residual of z on x, integrated against each subject's fitted hazard."""
-        assert isinstance(self.fit, AdditiveFit)
-        widths = np.diff(self._times, prepend=0.0)
+        effects = self.fit.coefficients
+        drift = self._drift(effects[:, ~self._varies], self._slopes[None])[0]
         # The fitted hazard is a sum of products of a part by subject and a part by time.
-        by_subject = [*self._x, self.fit.coefficients[0] @ self.inputs.x]
-        by_time = [*(self.fit.jumps[0] + self.fit.slopes[0] * widths), widths]
+        by_subject = [*self._x, effects[0] @ self.inputs.x]
+        by_time = [*(self._slopes[-1] + drift), self._widths]
         total = np.zeros_like(self._z)
         for size, steps in zip(by_subject, by_time, strict=True):
             slopes = np.cumsum(self._slopes[:-1] * steps, axis=-1)[..., moment]
@@ -209,10 +213,16 @@ class AdditiveFitter(Fitter):
         effects = maximum.coefficients / self._unit
         coefficients = np.zeros((len(effects), self._varies.size))
         coefficients[:, ~self._varies] = effects
-        drift = np.zeros_like(slopes[:, -1], order="C")
+        times, starts = self._times[self._kept], np.r_[0, self._kept[:-1] + 1]
+        drift = np.add.reduceat(self._drift(effects, slopes), starts, axis=-1)
+        widths = np.diff(times, prepend=0.0)
+        rates = np.divide(drift, widths, out=drift, where=widths > 0)
+        jumps, varying = slopes[:, -1].take(self._kept, axis=-1), np.flatnonzero(self._varies)
+        return AdditiveFit(coefficients, ~maximum.converged, varying, times, jumps, rates)
+
+    def _drift(self, effects: Floats, slopes: Floats) -> Floats:
+        """(B, 1 + varying, times): what the constant `effects` take off since the time before."""
+        rates = np.zeros_like(slopes[:, -1], order="C")
         for j, effect in enumerate(effects.T):
-            drift -= slopes[:, j] * effect[:, None, None]
-        varying = np.flatnonzero(self._varies)
-        return AdditiveFit(
-            coefficients, ~maximum.converged, varying, self._times, slopes[:, -1].copy(), drift
-        )
+            rates -= slopes[:, j] * effect[:, None, None]
+        return np.asarray(rates * self._widths)
