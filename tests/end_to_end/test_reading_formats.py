@@ -1,6 +1,7 @@
 """Workbooks, and the files of statistical packages."""
 
 import datetime
+import struct
 import sys
 import zipfile
 from pathlib import Path
@@ -36,6 +37,39 @@ def write_ods(path, rows):
         archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
         archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
         archive.writestr("content.xml", f'<table:table table:name="a">{rows}</table:table>')
+    return path
+
+
+def write_xlsb(path, cells):
+    """The least that makes a workbook under [MS-XLSB]. `cells` are (row, column, value)."""
+
+    def record(kind, content=b""):
+        code = [kind] if kind < 128 else [kind % 128 + 128, kind // 128]
+        return bytes([*code, len(content)]) + content
+
+    def text(value):
+        return struct.pack("<I", len(value)) + value.encode("utf-16-le")
+
+    sheet = record(148, bytes(16)) + record(145)
+    for row, column, value in cells:
+        sheet += record(0, struct.pack("<I21x", row))
+        place = struct.pack("<I4x", column)
+        if value is None:
+            sheet += record(1, place)
+        elif isinstance(value, str):
+            sheet += record(6, place + text(value))
+        else:
+            sheet += record(5, place + struct.pack("<d", value))
+    book = record(156, bytes(8) + text("rId1") + text("data")) + record(144) + record(132)
+    link = '<Relationships><Relationship Id="rId1" Type="{}" Target="{}"/></Relationships>'
+    kind = "http://schemas.openxmlformats.org/officeDocument/2006/relationships/"
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("_rels/.rels", link.format(kind + "officeDocument", "xl/workbook.bin"))
+        archive.writestr("xl/workbook.bin", book)
+        archive.writestr(
+            "xl/_rels/workbook.bin.rels", link.format(kind + "worksheet", "worksheets/sheet1.bin")
+        )
+        archive.writestr("xl/worksheets/sheet1.bin", sheet + record(146))
     return path
 
 
@@ -80,6 +114,14 @@ def test_several_sheets_with_data_need_a_choice(workbook):
 def test_a_stray_cell_far_away_is_refused(workbook):
     with pytest.raises(sm.InputError, match="row 1,048,576 and column 16,384"):
         sm.read_table(workbook(lambda sheet: sheet.write("XFD1048576", 1), data=ROWS))
+
+
+def test_a_binary_workbook_is_read_unless_a_filled_cell_is_far_away(tmp_path):
+    path, cells = tmp_path / "cohort.xlsb", [(0, 0, "x"), (1, 0, 1.5), (2, 0, 2.5)]
+    table = sm.read_table(write_xlsb(path, [*cells, (1_048_575, 16_383, None)]))
+    assert table["x"].tolist() == [1.5, 2.5]
+    with pytest.raises(sm.InputError, match="row 1,048,576 and column 16,384"):
+        sm.read_table(write_xlsb(path, [*cells, (1_048_575, 16_383, 1)]))
 
 
 def test_a_workbook_that_expands_hugely_is_refused(workbook):

@@ -1,6 +1,5 @@
 """Excel and OpenDocument workbooks."""
 
-import re
 import zipfile
 from pathlib import Path
 
@@ -17,22 +16,22 @@ from survmark.data.reading.header import (
     shown,
     value_columns,
 )
-from survmark.data.reading.limits import MAX_SHEET_CELLS, check_bytes, refusing_damage
+from survmark.data.reading.limits import refusing_damage
 from survmark.data.reading.options import Options
+from survmark.data.reading.sheet_extent import check_archive, check_extent
 from survmark.data.reading.spellings import Column
 from survmark.errors import InputError
 
 WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_FILLED_CELL = re.compile(rb"""c\s[^<>]{0,200}?\br=["']([A-Z]{1,9})(\d{1,12})["'][^<>/]{0,200}>""")
 
 
 def read_workbook(path: Path, options: Options) -> pd.DataFrame:
     options.allow_only("a workbook", "sheet", "decimal", "header_row")
     with refusing_damage("a workbook"):
-        is_xlsx = zipfile.is_zipfile(path) and _check_archive(path)
+        is_xlsx = zipfile.is_zipfile(path) and "xl/workbook.xml" in check_archive(path)
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
             sheet = _choose_sheet(workbook, options.sheet, has_merges=is_xlsx)
-            _check_extent(sheet.total_height + 1, sheet.total_width + 1)
+            check_extent(sheet.total_height + 1, sheet.total_width + 1)
             cells = np.array(sheet.to_python(skip_empty_area=False), dtype=object, ndmin=2)
             merges = sheet.merged_cell_ranges if is_xlsx else None
     for (top, left), (bottom, _) in merges or []:
@@ -85,38 +84,3 @@ def _holds_data(sheet: CalamineSheet) -> bool:
     """Unlike notes and code books, data have several rows of numbers or dates side by side."""
     head: list[Row] = [shown(row[:300]) for row in sheet.to_python(nrows=HEAD_ROWS)]
     return len(value_columns(head)) > 1 or (sheet.height > 50 and sheet.width > 1)
-
-
-def _check_archive(path: Path) -> bool:
-    """Refuse a workbook that would exhaust memory, and say whether it is an .xlsx.
-
-    The reader sets aside the whole rectangle up to the farthest cell, and aborts the process if
-    it cannot, so that cell has to be found beforehand.
-    """
-    with zipfile.ZipFile(path) as archive:
-        members = archive.infolist()
-        check_bytes(sum(member.file_size for member in members), path.stat().st_size)
-        for member in members:
-            rows = columns = 0
-            with archive.open(member) as stream:
-                piece = b""
-                while more := stream.read(2**22):
-                    piece = piece[-500:] + more
-                    if found := _FILLED_CELL.findall(piece):
-                        letters, digits = map(set, zip(*found, strict=True))
-                        rows = max(rows, *map(int, digits))
-                        columns = max(columns, *map(_column_number, letters))
-                        _check_extent(rows, columns)
-        return "xl/workbook.xml" in archive.namelist()
-
-
-def _column_number(letters: bytes) -> int:
-    return sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
-
-
-def _check_extent(rows: int, columns: int) -> None:
-    if rows * columns > MAX_SHEET_CELLS:
-        raise InputError(
-            f"A sheet reaches row {rows:,} and column {columns:,}; the limit is "
-            f"{MAX_SHEET_CELLS:,} cells. Delete stray cells far from the table, or save it as CSV."
-        )
