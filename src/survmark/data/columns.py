@@ -206,9 +206,30 @@ def categories(frame: pd.DataFrame, name: str, rows: Indices) -> tuple[Indices, 
         )
     values = [plain(cells[code]) for code in used]
     if not isinstance(column.dtype, pd.CategoricalDtype):
-        values.sort(key=lambda v: (1, v.casefold(), v) if isinstance(v, str) else (0, v, str(v)))
+        values.sort(key=_level_order)
     levels = [level for level in dict.fromkeys(map(str, values)) if level]
     return _recode(name, chosen, cells, rows, levels), levels
+
+
+def _level_order(value: bool | float | str) -> tuple[int, float | str, str]:
+    return (1, value.casefold(), value) if isinstance(value, str) else (0, value, str(value))
+
+
+def with_text_coded(frame: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
+    """The frame with these columns, where they hold only words, as pandas categoricals.
+
+    The functions here treat both alike, but a categorical is not searched again at each call.
+    """
+    for name in names:
+        column = get_column(frame, name)
+        if column.dtype.kind in "biufmM" or isinstance(column.dtype, pd.CategoricalDtype):
+            continue
+        codes, cells = distinct(column)
+        if len(cells) <= MAX_LEVELS and all(isinstance(plain(cell), str) for cell in cells):
+            ordered = sorted(cells, key=lambda cell: _level_order(plain(cell)))
+            frame = frame.copy(deep=False)
+            frame[name] = pd.Categorical.from_codes(codes, cells).reorder_categories(ordered)
+    return frame
 
 
 def category_codes(frame: pd.DataFrame, name: str, rows: Indices, levels: Sequence[str]) -> Indices:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from survmark.arrays import Floats, Indices
-from survmark.data.columns import categories, category_codes
+from survmark.data.columns import categories, category_codes, with_text_coded
 from survmark.data.formulas.design import Design
 from survmark.data.formulas.formula import Formula
 from survmark.data.sample import Sample
@@ -42,7 +42,7 @@ class Encoding:
         cls, formula: Formula, sample: Sample, strata: str | None = None
     ) -> tuple["Encoding", Inputs]:
         """The encoding of a sample, and that sample's inputs."""
-        frame = sample.cohort.data
+        frame = with_text_coded(sample.cohort.data, formula.columns)
         design = formula.learn(frame, sample.rows)
         x = design.matrix(frame, sample.rows)
         centre = np.einsum("jn,n->j", x, sample.sampling) / len(sample)
