@@ -6,35 +6,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from survmark.report.document import Plot
-from survmark.report.style import (
-    GUIDE,
-    band,
-    keep_text_plain,
-    label,
-    legend,
-    line,
-    points,
-    settings,
-)
+from survmark.report.style import GUIDE, band, label, legend, line, points
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-
-def show(plot: Plot) -> Any:
-    """Draw a grid on a new pyplot figure, and return its Axes."""
-    from matplotlib import pyplot
-
-    with settings():
-        rows, columns = plot.grid or (1, 1)
-        _, axes = pyplot.subplots(
-            rows, columns, figsize=plot.size, layout="constrained", squeeze=False
-        )
-        plot.draw(axes)
-        for ax in axes.flat:
-            keep_text_plain(ax)
-    return axes
 
 
 def draw_curve_grid(axes: Any, curves: pd.DataFrame, titles: Mapping[float, str]) -> None:

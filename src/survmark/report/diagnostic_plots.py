@@ -2,12 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from survmark.arrays import Floats
+from survmark.report.document import Plot
+from survmark.report.figures import show
+from survmark.report.numbers import Z_95
 from survmark.report.style import GREY, GUIDE, label, line, points, styled
 
 if TYPE_CHECKING:
@@ -42,7 +46,7 @@ class ResidualPanel:
             ax.axhline(self.level, **GUIDE)
             if self.cloud is None:
                 x, mean, se = (self.bins[name].to_numpy(float) for name in ("x", "mean", "se"))
-                ax.vlines(x, mean - 1.96 * se, mean + 1.96 * se, color=GREY, linewidth=0.7)
+                ax.vlines(x, mean - Z_95 * se, mean + Z_95 * se, color=GREY, linewidth=0.7)
                 ax.plot(x, mean, **_DOTS)
             else:
                 x, y = self.cloud
@@ -78,12 +82,8 @@ def draw_grid(panels: Sequence[ResidualPanel], axes: Any) -> None:
         ax.set_visible(False)
 
 
-def new_grid(panels: Sequence[ResidualPanel]) -> "Axes":
+def show_grid(panels: Sequence[ResidualPanel]) -> "Axes":
     """Draw the panels on a new pyplot figure, and return its first Axes."""
-    size, grid = layout(len(panels))
-    with styled(None, size) as whole:
-        figure = whole.figure
-        axes = figure.subplots(*grid, squeeze=False)
-        draw_grid(panels, axes)
-    whole.remove()
-    return figure.axes[0]
+    axes = show(Plot("residuals", "", partial(draw_grid, panels), *layout(len(panels))))
+    first: Axes = axes[0, 0]
+    return first

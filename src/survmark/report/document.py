@@ -3,7 +3,7 @@
 All text is plain. No renderer reads markup in it, so users' names need no escaping.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, Literal, TypeAlias
@@ -111,6 +111,11 @@ class Document:
     title: str
     blocks: Sequence[Block]
     subtitle: str = ""
+
+
+def notices(warnings: Iterable[str], notes: Iterable[str] = ()) -> list[Block]:
+    """A result's warnings, and then its notes."""
+    return [*(Notice(text, "warning") for text in warnings), *map(Notice, notes)]
 
 
 def _as_text(cell: Any) -> str:

@@ -1,8 +1,8 @@
-"""A plot as image files, made without pyplot."""
+"""A plot as a figure: on the screen, or as image files made without pyplot."""
 
 import io
 import warnings
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from survmark.errors import warn
 from survmark.report import style
@@ -12,6 +12,15 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 DPI = 300
+
+
+def show(plot: Plot) -> Any:
+    """Draw on a new pyplot figure, and return the two-dimensional array of its Axes."""
+    from matplotlib import pyplot
+
+    pyplot.get_backend()  # before the settings, as in `styled`
+    with style.settings():
+        return _draw(plot, pyplot.figure(figsize=plot.size))
 
 
 def render(plot: Plot, formats: tuple[str, ...] = ("svg", "png")) -> dict[str, bytes]:
@@ -24,12 +33,7 @@ def render(plot: Plot, formats: tuple[str, ...] = ("svg", "png")) -> dict[str, b
         warnings.filterwarnings("ignore", "Glyph .* missing")  # one for each letter; see below
         figure = Figure(plot.size, dpi=DPI)
         FigureCanvasAgg(figure)
-        figure.set_gid(style.OWN_FIGURE)
-        figure.set_layout_engine("constrained")
-        axes = figure.subplots(*(plot.grid or (1, 1)), squeeze=False)
-        plot.draw(axes if plot.grid else axes[0, 0])
-        for ax in figure.axes:
-            style.keep_text_plain(ax)
+        _draw(plot, figure)
         if engine := figure.get_layout_engine():  # lay out once, and not again for each format
             engine.execute(figure)
             figure.set_layout_engine(None)
@@ -40,6 +44,16 @@ def render(plot: Plot, formats: tuple[str, ...] = ("svg", "png")) -> dict[str, b
     if "png" in formats and _lacks_glyphs(figure):
         warn("The font of the PNG figures lacks some characters of your names. Use the SVG files.")
     return images
+
+
+def _draw(plot: Plot, figure: "Figure") -> Any:
+    figure.set_gid(style.OWN_FIGURE)
+    figure.set_layout_engine("constrained")
+    axes = figure.subplots(*(plot.grid or (1, 1)), squeeze=False)
+    plot.draw(axes if plot.grid else axes[0, 0])
+    for ax in figure.axes:
+        style.keep_text_plain(ax)
+    return axes
 
 
 def _lacks_glyphs(figure: "Figure") -> bool:

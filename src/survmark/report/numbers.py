@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
 Format: TypeAlias = Callable[[float], str]
+Z_95 = 1.96
+"""The standard errors on each side of an error bar."""
 
 
 def fixed(value: float, digits: int = 3) -> str:

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from survmark.errors import check_count
-from survmark.report import style
 from survmark.report.document import Block, Heading, Paragraph, Plot, Table
 from survmark.report.numbers import fixed, level, listing, percent
+from survmark.report.plots import draw_roc
 from survmark.report.simulation import with_error
+from survmark.report.style import styled
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -98,14 +99,12 @@ def draw_curves(
     """The mean ROC curves of one setting."""
     check_count("setting", setting, 1, 2)
     aucs = table[(table["setting"] == setting) & (table["measure"] == "auc")]
-    with style.styled(ax) as ax:
-        ax.plot([0, 1], [0, 1], **style.GUIDE)
-        texts = with_error(aucs["estimate"], aucs["se"], fixed)
-        for k, (name, text) in enumerate(zip(aucs["score"], texts, strict=True)):
-            own = curves[(curves["setting"] == setting) & (curves["combination"] == name)]
-            label = f"{_NAMES[name]}: {text}"
-            ax.plot(1 - own["specificity"], own["sensitivity"], label=label, **style.line(k))
-        ax.set(xlabel="1 - specificity", ylabel="Sensitivity", title=f"Setting {setting}")
-        ax.set(xlim=(0, 1), ylim=(0, 1), aspect="equal")
-        style.legend(ax, "lower right")
+    texts = with_error(aucs["estimate"], aucs["se"], fixed)
+    own = curves[curves["setting"] == setting]
+    labelled = [
+        (f"{_NAMES[name]}: {text}", own[own["combination"] == name])
+        for name, text in zip(aucs["score"], texts, strict=True)
+    ]
+    with styled(ax) as ax:
+        draw_roc(ax, labelled, f"Setting {setting}")
     return ax

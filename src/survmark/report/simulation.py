@@ -1,14 +1,15 @@
 """How estimates behaved in a simulation, as tables and a plot."""
 
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from survmark.report import style
 from survmark.report.document import Table
-from survmark.report.numbers import Format, fixed, level, percent
+from survmark.report.numbers import Z_95, Format, fixed, level, percent
+from survmark.report.view import PLAIN
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -31,8 +32,12 @@ def behaviour_tables(table: pd.DataFrame, n_datasets: int) -> list[Table]:
     def cells(name: str, form: Format = precise) -> list[str]:
         return with_error(table[name], table[f"{name}_mcse"], form)
 
-    estimates = {"Truth": table["truth"].map(precise), "Mean": table["estimate"].map(precise)}
-    estimates |= {"Bias": cells("bias"), "Empirical SE": cells("empirical_se")}  # type: ignore[dict-item]
+    estimates: dict[str, Any] = {
+        "Truth": table["truth"].map(precise),
+        "Mean": table["estimate"].map(precise),
+        "Bias": cells("bias"),
+        "Empirical SE": cells("empirical_se"),
+    }
     if (table["n_used"] < n_datasets).any():
         estimates["Data sets"] = table["n_used"]
     inference = {
@@ -47,7 +52,8 @@ def behaviour_tables(table: pd.DataFrame, n_datasets: int) -> list[Table]:
     ):
         frame = pd.DataFrame({"Measure": table["measure"], "Score": _details(table), **columns})
         frame = frame[shown].sort_values("Measure", key=_first_seen, kind="stable")
-        tables += [Table(title, frame, stub=2, data=table[shown])] if shown.any() else []
+        if shown.any():
+            tables.append(Table(title, frame, stub=2, data=table[shown]))
     return tables
 
 
@@ -64,7 +70,7 @@ def draw_behaviour(table: pd.DataFrame, confidence: float, ax: "Axes | None" = N
         ax.axvline(
             {"coverage": confidence, "bias": 0, "power": 1 - confidence}[column], **style.GUIDE
         )
-        ax.errorbar(rows[column], places, xerr=1.96 * rows[f"{column}_mcse"], **style.points(0))
+        ax.errorbar(rows[column], places, xerr=Z_95 * rows[f"{column}_mcse"], **style.points(0))
         names = (rows["measure"] + ", " + _details(table)[rows.index]).str.removesuffix(", ")
         ax.set_yticks(places, [style.label(name, 60, 1) for name in names])
         ax.set(ylim=(len(rows) - 0.4, -0.6), xlabel=column.capitalize())
@@ -86,7 +92,7 @@ def _first_seen(names: "pd.Series[str]") -> "pd.Series[int]":
 def _details(table: pd.DataFrame) -> "pd.Series[str]":
     """Each row's score, with whatever else tells it from the others."""
     several = table["horizon"].nunique() > 1
-    validated = not table["validation"].isin(["fixed", "apparent"]).all()
+    validated = not table["validation"].isin(PLAIN).all()
 
     def describe(row: "pd.Series[float]") -> str:
         parts = [str(row["score"])]

@@ -117,6 +117,11 @@ def label(text: object, width: int = 48, lines: int = 2) -> str:
     return plain[:width]
 
 
+def time_label(unit: str | None) -> str:
+    """For an axis in the cohort's own unit of time."""
+    return f"Time ({unit})" if unit else "Time"
+
+
 def grow(ax: "Axes", height: float) -> None:
     """Make the figure at least `height` inches tall, unless it is the user's own or a grid."""
     figure: Any = ax.figure

@@ -9,15 +9,19 @@ import numpy as np
 
 from survmark.data.cohort import Cohort
 from survmark.inference.options import Options
+from survmark.models.regression.fitted import FittedModel
+
+_LONGEST_LIST = 1000
 
 
-def python_call(function: str, cohort: Cohort | None, *arguments: Any, **keywords: Any) -> str:
-    """A script that calls `sm.<function>`, on the cohort if given. It omits keywords of None."""
+def python_call(function: str, *arguments: Any, **keywords: Any) -> str:
+    """A script that calls `sm.<function>`, after making any cohort. It omits keywords of None."""
     lines = ["import survmark as sm", ""]
-    given = [code(argument) for argument in arguments] + _keywords(keywords)
-    if cohort is not None:
-        lines.append(f"cohort = sm.Cohort({', '.join(['data', *_keywords(cohort.settings())])})")
-        given.insert(0, "cohort")
+    for argument in arguments:
+        if isinstance(argument, Cohort):
+            settings = ", ".join(["data", *_keywords(argument.settings())])
+            lines.append(f"cohort = sm.Cohort({settings})")
+    given = [*map(code, arguments), *_keywords(keywords)]
     return "\n".join([*lines, f"result = sm.{function}(", *(f"    {g}," for g in given), ")"])
 
 
@@ -38,28 +42,29 @@ def code(value: Any) -> str:
     if value is None or isinstance(value, str | int | float):
         return repr(value)
     if isinstance(value, Mapping):
-        return (
-            "{"
-            + ", ".join(
-                f"{repr(k) if isinstance(k, tuple) else code(k)}: {code(v)}"
-                for k, v in value.items()
-            )
-            + "}"
-        )
-    if isinstance(value, list | tuple):
-        return f"[{', '.join(map(code, value))}]" if len(value) <= 1000 else "..."
-    if dataclasses.is_dataclass(value):
-        if hasattr(value, "origin"):
-            return "sm.load_model(...)"
-        parameters = inspect.signature(type(value)).parameters.values()
-        settings = [(p, code(getattr(value, p.name, p.default))) for p in parameters]
-        given = [
-            text if p.default is p.empty and p.kind != p.KEYWORD_ONLY else f"{p.name}={text}"
-            for p, text in settings
-            if p.default is p.empty or text != code(p.default)
-        ]
-        return f"sm.{type(value).__name__}({', '.join(given)})"
-    return "..."
+        keys = (repr(key) if isinstance(key, tuple) else code(key) for key in value)
+        pairs = (f"{key}: {code(item)}" for key, item in zip(keys, value.values(), strict=True))
+        return f"{{{', '.join(pairs)}}}"
+    if isinstance(value, list | tuple) and len(value) <= _LONGEST_LIST:
+        return f"[{', '.join(map(code, value))}]"
+    if isinstance(value, Cohort):
+        return "cohort"
+    if isinstance(value, FittedModel):
+        return "sm.load_model(...)"
+    return _constructor(value) if dataclasses.is_dataclass(value) else "..."
+
+
+def _constructor(value: Any) -> str:
+    """A score or a scenario, with the settings that differ from their defaults."""
+    given = []
+    for parameter in inspect.signature(type(value)).parameters.values():
+        text = code(getattr(value, parameter.name, parameter.default))
+        required = parameter.default is parameter.empty
+        if required and parameter.kind != parameter.KEYWORD_ONLY:
+            given.append(text)
+        elif required or text != code(parameter.default):
+            given.append(f"{parameter.name}={text}")
+    return f"sm.{type(value).__name__}({', '.join(given)})"
 
 
 def _keywords(keywords: Mapping[str, Any]) -> list[str]:

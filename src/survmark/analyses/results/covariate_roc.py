@@ -21,6 +21,7 @@ from survmark.inference.estimates import COLUMNS, Estimates
 from survmark.measures.covariate_roc import SPECIFICITIES
 from survmark.report import covariate_plots
 from survmark.report.document import Document
+from survmark.report.figures import show
 from survmark.report.style import styled
 
 if TYPE_CHECKING:
@@ -158,17 +159,17 @@ class CovariateRocResult(Presentable):
     def plot_curves(self, *, definition: str | None = None) -> Any:
         """A new figure of curves with their bands, by profile and horizon. Returns its Axes."""
         setup, chosen = self.setup, self._definition(definition)
-        return covariate_plots.show(page.curve_grid(self, chosen, setup.profiles.names))
+        return show(page.curve_grid(self, chosen, setup.profiles.names))
 
     def plot_auc(self, *, definition: str | None = None) -> Any:
         """A new figure of the AUC against time, with a panel for each profile."""
-        return covariate_plots.show(page.auc_grid(self, self._definition(definition)))
+        return show(page.auc_grid(self, self._definition(definition)))
 
     def plot_fit(self, marker: str | None = None) -> Any:
         """A new figure of one marker's alpha, beta, G, error law and residual spread."""
         marker = next(iter(self.setup.models)) if marker is None else marker
         check_choice("marker", marker, self.setup.models)
-        return covariate_plots.show(page.fit_grid(self, marker))
+        return show(page.fit_grid(self, marker))
 
     def _summary(self) -> Document:
         return page.summary(self)

@@ -14,7 +14,7 @@ from survmark.models.cox.model import Cox, CoxFitter
 from survmark.models.cox.residuals import Residuals
 from survmark.models.diagnostics.checks import Diagnostics, martingale_clouds, schoenfeld_clouds
 from survmark.report import numbers
-from survmark.report.diagnostic_plots import ResidualPanel, draw_grid, new_grid, page_layout
+from survmark.report.diagnostic_plots import ResidualPanel, draw_grid, page_layout, show_grid
 from survmark.report.document import Block, Document, Equation, Notice, Paragraph, Plot, Table
 
 if TYPE_CHECKING:
@@ -95,7 +95,7 @@ class Diagnosis(Presentable):
             check_choice("term", term, dict.fromkeys(terms))
         panels = [panel for each in kinds for panel in self._panels(each, term, subjects=True)]
         if ax is None:
-            return new_grid(panels)
+            return show_grid(panels)
         panels[0].draw(ax)
         return ax
 
@@ -136,8 +136,7 @@ class Diagnosis(Presentable):
         return Document("Diagnostics", [*doubts, *self.blocks()], self.fitter.model.describe())
 
     def _python_call(self) -> str:
-        call = python_call("diagnose", self.fitter.sample.cohort, self.fitter.model)
-        return call.replace("    cohort,\n", "", 1).removesuffix(")") + "    cohort,\n)"
+        return python_call("diagnose", self.fitter.model, self.fitter.sample.cohort)
 
     def _terms(self, kind: str) -> list[str]:
         return list(dict.fromkeys(getattr(self.checks, kind).curves["term"]))

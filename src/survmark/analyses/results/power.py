@@ -9,10 +9,11 @@ import pandas as pd
 from survmark.analyses.results.calls import python_call
 from survmark.analyses.results.presentable import Presentable
 from survmark.analyses.simulation.power_curves import sample_sizes
+from survmark.analyses.simulation.scenario import Scenario
 from survmark.analyses.simulation.trials import Trial
 from survmark.data.cohort import Cohort
 from survmark.report import power
-from survmark.report.document import Block, Document, Heading, Notice, Paragraph, Plot
+from survmark.report.document import Block, Document, Heading, Paragraph, Plot, notices
 from survmark.report.numbers import level, listing
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ class PowerResult(Presentable):
     alpha: float
     notes: tuple[str, ...]
     warnings: tuple[str, ...]
-    _source: object
+    _source: Scenario | Cohort
     _keywords: Mapping[str, Any]
 
     @property
@@ -65,8 +66,7 @@ class PowerResult(Presentable):
         blocks: list[Block] = [
             Heading("The answer"),
             *power.answers(self._table, self.sample_sizes()),
-            *(Notice(text, "warning") for text in self.warnings),
-            *map(Notice, self.notes),
+            *notices(self.warnings, self.notes),
             Heading("Power curves"),
             Plot("power", "Power by sample size, with 95% Monte Carlo limits.", self.plot, (6, 4)),
             power.curve_table(self._table),
@@ -76,7 +76,5 @@ class PowerResult(Presentable):
         return Document("Power to show added value", blocks)
 
     def _python_call(self) -> str:
-        arguments = (self.trial.scores, float(self.trial.horizons[0]))
-        if isinstance(self._source, Cohort):
-            return python_call("power", self._source, *arguments, **self._keywords)
-        return python_call("power", None, self._source, *arguments, **self._keywords)
+        horizon = float(self.trial.horizons[0])
+        return python_call("power", self._source, self.trial.scores, horizon, **self._keywords)

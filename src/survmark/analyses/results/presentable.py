@@ -39,6 +39,10 @@ class Presentable(ABC):
         """What the saved page shows, before the section on repeating it."""
         return self._summary()
 
+    def _own_files(self) -> dict[str, bytes]:
+        """What this kind of result saves beyond the usual files, by name."""
+        return {}
+
     def save(
         self,
         folder: str | os.PathLike[str],
@@ -67,9 +71,8 @@ class Presentable(ABC):
         ]
         report = replace(report, blocks=[*report.blocks, *closing])
         files = to_files(report, {"Estimates": estimates} if len(estimates) <= _SHEET_ROWS else {})
-        write_folder(
-            folder, {**(extra_files or {}), **files, "estimates.csv": csv_bytes(estimates)}
-        )
+        files |= self._own_files() | {"estimates.csv": csv_bytes(estimates)}
+        write_folder(folder, {**(extra_files or {}), **files})
 
     def __repr__(self) -> str:
         return to_text(self._summary())

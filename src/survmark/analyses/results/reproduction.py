@@ -1,6 +1,5 @@
 """The simulation study of French et al., beside what they published."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -16,13 +15,15 @@ from survmark.report.document import Document, Notice
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-TABLES = ("table2", "table3", "scales", "figure2")
-"""Each is saved as a CSV file of that name."""
+_TABLES = ("table2", "table3", "scales", "figure2")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Reproduction(Presentable):
-    """The paper's tables and figure, with the published values alongside."""
+    """The paper's tables and figure, with the published values alongside.
+
+    `save` also writes `table2.csv`, `table3.csv`, `scales.csv` and `figure2.csv`.
+    """
 
     _table: pd.DataFrame
     table2: pd.DataFrame
@@ -50,16 +51,8 @@ class Reproduction(Presentable):
         """One panel of Figure 2."""
         return reproduction.draw_curves(self.figure2, self._table, setting, ax)
 
-    def save(
-        self,
-        folder: str | os.PathLike[str],
-        *,
-        command: str | None = None,
-        extra_files: Mapping[str, bytes] | None = None,
-    ) -> None:
-        """As for any result, with `table2.csv`, `table3.csv`, `scales.csv` and `figure2.csv`."""
-        files = {f"{name}.csv": csv_bytes(getattr(self, name)) for name in TABLES}
-        super().save(folder, command=command, extra_files={**(extra_files or {}), **files})
+    def _own_files(self) -> dict[str, bytes]:
+        return {f"{name}.csv": csv_bytes(getattr(self, name)) for name in _TABLES}
 
     def _summary(self) -> Document:
         keywords = self._keywords
@@ -76,4 +69,4 @@ class Reproduction(Presentable):
         return Document("The simulation study of French et al. (2016)", blocks, subtitle)
 
     def _python_call(self) -> str:
-        return python_call("reproduce", None, **self._keywords)
+        return python_call("reproduce", **self._keywords)

@@ -11,7 +11,7 @@ from survmark.analyses.results.presentable import Presentable
 from survmark.analyses.simulation.summary import summarise_datasets
 from survmark.analyses.simulation.trials import Trial
 from survmark.report import simulation
-from survmark.report.document import Block, Document, Notice, Paragraph, Plot
+from survmark.report.document import Block, Document, Notice, Paragraph, Plot, notices
 from survmark.report.numbers import level
 
 if TYPE_CHECKING:
@@ -71,7 +71,7 @@ class SimulationResult(Presentable):
         caption = "Over all data sets, with 95% Monte Carlo limits."
         blocks: list[Block] = [
             Paragraph(f"{trial.source.describe()} {inference}."),
-            *(Notice(text, "warning") for text in self.warnings),
+            *notices(self.warnings),
             *simulation.behaviour_tables(table, self.n_datasets),
             Paragraph(_TRUTH),
             *map(Notice, self.notes),
@@ -83,7 +83,7 @@ class SimulationResult(Presentable):
     def _python_call(self) -> str:
         trial = self.trial
         return python_call(
-            "simulate", None, trial.source, trial.scores, trial.horizons.tolist(), n=trial.n,
+            "simulate", trial.source, trial.scores, trial.horizons.tolist(), n=trial.n,
             n_datasets=self.n_datasets, **trial.selection.keywords(),
             **option_keywords(trial.options) | {"n_resamples": trial.options.n_resamples},
         )  # fmt: skip
