@@ -2,7 +2,7 @@ from .analyses.accuracy import brier as brier
 from .analyses.accuracy import calibration as calibration
 from .analyses.accuracy import concordance as concordance
 from .analyses.accuracy import net_benefit as net_benefit
-from .analyses.covariate_roc import covariate_roc as covariate_roc
+from .analyses.covariate.roc import covariate_roc as covariate_roc
 from .analyses.diagnose import diagnose as diagnose
 from .analyses.evaluate import evaluate as evaluate
 from .analyses.reclassification import reclassification as reclassification

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from survmark.analyses import covariate_checks as checks
-from survmark.analyses.covariate_model import MarkerModel
-from survmark.analyses.covariate_setup import ADJUSTED, Cell, CovariateSetup
-from survmark.analyses.results import covariate_page as page
+from survmark.analyses.covariate import checks
+from survmark.analyses.covariate.model import MarkerModel
+from survmark.analyses.covariate.setup import ADJUSTED, Cell, CovariateSetup
 from survmark.analyses.results.calls import option_keywords, python_call
 from survmark.analyses.results.presentable import Presentable
+from survmark.analyses.results.sections import covariate as page
 from survmark.analyses.setup import Horizons
 from survmark.arrays import Floats
 from survmark.data.horizons import parse_horizons
@@ -22,7 +22,7 @@ from survmark.measures.covariate_roc import SPECIFICITIES
 from survmark.report import covariate_plots
 from survmark.report.document import Document
 from survmark.report.figures import show
-from survmark.report.style import styled
+from survmark.report.style import styled, time_label
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -152,8 +152,9 @@ class CovariateRocResult(Presentable):
     def plot(self, ax: "Axes | None" = None, *, definition: str | None = None) -> "Axes":
         """The AUC against time for each marker and profile, by default for the first definition."""
         chosen = self._definition(definition)
+        axis = time_label(self.setup.sample.cohort.time_unit)
         with styled(ax, (7.0, 5.0)) as ax:
-            covariate_plots.draw_aucs(ax, *page.aucs(self, chosen), page.time_label(self.setup))
+            covariate_plots.draw_aucs(ax, *page.aucs(self, chosen), axis)
         return ax
 
     def plot_curves(self, *, definition: str | None = None) -> Any:

@@ -1,1 +1,1 @@
-"""The sections of a report that describe the subjects, the models and the methods."""
+"""The parts of a summary or a page that need the subjects or the fits, and not only a table."""

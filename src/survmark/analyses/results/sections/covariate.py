@@ -1,24 +1,42 @@
 """What a covariate-specific ROC result prints and saves."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from survmark.analyses.covariate_setup import CovariateSetup
+from survmark.analyses.covariate.setup import CovariateSetup
 from survmark.data.columns import categories, get_column, missing_rows
 from survmark.data.horizons import format_time
 from survmark.errors import InputError
-from survmark.report import covariate_plots, numbers
+from survmark.report import covariate_plots, covariate_tables, numbers
 from survmark.report.characteristics import characteristics
-from survmark.report.document import Block, Document, Heading, Notice, Paragraph, Plot, Table
+from survmark.report.document import (
+    Block,
+    Document,
+    Heading,
+    Notice,
+    Paragraph,
+    Plot,
+    Table,
+    notices,
+)
+from survmark.report.style import time_label
+from survmark.report.view import spaced
 
 if TYPE_CHECKING:
     from survmark.analyses.results.covariate_roc import CovariateRocResult as Result
 
 _TITLE = "Covariate-specific ROC"
-_MOST_GROUPS, _MOST_PANELS, _MOST_HORIZONS, _ROWS_PER_FIGURE = 8, 12, 4, 3
+_FEW_LEVELS, _MOST_LEVELS = 8, 12  # of a column that groups the subjects: by default, and at most
+_MOST_PANELS, _MOST_HORIZONS, _MOST_FITS, _ROWS_PER_FIGURE = 12, 4, 8, 3
+_AUC_TITLES = {
+    "auc": "AUC",
+    "delta_auc": "Differences in AUC between markers",
+    "profile_contrast": "Differences in AUC between profiles",
+}
 _CASES = {
     "cumulative/dynamic": "Cases have the event by the horizon, and controls are event-free then.",
     "incident/dynamic": "Cases have the event at the horizon, and controls are event-free then.",
@@ -46,7 +64,7 @@ def report(result: "Result") -> Document:
     setup, profiles = result.setup, result.setup.profiles.names[:_MOST_PANELS]
     blocks = [*_opening(result), Heading("Subjects"), characteristics_table(setup, None)]
     for definition in setup.definitions:
-        tables = _auc_tables(result, definition, ("auc", "delta_auc", "profile_contrast"))
+        tables = _auc_tables(result, definition, list(_AUC_TITLES))
         blocks += [Heading(f"Accuracy, {definition}"), tables[0], auc_grid(result, definition)]
         for first in range(0, len(profiles), _ROWS_PER_FIGURE):
             blocks.append(
@@ -54,7 +72,9 @@ def report(result: "Result") -> Document:
             )
         blocks += tables[1:]
     blocks += [Heading("The fitted models"), *_model_tables(result)]
-    blocks += [fit_grid(result, name) for name in list(setup.models)[:_MOST_GROUPS]]
+    blocks += [fit_grid(result, name) for name in list(setup.models)[:_MOST_FITS]]
+    if len(setup.models) > _MOST_FITS:
+        blocks.append(Notice(f"The fits of the first {_MOST_FITS} markers are drawn."))
     blocks += [Heading("Methods"), Paragraph(_methods(setup))]
     return Document(_TITLE, blocks, _subtitle(setup))
 
@@ -62,22 +82,16 @@ def report(result: "Result") -> Document:
 def characteristics_table(setup: CovariateSetup, by: str | None) -> Table:
     """The covariates and markers, for everyone and in each level of `by`."""
     data, rows = setup.sample.cohort.data, setup.sample.rows
-    few = (c for c in setup.formula.columns if data[c].iloc[rows].nunique() <= _MOST_GROUPS)
+    few = (c for c in setup.formula.columns if data[c].iloc[rows].nunique() <= _FEW_LEVELS)
     groups, by = {"All": rows}, next(few, None) if by is None else by
     if by is not None:
-        if (count := get_column(data, by).iloc[rows].nunique()) > _MOST_PANELS:
-            raise InputError(f"by names {by!r}, with {count} levels; the limit is {_MOST_PANELS}.")
+        if (count := get_column(data, by).iloc[rows].nunique()) > _MOST_LEVELS:
+            raise InputError(f"by names {by!r}, with {count} levels; the limit is {_MOST_LEVELS}.")
         codes, levels = categories(data, by, rows)
         groups |= {f"{by} = {level}": rows[codes == k] for k, level in enumerate(levels)}
         if (gaps := missing_rows(data, by)[rows]).any():
             groups[f"{by} missing"] = rows[gaps]
     return characteristics(data, [name for name in setup.columns if name != by], groups)
-
-
-def time_label(setup: CovariateSetup) -> str:
-    """The label of a time axis."""
-    unit = setup.sample.cohort.time_unit
-    return f"Time ({unit})" if unit else "Time"
 
 
 def aucs(result: "Result", definition: str) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -96,7 +110,7 @@ def auc_grid(result: "Result", definition: str) -> Plot:
     def draw(axes: object) -> None:
         dense, table = aucs(result, definition)
         shown = dense[dense["profile"].isin(profiles)]
-        covariate_plots.draw_auc_grid(axes, shown, table, time_label(setup))
+        covariate_plots.draw_auc_grid(axes, shown, table, time_label(setup.sample.cohort.time_unit))
 
     caption = f"The {definition} AUC against time{_limits(setup, 'intervals at the horizons')}."
     if len(profiles) < len(setup.profiles):
@@ -108,9 +122,8 @@ def auc_grid(result: "Result", definition: str) -> Plot:
 def curve_grid(result: "Result", definition: str, profiles: Sequence[str]) -> Plot:
     """Curves with their bands, for some profiles at up to four of the horizons."""
     setup, profiles = result.setup, profiles[:_MOST_PANELS]
-    horizons = np.sort(setup.horizons)
-    spaced = np.linspace(0, horizons.size - 1, min(horizons.size, _MOST_HORIZONS)).round()
-    titles = {time: _when(setup, time) for time in horizons[spaced.astype(int)].tolist()}
+    horizons = spaced(sorted(setup.horizons.tolist()), _MOST_HORIZONS)
+    titles = {time: _when(setup, time) for time in horizons}
 
     def draw(axes: object) -> None:
         curves = result.curves()
@@ -129,7 +142,8 @@ def fit_grid(result: "Result", marker: str) -> Plot:
         parts = (result.coefficients, result.transformation, result.error_law)
         frames = [part() for part in (*parts, result.residual_spread)]
         alpha_beta, g, law, spread = (frame[frame["score"] == marker] for frame in frames)
-        covariate_plots.draw_fit(axes, alpha_beta, g, law, spread, time_label(result.setup))
+        axis = time_label(result.setup.sample.cohort.time_unit)
+        covariate_plots.draw_fit(axes, alpha_beta, g, law, spread, axis)
 
     caption = (
         f"The models for {marker}. The residuals' median, quartiles, and 10th and 90th percentiles "
@@ -141,92 +155,34 @@ def fit_grid(result: "Result", marker: str) -> Plot:
 def _opening(result: "Result") -> list[Block]:
     setup, table = result.setup, result.table()
     horizon, definition = setup.horizons[-1], setup.definitions[0]
-    table = table[(table["horizon"] == horizon) & (table["definition"] == definition)].dropna(
-        subset="estimate"
-    )
-    sentences = [f"These are {definition} AUCs at {_when(setup, horizon)}."]
-    for name, rows in list(table.groupby("score", sort=False))[:_MOST_GROUPS]:
-        own = rows[rows["measure"] == "auc"].sort_values("estimate")
-        for adjusted in _intervals(rows[rows["measure"] == "adjusted_auc"]):
-            sentences.append(f"Adjusted for the covariates, the AUC of {name} is {adjusted}.")
-        if len(own) > 1:
-            low, high = (
-                f"{numbers.fixed(r.estimate)} ({r.profile})" for r in (own.iloc[0], own.iloc[-1])
-            )
-            sentences.append(f"Across the profiles it runs from {low} to {high}.")
-    doubts = [Notice(text, "warning") for text in result.warnings]
-    answer = Notice(" ".join(sentences), "answer")
-    return [Heading("The answer"), answer, *doubts, *map(Notice, result.notes)]
+    rows = table[(table["horizon"] == horizon) & (table["definition"] == definition)]
+    answer = Notice(covariate_tables.answer(rows, definition, _when(setup, horizon)), "answer")
+    return [Heading("The answer"), answer, *notices(result.warnings, result.notes)]
 
 
 def _auc_tables(result: "Result", definition: str, measures: Sequence[str]) -> list[Block]:
     setup, table = result.setup, result.table()
     table = table[table["definition"] == definition]
     cases = _CASES[definition].format(_when(setup, setup.static_time or 0))
-    titles = {
-        "auc": (f"AUC, {definition}", cases),
-        "delta_auc": (f"Differences in AUC between markers, {definition}", ""),
-        "profile_contrast": (f"Differences in AUC between profiles, {definition}", ""),
-    }
     tables: list[Block] = []
     for measure in measures:
         rows = table[table["measure"].str.replace("adjusted_", "") == measure]
-        marker, profile = rows["score"], rows["profile"].replace("", "adjusted")
-        if measure == "delta_auc":
-            marker = marker + " - " + rows["reference"]
-        elif measure == "profile_contrast":
-            profile = "(" + profile + ") - (" + rows["reference"] + ")"
-        if n_lines := len(rows) // setup.horizons.size:
-            cells = np.reshape(_intervals(rows), (n_lines, -1))
-            frame = pd.DataFrame(cells, columns=[_when(setup, time) for time in setup.horizons])
-            frame.insert(0, "Profile", profile.to_numpy()[:: setup.horizons.size])
-            frame.insert(0, "Marker", marker.to_numpy()[:: setup.horizons.size])
-            if setup.horizons.size > _MOST_HORIZONS:
-                when = [_when(setup, time) for time in rows["horizon"]]
-                columns = {"Marker": marker, "Profile": profile, "Horizon": when}
-                frame = pd.DataFrame(columns | {"Estimate": _intervals(rows)})
-            title, note = titles[measure]
-            stub = 2 + ("Horizon" in frame)
-            tables.append(Table(title + _limits(setup, "intervals"), frame, note, stub, rows))
+        if len(rows):
+            title = f"{_AUC_TITLES[measure]}, {definition}{_limits(setup, 'intervals')}"
+            note = cases if measure == "auc" else ""
+            tables.append(covariate_tables.auc_table(rows, partial(_when, setup), title, note))
     return tables
 
 
 def _model_tables(result: "Result") -> list[Block]:
-    fitted, check = result.coefficients(), result.location_check()
-    coefficients = pd.DataFrame(
-        {"Marker": fitted["score"], "Part": fitted["part"], "Term": fitted["term"]}
-        | {"Estimate": _intervals(fitted, numbers.significant)}
-    )
-    scale = "is minus the log hazard" if result.setup.model == "cox" else "has an SD of one"
-    note = f"alpha gives the marker's mean. A larger beta'Z means a later event; it {scale}."
-    title = "Coefficients" + _limits(result.setup, "intervals")
-    spread = pd.DataFrame(
-        {"Marker": check["score"], "Term": check["term"], "Spread ratio": check["spread_ratio"]}
-        | {"Chi-squared": check["chisq"], "df": check["df"]}
-        | {"p": check["p_value"].map(numbers.p_value)}
-    )
-    meaning = (
-        "The location model takes the spread as constant. The ratio compares the mean absolute "
-        "residual at the 95th and the 5th percentile of the term's effect on it."
-    )
-    tables: list[Block] = [Table(title, coefficients, note, 3, fitted)]
-    fit = result.fit_check()
-    beside = pd.DataFrame(
-        {
-            ("", "Marker"): fit["score"],
-            ("", "Horizon"): [_when(result.setup, t) for t in fit["horizon"]],
-        }
-        | {
-            (measure, source.capitalize()): fit[f"{source}_{measure.lower()}"].map(numbers.fixed)
-            for measure in ("Risk", "AUC")
-            for source in ("modelled", "observed")
-        }
-    )
-    whole = "For the whole cohort. The AUC is the cumulative one of the marker's residual."
-    tables.append(Table("Does the event-time model fit?", beside, whole, 2, fit))
-    if len(check):
-        question = "Does the marker's spread change with the covariates?"
-        tables.append(Table(question, spread, meaning, 2, check))
+    setup, spread = result.setup, result.location_check()
+    title = f"Coefficients{_limits(setup, 'intervals')}"
+    tables: list[Block] = [
+        covariate_tables.coefficient_table(result.coefficients(), title, setup.model),
+        covariate_tables.fit_table(result.fit_check(), partial(_when, setup)),
+    ]
+    if len(spread):
+        tables.append(covariate_tables.spread_table(spread))
     return tables
 
 
@@ -263,11 +219,6 @@ def _subtitle(setup: CovariateSetup) -> str:
         f"{numbers.plural(int(np.count_nonzero(sample.status)), 'event')}; {setup.model} model "
         f"given {setup.formula.text}"
     )
-
-
-def _intervals(rows: pd.DataFrame, form: numbers.Format = numbers.fixed) -> list[str]:
-    values = rows[["estimate", "lower", "upper"]].to_numpy()
-    return [numbers.interval(estimate, lower, upper, form) for estimate, lower, upper in values]
 
 
 def _limits(setup: CovariateSetup, kind: str) -> str:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from survmark.analyses.covariate_model import Covariates, MarkerModel
+from survmark.analyses.covariate.model import Covariates, MarkerModel
 from survmark.arrays import Floats
 from survmark.data.cohort import Cohort
 from survmark.data.formulas.formula import Formula

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from survmark.analyses.covariate_model import MarkerModel
-from survmark.analyses.covariate_setup import CovariateSetup
+from survmark.analyses.covariate.model import MarkerModel
+from survmark.analyses.covariate.setup import CovariateSetup
 from survmark.analyses.roc import doubt_direction, null_se
 from survmark.analyses.setup import as_tuple
 from survmark.arrays import Floats

@@ -1,0 +1,1 @@
+"""Covariate-specific ROC analysis: for whom and when a marker works."""
