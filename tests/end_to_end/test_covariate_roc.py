@@ -59,6 +59,7 @@ def test_a_covariate_named_like_a_standard_column_is_kept_apart():
     ("keywords", "message"),
     [
         ({"validation": "cv"}, "no fitted score to validate"),
+        ({"inference": "bootstrap", "interval": "percentile", "n_resamples": 10**6}, "Ask for"),
         ({"by": "bp"}, "in covariates instead"),
         ({"inference": "influence"}, "no inference='influence'"),
         ({"reference": "other"}, "reference is 'other'"),
@@ -114,6 +115,21 @@ def test_doubts(keywords, message):
         result = run(**keywords)
     assert any(message in text for text in result.warnings)
     assert len(raised) == len(result.warnings)
+
+
+def test_percentile_bands_are_percentiles():
+    def curves(**keywords):
+        settings = {"inference": "bootstrap", "n_resamples": 2, "rng": 1, "model": "cox"}
+        return run(covariates="bp", **settings, **keywords).curves()
+
+    # Between two resamples, a percentile band's width is in proportion to its level.
+    wide, narrow = (curves(interval="percentile", confidence_level=c) for c in (0.9, 0.45))
+    width = wide["upper"] - wide["lower"]
+    assert width.max() > 0.001
+    np.testing.assert_allclose(width, 2 * (narrow["upper"] - narrow["lower"]), atol=1e-12)
+    pd.testing.assert_frame_equal(
+        wide, curves(interval="percentile", confidence_level=0.9, block_size=1, n_jobs=1)
+    )
 
 
 def test_plots():

@@ -5,6 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
+from survmark.analyses.covariate.bands import Bands, empty_bands
 from survmark.analyses.covariate.checks import raise_doubts
 from survmark.analyses.covariate.setup import ADJUSTED, Cell, CovariateSetup
 from survmark.analyses.results.covariate_roc import CovariateRocResult
@@ -15,7 +16,6 @@ from survmark.inference.engine import report_failures
 from survmark.inference.estimates import Row
 from survmark.inference.intervals import Spread, summarise
 from survmark.inference.options import thread_count
-from survmark.inference.pointwise import PointwiseBands
 from survmark.kernels.resampling import bootstrap_counts
 from survmark.measures.measure import Quantity
 from survmark.models.covariate.transformation import LAW_POINTS
@@ -40,7 +40,7 @@ def estimate_curves(setup: CovariateSetup) -> CovariateRocResult:
         [areas[None], *(m.coefficients(m.apparent) for m in setup.models.values())]
     )
     raise_doubts(setup, areas)
-    bands = PointwiseBands(points)
+    bands = empty_bands(points, options)
     draws = _bootstrap(setup, bands) if options.inference == "bootstrap" else None
     rows, new, old = _lay_out(setup, cells)
     rows += _coefficient_rows(setup)
@@ -59,7 +59,7 @@ def estimate_curves(setup: CovariateSetup) -> CovariateRocResult:
     )
 
 
-def _bootstrap(setup: CovariateSetup, bands: PointwiseBands) -> Floats:
+def _bootstrap(setup: CovariateSetup, bands: Bands) -> Floats:
     """Refit every step. Returns each resample's areas and coefficients, and fills `bands`."""
     options, n, moments = setup.options, len(setup.sample), setup.moments(setup.horizons)
 

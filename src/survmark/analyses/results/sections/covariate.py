@@ -199,13 +199,15 @@ def _methods(setup: CovariateSetup) -> str:
     if weights is not None:
         text += f" Subjects were weighted by {weights}."
     if options.inference == "bootstrap":
-        kind = (
-            "Wald, on the logit scale for one AUC" if options.interval == "wald" else "percentile"
-        )
+        kind = "Intervals and pointwise bands are percentiles of the resamples"
+        if options.interval == "wald":
+            kind = (
+                "Intervals are Wald, on the logit scale for one AUC; bands are pointwise Wald "
+                "limits on the arcsine scale"
+            )
         text += (
-            f" Every step was repeated in {options.n_resamples:,} bootstrap resamples. Intervals "
-            f"are {kind}; bands are pointwise Wald limits on the arcsine scale. No p-value is "
-            "corrected for multiple comparisons."
+            f" Every step was repeated in {options.n_resamples:,} bootstrap resamples. {kind}. "
+            "No p-value is corrected for multiple comparisons."
         )
     return text
 
