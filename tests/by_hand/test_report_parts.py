@@ -8,7 +8,7 @@ from support import cohort_of
 import survmark as sm
 from survmark.analyses.results.sections.subjects import incidence_curve
 from survmark.inference.estimates import results_table
-from survmark.report import answer, numbers, style
+from survmark.report import answer, diagnostics, numbers, style
 from survmark.report.characteristics import characteristics
 from survmark.report.document import Document, Table
 from survmark.report.text import to_text
@@ -79,6 +79,18 @@ def test_thinning_keeps_the_ends_and_the_corners_of_a_jump():
     kept = style.thin(x, 1.0 * (np.arange(x.size) >= 31_416), most=100)
     assert len(kept) <= 101
     assert {0, 31_415, 31_416, 99_999} <= set(kept)
+
+
+@pytest.mark.parametrize(("p_of_z", "expected"), [(0.2, ["x", "GLOBAL"]), (0.01, ["x", "z"])])
+def test_a_failed_global_test_is_a_fault_unless_a_term_explains_it(p_of_z, expected):
+    rows = [
+        ("non-linearity", "x", 0.001),
+        ("proportional hazards", "z", p_of_z),
+        ("proportional hazards", "GLOBAL", 0.02),
+    ]
+    found = diagnostics.faults(pd.DataFrame(rows, columns=["kind", "term", "p_adjusted"]))
+    assert found["term"].tolist() == expected
+    assert found["fault"].tolist() == ["non-linearity", "non-proportional hazards"]
 
 
 def verdict(difference, p_value=None, validation="optimism", *, backwards=False):

@@ -78,3 +78,8 @@ def listing(items: Iterable[str], most: int = 8) -> str:
     if len(words) > most:
         words[most - 1 :] = [f"{len(words) - most + 1} more"]
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def sentence_case(text: str) -> str:
+    """With a capital at the start. Unlike `str.capitalize`, it keeps those of "robust Wald"."""
+    return text[:1].upper() + text[1:]

@@ -1,9 +1,10 @@
 """The result of checking a Cox model."""
 
 import shlex
+from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from functools import partial
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 import pandas as pd
 
@@ -12,18 +13,23 @@ from survmark.analyses.results.presentable import Presentable
 from survmark.errors import InputError, check_choice
 from survmark.models.cox.model import Cox, CoxFitter
 from survmark.models.cox.residuals import Residuals
-from survmark.models.diagnostics.checks import Diagnostics, martingale_clouds, schoenfeld_clouds
-from survmark.report import numbers
+from survmark.models.diagnostics.checks import (
+    Cloud,
+    Diagnostics,
+    martingale_clouds,
+    schoenfeld_clouds,
+)
+from survmark.report import diagnostics
 from survmark.report.diagnostic_plots import ResidualPanel, draw_grid, page_layout, show_grid
-from survmark.report.document import Block, Document, Equation, Notice, Paragraph, Plot, Table
+from survmark.report.document import Block, Document, Notice, Plot, notices
+from survmark.report.style import time_label
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-LEVEL = 0.05
-MAX_PANELS = 12  # of each kind
-MAX_ROWS = 8  # of each kind, in the printed table
-MAX_REMEDIES = 5
+Kind: TypeAlias = Literal["martingale", "schoenfeld"]
+_MOST_PANELS = 12  # of each kind
+_CLOUDS = {"martingale": martingale_clouds, "schoenfeld": schoenfeld_clouds}
 _CAPTIONS = {
     "martingale": "Martingale residuals against each continuous term. If a term's form is right, "
     "its curve is flat at zero.",
@@ -56,14 +62,12 @@ class Diagnosis(Presentable):
             remedy=[code(model) if model else "" for model in findings["remedy"]]
         )
 
-    def points(self, kind: Literal["martingale", "schoenfeld"] = "martingale") -> pd.DataFrame:
+    def points(self, kind: Kind = "martingale") -> pd.DataFrame:
         """`term, x, residual`: each subject's point in the plots of that kind."""
         check_choice("kind", kind, _CAPTIONS)
-        clouds = martingale_clouds if kind == "martingale" else schoenfeld_clouds
-        residuals = Residuals(self.fitter.hazard, self.fitter.event_fit)
         frames = [
             pd.DataFrame({"term": term, "x": x, "residual": y})
-            for term, x, y, _ in clouds(self.fitter, residuals)
+            for term, x, y, _ in self._clouds(kind)
         ]
         empty = pd.DataFrame(columns=["term", "x", "residual"])
         return pd.concat(frames or [empty], ignore_index=True)
@@ -72,7 +76,7 @@ class Diagnosis(Presentable):
         self,
         ax: "Axes | None" = None,
         *,
-        kind: Literal["martingale", "schoenfeld"] | None = None,
+        kind: Kind | None = None,
         term: str | None = None,
     ) -> "Axes":
         """Residuals with a 4-df smoothing spline: a grid of up to 12 terms of each kind.
@@ -101,39 +105,20 @@ class Diagnosis(Presentable):
 
     def blocks(self) -> list[Block]:
         """The findings, their table and the plots, with no subject's point."""
-        # The first test of a term is the likelihood ratio, if there is one.
-        main = self.checks.findings.drop_duplicates(["kind", "term"])
-        found = main[(main["p_adjusted"] < LEVEL) & (main["term"] != "GLOBAL")]
-        overall = main["p_value"].iloc[-1]
-        if found.empty and overall < LEVEL:
-            found = main.tail(1)
-        verdict = f"The checks find {numbers.plural(len(found), 'fault')}".replace(" 0 ", " no ")
-        blocks: list[Block] = [
-            Paragraph(
-                f"{verdict} at the {numbers.level(LEVEL)} level, after allowing for the number of "
-                f"terms tested. The global test of proportional hazards gives "
-                f"{numbers.p_clause(overall) if overall >= 0 else 'no result'}."
-            )
-        ]
-        for row in found.nsmallest(MAX_REMEDIES, "p_adjusted").to_dict("records"):
-            fault = row["kind"].replace("proportional", "non-proportional").capitalize()
-            where = "the terms together" if row["term"] == "GLOBAL" else row["term"]
-            clause = numbers.p_clause(row["p_adjusted"])
-            remedy = Paragraph(f"{fault} in {where} ({clause}).{' Try:' * bool(row['remedy'])}")
-            blocks += [remedy, *_remedy(row["remedy"])]
-        blocks += [_findings_table(main, self.table()), *map(Notice, self.checks.notes)]
+        blocks = diagnostics.verdict(self.checks.findings, _write_remedy)
+        blocks += [diagnostics.findings_table(self.table()), *map(Notice, self.checks.notes)]
         for kind, caption in _CAPTIONS.items():
             if panels := self._panels(kind, None, subjects=False):
                 caption += " Curves are 4-df smoothing splines; points are group means (95% CI)."
-                if len(self._terms(kind)) > MAX_PANELS:
-                    caption += f" The first {MAX_PANELS} terms are shown."
+                if len(self._terms(kind)) > _MOST_PANELS:
+                    caption += f" The first {_MOST_PANELS} terms are shown."
                 size, grid = page_layout(len(panels))
                 blocks.append(Plot(kind, caption, partial(draw_grid, panels), size, grid))
         return blocks
 
     def _summary(self) -> Document:
-        doubts = [Notice(text, "warning") for text in self.warnings]
-        return Document("Diagnostics", [*doubts, *self.blocks()], self.fitter.model.describe())
+        blocks = [*notices(self.warnings), *self.blocks()]
+        return Document("Diagnostics", blocks, self.fitter.model.describe())
 
     def _python_call(self) -> str:
         return python_call("diagnose", self.fitter.model, self.fitter.sample.cohort)
@@ -141,56 +126,31 @@ class Diagnosis(Presentable):
     def _terms(self, kind: str) -> list[str]:
         return list(dict.fromkeys(getattr(self.checks, kind).curves["term"]))
 
+    def _clouds(self, kind: str) -> Iterator[Cloud]:
+        return _CLOUDS[kind](self.fitter, Residuals(self.fitter.hazard, self.fitter.event_fit))
+
     def _panels(self, kind: str, only: str | None, *, subjects: bool) -> list[ResidualPanel]:
         fitter, trends, clouds = self.fitter, getattr(self.checks, kind), {}
-        terms = [term for term in self._terms(kind) if only in (None, term)][:MAX_PANELS]
+        terms = [term for term in self._terms(kind) if only in (None, term)][:_MOST_PANELS]
         if subjects and terms:
-            make = martingale_clouds if kind == "martingale" else schoenfeld_clouds
-            every = make(fitter, Residuals(fitter.hazard, fitter.event_fit))
-            clouds = {term: (x, y) for term, x, y, _ in every if term in terms}
-        estimates = fitter.event_fit.coefficients[0] / fitter.encoding.spread
-        unit, panels = fitter.sample.cohort.time_unit, []
+            clouds = {term: (x, y) for term, x, y, _ in self._clouds(kind) if term in terms}
+        estimates, panels = fitter.event_fit.coefficients[0] / fitter.encoding.spread, []
         for term in terms:
             labels, level = (term, "Martingale residual"), 0.0
             if kind == "schoenfeld":
-                labels = ("Time" if unit is None else f"Time ({unit})", "Log hazard ratio")
+                labels = (time_label(fitter.sample.cohort.time_unit), "Log hazard ratio")
                 level = estimates[fitter.hazard.terms.index(term)]
             curve, bins = (frame[frame["term"] == term] for frame in (trends.curves, trends.bins))
             panels.append(ResidualPanel(term, *labels, level, curve, bins, clouds.get(term)))
         return panels
 
 
-def _remedy(model: Cox | None) -> list[Block]:
+def _write_remedy(model: Cox) -> str:
     """The mended model as Python, and as the command line takes it."""
-    if model is None:
-        return []
     parts = [model.formula]
     for field in fields(model):
-        if (
-            field.name not in ("formula", "time_varying")
-            and (value := getattr(model, field.name)) != field.default
-        ):
+        value = getattr(model, field.name)
+        if field.name not in ("formula", "time_varying") and value != field.default:
             parts.append(f"{field.name}={value}")
     parts += [f"time-varying={term}:{shape}" for term, shape in (model.time_varying or {}).items()]
-    return [Equation(f"{code(model)}\n--model {shlex.quote('; '.join(parts))}")]
-
-
-def _findings_table(main: pd.DataFrame, table: pd.DataFrame) -> Table:
-    place = main.groupby("kind")["p_value"].rank(method="first", na_option="bottom")
-    shown = main[(place <= MAX_ROWS) | (main["term"] == "GLOBAL")]
-    frame = pd.DataFrame(
-        {
-            "Check": shown["kind"].str.capitalize(),
-            "Term": shown["term"].replace("GLOBAL", "All terms"),
-            "Chi-squared": [numbers.fixed(value, 2) for value in shown["statistic"]],
-            "df": shown["df"],
-            "p": shown["p_value"].map(numbers.p_value),
-            "Adjusted p": shown["p_adjusted"].map(numbers.p_value),
-        }
-    )
-    tests = main.drop_duplicates("kind")
-    note = "; ".join(f"{k}: {t} test" for k, t in zip(tests["kind"], tests["test"], strict=True))
-    note = f"{note[0].upper()}{note[1:]}. Adjusted by Holm's method within each check."
-    if len(shown) < len(main):
-        note += f" The {MAX_ROWS} smallest p-values of each check are shown."
-    return Table("Checks of the model's form", frame, note, stub=2, data=table)
+    return f"{code(model)}\n--model {shlex.quote('; '.join(parts))}"

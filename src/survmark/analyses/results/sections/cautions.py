@@ -4,10 +4,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from survmark.analyses.results.diagnosis import LEVEL, Diagnosis
+from survmark.analyses.results.diagnosis import Diagnosis
 from survmark.analyses.setup import Setup
 from survmark.models.regression.model import Fitter
 from survmark.report.answer import miscalibration
+from survmark.report.diagnostics import faults
 from survmark.report.numbers import listing, percent, plural
 from survmark.report.view import CORRECTED, View
 
@@ -22,15 +23,18 @@ def cautions(
 ) -> list[str]:
     """The doubts that apply. `view` has everyone's rows at `horizon`."""
     texts = [*_validation(setup, view), *miscalibration(view)]
-    faults = {name: _faults(diagnosis) for name, diagnosis in diagnoses.items()}
-    if found := [f"“{name}” shows {listing(kinds, 3)}" for name, kinds in faults.items() if kinds]:
+    found = [
+        f"“{name}” shows {listing(kinds, 3)}"
+        for name, diagnosis in diagnoses.items()
+        if (kinds := faults(diagnosis.checks.findings)["fault"].unique().tolist())
+    ]
+    if found:
         texts.append(f"A model may have the wrong form: {'; '.join(found)}. See Diagnostics.")
     if len(setup.scores) > 1 and not nested:
-        advice = " To test what a marker adds, fit the same model with and without it."
-        advice *= len(setup.with_risks) < len(setup.scores)
-        texts.append(
-            f"No test of nested models applies, so the scores are compared as rivals.{advice}"
-        )
+        text = "No test of nested models applies, so the scores are compared as rivals."
+        if len(setup.with_risks) < len(setup.scores):
+            text += " To test what a marker adds, fit the same model with and without it."
+        texts.append(text)
     texts += _data(setup, view, horizon)
     looks = {"scores": len(setup.scores) > 2, "horizons": setup.horizons.size > 1}
     several = [name for name, applies in (looks | {"subgroups": setup.groups}).items() if applies]
@@ -39,12 +43,6 @@ def cautions(
     elif several:
         texts.append(f"The p-values are not adjusted for looking at several {listing(several)}.")
     return texts
-
-
-def _faults(diagnosis: Diagnosis) -> list[str]:
-    tests = diagnosis.checks.findings.drop_duplicates(["kind", "term"])
-    kinds = tests.loc[tests["p_adjusted"] < LEVEL, "kind"].unique()
-    return [kind.replace("proportional", "non-proportional") for kind in kinds]
 
 
 def _validation(setup: Setup, view: View) -> list[str]:
