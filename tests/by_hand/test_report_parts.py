@@ -9,6 +9,7 @@ import survmark as sm
 from survmark.analyses.results.sections.subjects import incidence_curve
 from survmark.inference.estimates import results_table
 from survmark.report import answer, diagnostics, numbers, style
+from survmark.report.added_value import Nesting
 from survmark.report.characteristics import characteristics
 from survmark.report.document import Document, Table
 from survmark.report.text import to_text
@@ -104,7 +105,7 @@ def verdict(difference, p_value=None, validation="optimism", *, backwards=False)
     names = ["measure", "score", "reference", "validation", "estimate", "lower", "upper"]
     table = results_table(pd.DataFrame(rows, columns=names).assign(horizon=5.0).to_dict("list"))
     test = pd.Series({"measure": "likelihood_ratio", "method": "model-based", "p_value": p_value})
-    nested = [] if p_value is None else [answer.Nesting("old", "new", ["x"], test)]
+    nested = [] if p_value is None else [Nesting("old", "new", ["x"], test)]
     return answer.verdicts(View.of(table, "years", 0.95, None), nested)[0]
 
 

@@ -1,33 +1,16 @@
 """The findings in plain words. Every claim is read off the estimates, at the chosen level."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from math import isnan
 from typing import Any
 
+from survmark.report.added_value import Nesting
 from survmark.report.numbers import fixed, level, listing, p_clause, percent
 from survmark.report.view import CORRECTED, PLAIN, View
 
-_TEST_NAMES = {"likelihood_ratio": "likelihood-ratio", "wald": "Wald"}
 _MOST_COMPARISONS = 3
 _STRONG = 0.001
-
-
-@dataclass(frozen=True)
-class Nesting:
-    """Two models, of which the larger adds `terms`, and the row of their test."""
-
-    smaller: str
-    larger: str
-    terms: Sequence[str]
-    test: Any
-
-    @property
-    def test_name(self) -> str:
-        """Such as "robust Wald test on the cause-specific hazard"."""
-        variance, _, hazard = self.test.method.partition(", ")
-        name = "robust " * (variance == "robust") + _TEST_NAMES[self.test.measure]
-        return f"{name} test" + f" on the {hazard}" * bool(hazard)
 
 
 def verdicts(view: View, nestings: Sequence[Nesting]) -> list[str]:

@@ -1,12 +1,13 @@
-"""The reclassification table, laid out as Table 1 of French et al. (2016)."""
+"""The reclassification table, laid out as Table 1 of French et al. (2016), and the NRI's."""
 
 from itertools import pairwise
 from typing import Any
 
 import pandas as pd
 
-from survmark.report.document import Table
-from survmark.report.numbers import count, fixed, level
+from survmark.report.document import Block, Table
+from survmark.report.numbers import count, fixed, level, percent
+from survmark.report.view import View
 
 _KINDS = (("All", "n", ""), ("Cases", "cases", "cases_"), ("Controls", "controls", "controls_"))
 _MARK = "*"
@@ -54,6 +55,21 @@ def reclassification_table(cells: pd.DataFrame, when: str, estimator: str, *, fu
         note += f" {_MARK} Nobody in the cell was followed to {when}: this is the last risk seen."
     frame = pd.DataFrame(lines, columns=pd.MultiIndex.from_tuples(header))
     return Table(f"Reclassification of the risk by {when}", frame, note, stub=2)
+
+
+def improvement_table(view: View, reference: str, *, categories: bool) -> list[Block]:
+    """Each kind of NRI with its two parts, and the IDI."""
+    kinds = {
+        "nri": "NRI" if categories else "Category-free NRI",
+        "category_free_nri": "Category-free NRI",
+    }
+    labels = {
+        measure + part: label + among
+        for measure, label in kinds.items()
+        for part, among in (("", ""), ("_cases", " in cases"), ("_controls", " in controls"))
+    }
+    note = "The NRI adds the net shares of cases who move up and of controls who move down."
+    return view.stacked(f"Improvement over “{reference}”", labels | {"idi": "IDI"}, percent, note)
 
 
 def _cell(cell: Any, column: str, whole: float) -> str:

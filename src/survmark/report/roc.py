@@ -17,7 +17,7 @@ def auc_tables(view: View, definition: str, method: str, reference: str) -> list
     others = [name for name in view.only(measure="auc").distinct("method") if name != method]
     note = f"{definition.capitalize()} AUC by the {method} method"
     note += f"; {' and '.join(others)} give it by others." if others else "."
-    note += f" Differences are from “{reference}”." * bool(view.rows("delta_auc"))
+    note += view.differences_note("delta_auc", reference)
     blocks = view.table("AUC", own + [Column("auc", name, method=name) for name in others], note)
     if "band_lower" in view.frame:
         ends = {"lower": view.frame["band_lower"], "upper": view.frame["band_upper"]}

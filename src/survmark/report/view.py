@@ -91,6 +91,15 @@ class View:
         """Such as "95% CI"."""
         return f"{level(self.confidence_level)} CI"
 
+    @property
+    def timed(self) -> bool:
+        """Whether any row is at a horizon, and not over the whole follow-up."""
+        return bool((self.frame["horizon"] < np.inf).any())
+
+    def differences_note(self, measure: str, reference: str) -> str:
+        """A sentence to end a table's note, if there are rows of this difference."""
+        return f" Differences are from “{reference}”." if self.rows(measure) else ""
+
     def quote(self, row: Any, form: Format = fixed) -> str:
         """For a sentence: "0.843 (95% CI 0.790 to 0.885)"."""
         return interval(row.estimate, row.lower, row.upper, form).replace("(", f"({self.ci} ")

@@ -1,6 +1,6 @@
 """A methods section, written from the settings that were used."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from importlib.metadata import version
 
 from survmark.analyses.results.sections.subjects import outcome_definition
@@ -22,14 +22,12 @@ _SCALES = dict.fromkeys(("auc", "c_harrell", "c_uno"), "each measure of ranking 
 _SCALES |= {"oe_ratio": "observed over expected on the log scale", "e50": "E50 as a square root"}
 
 
-def methods_blocks(
-    setup: Setup, view: View, measures: Iterable[Callable[[Citations], str]]
-) -> list[Block]:
-    """The data, the scores, what each of `measures` has to say, the inference, and references."""
+def methods_blocks(setup: Setup, view: View, measures: Callable[[Citations], str]) -> list[Block]:
+    """The data, the scores, what `measures` has to say, the inference, and references."""
     cite = Citations()
     paragraphs = [
         " ".join([*_data(setup, view, cite), *_scores(setup, cite)]),
-        " ".join(filter(None, (measure(cite) for measure in measures))),
+        measures(cite),
         " ".join(_inference(setup, view, cite)),
     ]
     references: list[Block] = [

@@ -1,4 +1,4 @@
-"""The fitted models: coefficients, equations, baseline risks, and the tests of added value."""
+"""The fitted models: coefficients, equations and baseline risks, and which are nested."""
 
 from collections.abc import Mapping
 
@@ -9,9 +9,9 @@ from survmark.analyses.setup import Setup
 from survmark.models.cox.auto import AutoCoxFitter
 from survmark.models.regression.fitted import FittedModel, HeldFixed
 from survmark.models.regression.model import Fitter
-from survmark.report.answer import Nesting
+from survmark.report.added_value import Nesting
 from survmark.report.document import Block, Equation, Heading, Paragraph, Table
-from survmark.report.numbers import brief, fixed, interval, listing, p_value, percent, significant
+from survmark.report.numbers import brief, interval, p_value, percent, significant
 from survmark.report.view import View
 
 _AGREEMENT_RESAMPLES = 200
@@ -26,6 +26,11 @@ def fitted_models(setup: Setup) -> dict[str, FittedModel]:
         for name, predictor in setup.predictors.items()
         if isinstance(predictor, Fitter | HeldFixed)
     }
+
+
+def model_names(setup: Setup) -> list[str]:
+    """The scores that are models."""
+    return [name for name, p in setup.predictors.items() if isinstance(p, Fitter | HeldFixed)]
 
 
 def model_blocks(
@@ -67,30 +72,6 @@ def nestings(setup: Setup, view: View) -> list[Nesting]:
         terms = [term for term in designs[larger].terms if term not in designs[smaller].terms]
         found.append(Nesting(smaller, larger, terms or ["the larger model"], test))
     return found
-
-
-def added_value_blocks(pairs: list[Nesting]) -> list[Block]:
-    """The table of those tests, and why they come before the others."""
-    if not pairs:
-        return []
-    lines = [
-        [
-            f"{pair.larger} vs {pair.smaller}",
-            listing(pair.terms, 4),
-            fixed(pair.test.estimate, 2),
-            int(pair.test.df),
-            p_value(pair.test.p_value),
-        ]
-        for pair in pairs
-    ]
-    kinds = listing(dict.fromkeys(pair.test_name for pair in pairs))
-    frame = pd.DataFrame(lines, columns=["Models", "Added", "Chi-squared", "df", "p"])
-    faults = (
-        "For nested models, this is the test of added value. When a marker adds nothing, the "
-        "Wald p-value of the AUC difference is too conservative, and that of the NRI can be too "
-        "small (Demler 2012; Vickers 2011; Pepe 2015): use those measures for the size of a gain."
-    )
-    return [Table(kinds[0].upper() + kinds[1:], frame), Paragraph(faults)]
 
 
 def _coefficients(title: str, model: FittedModel, view: View) -> Table:

@@ -1,0 +1,87 @@
+"""The curves behind the estimates, each of one score at one horizon, from all the rows used."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from survmark.analyses.setup import Setup
+from survmark.errors import warn
+from survmark.kernels.ranking import categorise, tally, weighted_quantiles
+from survmark.measures.auc import RocEstimator
+from survmark.measures.calibration import Calibration
+from survmark.measures.cutoffs import RATES, OperatingPoints
+from survmark.measures.net_benefit import NetBenefit, TreatAll
+from survmark.report.style import thin
+
+Columns: TypeAlias = dict[str, Any]
+_CALIBRATION_POINTS = 200
+_DRAWN_ROC_POINTS = 800
+_DECISION_GRID = tuple(np.arange(1, 100) / 100)
+
+
+def stacked(
+    make: Callable[[Setup, str, float], Columns],
+    setup: Setup,
+    names: Iterable[str],
+    horizons: Sequence[float] | None = None,
+) -> pd.DataFrame:
+    """The columns that `make` gives for each score and horizon (by default all), in one frame."""
+    parts = [
+        pd.DataFrame({"score": name, "horizon": horizon} | make(setup, name, horizon))
+        for name in names
+        for horizon in horizons or setup.horizons.tolist()
+    ]
+    return pd.concat(parts, ignore_index=True)
+
+
+def roc_points(
+    setup: Setup, name: str, horizon: float, estimator: RocEstimator, *, thinned: bool = False
+) -> Columns:
+    """The rates at every cut-off, or if `thinned` at enough of them to draw."""
+    prediction = setup.prediction(name, horizon)
+    with np.errstate(all="ignore"):
+        curve = OperatingPoints(estimator, setup.outcomes(horizon), prediction)
+        points = np.arange(prediction.ranking.n_levels + 1)[None]
+        if thinned:
+            points = thin(curve.curve.cases[0], curve.curve.controls[0], most=_DRAWN_ROC_POINTS)[
+                None
+            ]
+        rates = curve.rates(points)[0]
+    if not thinned and np.abs(rates[:, :2] - 0.5).max() > 0.5 + 1e-9:
+        warn(f"The {estimator.name!r} curve of {name!r} leaves [0, 1].")
+    cutoff = setup.predictors[name].sign * curve.cutoff(points)[0]
+    return {"cutoff": cutoff} | dict(zip(RATES, rates.T, strict=True))
+
+
+def calibration_curve(setup: Setup, name: str, horizon: float) -> Columns:
+    """The smooth observed risk, at percentiles of the predicted one."""
+    prediction = setup.prediction(name, horizon)
+    with np.errstate(all="ignore"):
+        observed = Calibration.of(prediction).regress(setup.outcomes(horizon), prediction)[1][0]
+    order = np.argsort(prediction.risk[0])
+    at = order[np.unique(np.linspace(0, order.size - 1, _CALIBRATION_POINTS).astype(int))]
+    return {"predicted": prediction.risk[0, at], "observed": observed[at]}
+
+
+def calibration_groups(setup: Setup, name: str, horizon: float, n_groups: int = 10) -> Columns:
+    """Predicted and observed risk, in groups of equal size."""
+    outcomes, risk = setup.outcomes(horizon), setup.prediction(name, horizon).risk
+    edges = weighted_quantiles(risk, outcomes.weights, np.arange(1, n_groups) / n_groups)
+    group = categorise(risk, edges[0])
+    cases, n = outcomes.in_windows(group, group + 1, n_groups)
+    expected = tally(group, risk * outcomes.weights, n_groups)
+    n, cases, expected = (values[n > 0] for values in (n, cases, expected))
+    return {"n": n, "predicted": expected / n, "observed": cases / n}
+
+
+def decision_curve(setup: Setup, name: str, horizon: float) -> Columns:
+    """Net benefit at thresholds from 1% to 99%."""
+    outcomes, predictions = setup.outcomes(horizon), [setup.prediction(name, horizon)]
+    values = NetBenefit(_DECISION_GRID).compute(outcomes, predictions)[0]
+    return {
+        "threshold": _DECISION_GRID,
+        "net_benefit": values[: len(_DECISION_GRID)],
+        "treat_all": TreatAll(_DECISION_GRID).compute(outcomes, ())[0],
+    }
