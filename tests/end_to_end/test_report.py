@@ -160,6 +160,33 @@ def test_methods_follow_the_settings_and_cite_what_they_list(study, pbc, pbc_mod
         assert cited == set(range(1, len(re.findall(r"\d{4};\d+:", papers)) + 1))
 
 
+@pytest.mark.parametrize(
+    ("name", "said", "unsaid"),
+    [
+        ("subgroups", "rates at cut-offs on the logit scale", "influence functions"),
+        ("subgroups", "The curves are apparent", "Cross-validation"),
+        ("influence", "each measure of ranking on the logit scale", "E50 as a square root"),
+        ("cv", "balanced in status and time", "Its intervals"),
+        ("nri", "Subjects with a competing event were not controls", "The curves are apparent"),
+    ],
+)
+def test_the_page_says_what_was_done(name, said, unsaid):
+    data = random_columns(1, competing=True).assign(g=["a", "b"] * 75)
+    report = ANALYSES[name](cohort_of(**data))._report()
+    text = " ".join([words(report), *(b.caption for b in report.blocks if isinstance(b, Plot))])
+    assert said in text
+    assert unsaid not in text
+
+
+def test_methods_say_which_intervals_were_shifted_and_which_weights_were_modelled():
+    cohort = cohort_of(**random_columns(1))
+    alone = words(sm.calibration(cohort, MODELS, 1, validation="optimism", **QUICK)._report())
+    assert "the optimism's spread" in alone
+    assert "shifted" not in alone
+    study = sm.evaluate(cohort, MODELS, 1, censoring="z", **NONE)
+    assert "a Cox model on z; those of Uno's C from Kaplan-Meier" in words(study._report())
+
+
 def test_a_remedy_is_the_same_model_in_python_and_on_the_command_line(pbc):
     diagnosis = sm.diagnose(sm.Cox("edema + bili", ties="breslow", strata="sex"), pbc)
     remedies = [b.text.splitlines() for b in diagnosis.blocks() if isinstance(b, Equation)]

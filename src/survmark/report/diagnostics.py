@@ -18,7 +18,7 @@ _MOST_REMEDIES = 5
 
 
 def faults(findings: pd.DataFrame) -> pd.DataFrame:
-    """The tests that fail, with their `fault`. The global test counts if no one term explains it."""
+    """The tests that fail, with their `fault`. The global one counts if no term explains it."""
     tests = _main_tests(findings)
     found = tests[tests["p_adjusted"] < _LEVEL]
     found = found[~(found.duplicated("kind") & (found["term"] == "GLOBAL"))]

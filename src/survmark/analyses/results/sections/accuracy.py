@@ -50,7 +50,10 @@ class ConcordanceSection(Section):
             if self.view.rows(measure)
         ]
         text = f"Concordance was measured by {' and '.join(used)}"
-        return f"{text}, counting events up to the horizon." if self.view.timed else f"{text}."
+        text += ", counting events up to the horizon." if self.view.timed else "."
+        if self.setup.sample.competing:
+            text += " Each event was also paired with the earlier competing events."
+        return text
 
     def keywords(self) -> dict[str, Any]:
         methods = self.view.distinct("method")

@@ -15,7 +15,7 @@ from survmark.report.document import Block, Plot
 from survmark.report.numbers import listing
 from survmark.report.plots import forest_size
 from survmark.report.references import Citations
-from survmark.report.view import View, spaced
+from survmark.report.view import CORRECTED, View, spaced
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -93,6 +93,8 @@ class Section(ABC):
 
     def plots_by_horizon(self, caption: str, names: list[str]) -> list[Plot]:
         """The main figure at each of a few horizons, which fill the `{}` in `caption`."""
+        if any(kind in CORRECTED for kind in self.view.distinct("validation")):
+            caption += " The curves are apparent, with no correction for overfitting."
         if len(names) > MOST_CURVES:
             caption += f" The first {MOST_CURVES} scores are shown."
         if self.setup.groups:

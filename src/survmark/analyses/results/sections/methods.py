@@ -18,8 +18,13 @@ from survmark.report.references import Citations
 from survmark.report.view import View
 
 _SOURCES = {Cox: "cox", FineGray: "fine", AdditiveHazards: "lin"}
-_SCALES = dict.fromkeys(("auc", "c_harrell", "c_uno"), "each measure of ranking on the logit scale")
-_SCALES |= {"oe_ratio": "observed over expected on the log scale", "e50": "E50 as a square root"}
+_SCALES = {
+    **dict.fromkeys(("auc", "c_harrell", "c_uno"), "each measure of ranking on the logit scale"),
+    "sensitivity": "rates at cut-offs on the logit scale",
+    "oe_ratio": "observed over expected on the log scale",
+    "e50": "E50 as a square root",
+    "ici": "the limits of ICI and E90 stopping at zero",
+}
 
 
 def methods_blocks(setup: Setup, view: View, measures: Callable[[Citations], str]) -> list[Block]:
@@ -70,8 +75,9 @@ def _scores(setup: Setup, cite: Citations) -> list[str]:
         texts.append("Cox models were fitted for each cause, and combined into an absolute risk.")
     if len(setup.scores) > 1:
         texts.append(f"The reference for comparisons was “{setup.reference}”.")
-    if any(isinstance(predictor, AutoCoxFitter) for predictor in setup.predictors.values()):
-        texts += ["The search for terms was redone in every refit."] * setup.options.resamples
+    searched = any(isinstance(predictor, AutoCoxFitter) for predictor in setup.predictors.values())
+    if searched and setup.options.resamples:
+        texts.append("The search for terms was redone in every refit.")
     return texts
 
 
@@ -79,30 +85,62 @@ def _inference(setup: Setup, view: View, cite: Citations) -> list[str]:
     options, texts = setup.options, []
     refits = any(predictor.refits for predictor in setup.predictors.values())
     if setup.censoring is not None:
-        texts.append(f"Inverse-censoring weights came from a Cox model on {setup.censoring}.")
+        text = f"Inverse-censoring weights came from a Cox model on {setup.censoring}"
+        texts.append(
+            f"{text}; those of Uno's C from Kaplan-Meier." if view.rows("c_uno") else f"{text}."
+        )
     if options.by is not None:
-        fitted = ", with the models fitted on everyone" * refits
+        fitted = ", with the models fitted on everyone" if refits else ""
         texts.append(f"The evaluation was repeated within each level of {options.by}{fitted}.")
     texts.append(_intervals(options, view, cite, refits=refits))
     if "band_lower" in view.frame:
         texts.append("Simultaneous bands used the largest standardised error over the horizons.")
-    used = view.distinct("validation")
+    return [*texts, *_validation(options, view, cite), f"We used survmark {version('survmark')}."]
+
+
+def _intervals(options: Options, view: View, cite: Citations, *, refits: bool) -> str:
+    coverage = level(options.confidence_level)
+    if options.inference == "none":
+        return "No intervals were computed for the measures of accuracy."
+    source, kind = "influence functions", "intervals and p-values were Wald"
+    if options.inference == "bootstrap":
+        refitted = ", with the models refitted in each" if refits else ""
+        source = (
+            f"{options.n_resamples:,} bootstrap resamples of subjects{refitted} {cite('french')}"
+        )
+    bounded = set(view.frame.dropna(subset="lower")["measure"])
+    if options.interval == "percentile":
+        kind = "intervals were percentiles of the resamples, and p-values were Wald"
+    elif scales := [text for measure, text in _SCALES.items() if measure in bounded]:
+        kind += f", with {listing(dict.fromkeys(scales))}"
+    return (
+        f"Standard errors came from {source}. The {coverage} {kind}. Tests were two-sided, and not "
+        "adjusted for multiple comparisons."
+    )
+
+
+def _validation(options: Options, view: View, cite: Citations) -> list[str]:
+    used, has_intervals, texts = view.distinct("validation"), options.inference != "none", []
     if "optimism" in used:
-        shifted = ""
-        if options.inference != "none":
-            shifted = "; the apparent interval was shifted likewise"
-            if view.rows("oe_ratio"):
-                shifted += ", except for calibration, whose intervals used the optimism's spread"
-        texts.append(
+        text = (
             f"Optimism was estimated from {options.n_resamples:,} bootstrap fits, each evaluated "
             f"on its resample and on the original data, and subtracted {cite('harrell 1996')}"
-            f"{shifted}."
         )
+        calibrated = bool(view.rows("oe_ratio"))
+        if has_intervals and calibrated and not view.rows("auc"):
+            text += "; the corrected intervals used the optimism's spread"
+        elif has_intervals:
+            text += "; the apparent interval was shifted likewise"
+            if calibrated:
+                text += ", except for calibration, whose intervals used the optimism's spread"
+        texts.append(f"{text}.")
     if "cv" in used:
         texts.append(
-            f"Cross-validation had {options.folds} folds, stratified by event, and "
+            f"Cross-validation had {options.folds} folds, balanced in status and time, and "
             f"{plural(options.repeats, 'repeat')}; each measure was averaged over the folds."
         )
+        if has_intervals:
+            texts.append("Its intervals came from one whole cross-validation of each resample.")
     if "jackknife" in used:
         held = f"groups of {options.leave_out} subjects"
         if isinstance(options.leave_out, str):
@@ -110,22 +148,6 @@ def _inference(setup: Setup, view: View, cite: Citations) -> list[str]:
         elif options.leave_out == 1:
             held = "subjects, case-control pairs or small groups, as each measure required,"
         texts.append(f"The jackknife held out {held} in turn, and averaged over them.")
-    return [*texts, f"We used survmark {version('survmark')}."]
-
-
-def _intervals(options: Options, view: View, cite: Citations, *, refits: bool) -> str:
-    coverage = level(options.confidence_level)
-    if options.inference == "none":
-        return "No intervals were computed for the measures of accuracy."
-    if options.inference == "influence":
-        return f"Standard errors for {coverage} Wald intervals came from influence functions."
-    kind = f"{coverage} intervals were percentiles of the resamples, and p-values were Wald"
-    if options.interval == "wald":
-        scales = [text for measure, text in _SCALES.items() if view.rows(measure)]
-        kind = f"{coverage} intervals and p-values were Wald"
-        kind += f", with {listing(dict.fromkeys(scales))}" * bool(scales)
-    return (
-        f"Standard errors came from {options.n_resamples:,} bootstrap resamples of subjects"
-        f"{', with the models refitted in each' * refits} {cite('french')}. The {kind}. Tests "
-        "were two-sided, and not adjusted for multiple comparisons."
-    )
+        if has_intervals:
+            texts.append("Its intervals came from holding out up to 10 groups of each resample.")
+    return texts

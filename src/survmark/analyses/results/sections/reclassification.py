@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from survmark.analyses.results.crosstab import cross_tabulate
 from survmark.analyses.results.sections.base import MOST_DETAILED_HORIZONS, Section
-from survmark.analyses.results.sections.subjects import risk_estimator
+from survmark.analyses.results.sections.subjects import controls_definition, risk_estimator
 from survmark.analyses.setup import Setup
 from survmark.inference.estimates import Estimates
 from survmark.measures.outcomes import Controls
@@ -65,6 +65,7 @@ class ReclassificationSection(Section):
         return (
             f"{kind} was estimated from {how}. We also give {free}the integrated discrimination "
             f"improvement (IDI) {cite('pencina 2008')}."
+            f"{controls_definition(self.setup.sample, self.controls)}"
         )
 
     def keywords(self) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from survmark.analyses.results.curves import roc_points
 from survmark.analyses.results.sections.auc_trend import auc_trend, trend_times
 from survmark.analyses.results.sections.base import MOST_CURVES, MOST_DETAILED_HORIZONS, Section
 from survmark.analyses.results.sections.models import model_names
+from survmark.analyses.results.sections.subjects import controls_definition
 from survmark.analyses.setup import Setup
 from survmark.inference.estimates import Estimates
 from survmark.measures.cumulative import CumulativeRoc, default_span
@@ -121,9 +122,7 @@ class RocSection(Section):
         text += f"with {how} {cite(source)}."
         if (static := getattr(estimator, "static_time", None)) is not None:
             text += f" Controls were event-free at {self.view.when(static)}."
-        if sample.competing:
-            fate = "counted as" if estimator.controls == "non-cases" else "were not"
-            text += f" Subjects with a competing event {fate} controls."
+        text += controls_definition(sample, estimator.controls)
         methods = self.view.only(measure="auc").distinct("method")
         others = [_METHODS[method] for method in methods if method != estimator.name]
         if others:
@@ -159,6 +158,8 @@ class RocSection(Section):
         if trend_times(self.setup, self.estimator, len(first)).size:
             refits = any(self.setup.predictors[name].refits for name in first)
             caption = f"The {'apparent ' if refits else ''}AUC over time. Points mark the horizons"
+            if kinds := [CORRECTED[v] for v in self._aucs.distinct("validation") if v in CORRECTED]:
+                caption += f", and are {kinds[0]}"
             if has_intervals:
                 caption += f", with their {self.view.ci}"
         elif self.setup.horizons.size > 1:

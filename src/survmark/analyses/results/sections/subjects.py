@@ -7,6 +7,7 @@ from survmark.analyses.setup import Setup
 from survmark.arrays import Codes, Floats
 from survmark.data.sample import Sample
 from survmark.kernels.kaplan_meier import product_limit
+from survmark.measures.outcomes import Controls
 from survmark.report.characteristics import characteristics
 from survmark.report.document import Block, Heading, Paragraph, Table
 from survmark.report.numbers import listing, percent, plural, significant
@@ -22,6 +23,12 @@ def incidence_curve(status: Codes, weights: Floats) -> Floats:
 def risk_estimator(sample: Sample) -> str:
     """The name of the estimator of observed risk."""
     return "Aalen-Johansen" if sample.competing else "Kaplan-Meier"
+
+
+def controls_definition(sample: Sample, controls: Controls) -> str:
+    """Under competing risks, a sentence to follow another on who the controls were."""
+    fate = "counted as" if controls == "non-cases" else "were not"
+    return f" Subjects with a competing event {fate} controls." if sample.competing else ""
 
 
 def headcount(sample: Sample) -> str:
