@@ -90,6 +90,12 @@ def test_failed_data_sets_are_counted():
     assert pick(result, "likelihood_ratio", "n_used") == 30 - result.n_failed
 
 
+def test_the_category_free_nri_follows_nri_method_as_in_evaluate():
+    measures = ["nri", "category_free_nri"]
+    result = simulate(measures=measures, thresholds=0.5, nri_method="ipcw", n_datasets=2)
+    assert pick(result, "category_free_nri", "method").tolist() == ["ipcw"]
+
+
 def test_a_fitted_model_travels_without_its_patients():
     cohort = SCENARIO.sample(100, 1)
     result = simulate(sm.Cox("x").fit(cohort), n_datasets=2)
@@ -176,6 +182,8 @@ def test_refused_scenarios(settings, message):
     [
         ({"measures": "roc"}, "one of 'auc'"),
         ({"measures": "auc", "thresholds": 0.2}, "thresholds applies"),
+        ({"measures": "category_free_nri", "thresholds": 0.2}, "thresholds applies"),
+        ({"measures": "category_free_nri", "nri_method": "km"}, "nri_method applies"),
         ({"scores": ["x", "z"], "measures": "idi"}, "two scores with risks"),
         ({"scores": ["x", "z"], "thresholds": 0.2}, "two scores with risks"),
         ({"scores": [1.0, 2.0]}, "is an array"),

@@ -21,9 +21,10 @@ MEASURES = (
     "auc", "likelihood_ratio", "nri", "category_free_nri", "idi", "concordance", "brier",
     "calibration", "net_benefit",
 )  # fmt: skip
+_PAIRED = ("nri", "category_free_nri", "idi")
 _NEEDS = {
     "likelihood_ratio": "a model that is nested with the reference",
-    **dict.fromkeys(("nri", "category_free_nri", "idi"), "two scores with risks"),
+    **dict.fromkeys(_PAIRED, "two scores with risks"),
 }
 
 
@@ -55,9 +56,9 @@ class Selection:
             ("method", method, ("auc",)),
             ("span", span, ("auc",)),
             ("nri_method", nri_method, ("nri",)),
-            ("controls", None if controls == "non-cases" else controls, ("auc", "idi", "nri")),
+            ("controls", None if controls == "non-cases" else controls, ("auc", *_PAIRED)),
         ):
-            if value is not None and not any(name.endswith(users) for name in names):
+            if value is not None and not set(users) & set(names):
                 raise InputError(
                     f"{argument} applies to {' or '.join(users)}, but only {', '.join(names)} is "
                     "asked for. Leave it out, or add that measure."
@@ -106,7 +107,8 @@ class Selection:
             case "nri":
                 return setup.tasks(make_nri(self.thresholds, self.nri_method, controls))
             case "category_free_nri":
-                return setup.tasks(Nri((), "prospective", controls, measure))
+                method: NriMethod = "ipcw" if self.nri_method == "ipcw" else "prospective"
+                return setup.tasks(Nri((), method, controls, measure))
             case "idi":
                 return setup.tasks(Idi(controls))
             case "concordance":
