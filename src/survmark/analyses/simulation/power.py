@@ -12,21 +12,11 @@ from survmark.analyses.simulation.power_curves import power_table
 from survmark.analyses.simulation.scenario import MAX_SUBJECTS, Scenario
 from survmark.analyses.simulation.selection import Selection
 from survmark.analyses.simulation.tally import TESTS, Tally
-from survmark.analyses.simulation.trials import (
-    MAX_DATASETS,
-    Trial,
-    portable_scores,
-)
+from survmark.analyses.simulation.trials import MAX_DATASETS, Trial, portable_scores
 from survmark.analyses.simulation.truth import large_setups
 from survmark.data.cohort import Cohort
 from survmark.data.horizons import parse_horizons
-from survmark.errors import (
-    InputError,
-    check_choice,
-    check_count,
-    check_fraction,
-    collect_warnings,
-)
+from survmark.errors import InputError, check_choice, check_count, check_fraction, collect_warnings
 from survmark.inference.options import Options, Seed, make_seed
 from survmark.models.cox.model import Cox
 
@@ -91,7 +81,7 @@ def power(
     )  # fmt: skip
     with collect_warnings() as warnings:
         setup = _setup(source, scores, horizons, options)
-        optional = ["likelihood_ratio"] + ["nri"] * (thresholds is None)
+        optional = ["likelihood_ratio", "nri"] if thresholds is None else ["likelihood_ratio"]
         selection = selection.suited_to(setup, optional if tests is None else ())
         drawn = source if isinstance(source, Scenario) else Pilot.of(setup)
         trial = Trial(drawn, setup.scores, setup.horizons, sizes[0], selection, options)

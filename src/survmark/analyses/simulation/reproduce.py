@@ -11,10 +11,11 @@ import pandas as pd
 
 from survmark.analyses.results.reproduction import Reproduction
 from survmark.analyses.simulation import paper
+from survmark.analyses.simulation.replicates import Replicates
 from survmark.analyses.simulation.scenario import Scenario
 from survmark.analyses.simulation.selection import Selection
 from survmark.analyses.simulation.summary import summarise_datasets
-from survmark.analyses.simulation.trials import FALSE_POSITIVE_RATES, MAX_DATASETS, Trial, Trials
+from survmark.analyses.simulation.trials import FALSE_POSITIVE_RATES, MAX_DATASETS, Trial
 from survmark.analyses.simulation.truth import large_sample_values, large_setups
 from survmark.errors import check_count, collect_warnings
 from survmark.inference.options import Options, Seed, make_seed
@@ -77,8 +78,8 @@ def reproduce(
     )
 
 
-def _mean_curves(setting: int, scores: Iterable[str], run: Trials) -> list[pd.DataFrame]:
-    means = np.mean([o.curves for o in run.outcomes if o.curves is not None], axis=0)
+def _mean_curves(setting: int, scores: Iterable[str], run: Replicates) -> list[pd.DataFrame]:
+    means = np.mean([one.curves for one in run.each if one.curves is not None], axis=0)
     shared = {"setting": setting, "specificity": 1 - FALSE_POSITIVE_RATES}
     return [
         pd.DataFrame(shared | {"combination": name, "sensitivity": curve})

@@ -9,14 +9,10 @@ import pandas as pd
 
 from survmark.analyses.results.simulation import SimulationResult
 from survmark.analyses.setup import Horizons, Scores, as_tuple
+from survmark.analyses.simulation.replicates import LABELS
 from survmark.analyses.simulation.scenario import MAX_SUBJECTS, POPULATION, Scenario
 from survmark.analyses.simulation.selection import Selection
-from survmark.analyses.simulation.trials import (
-    LABELS,
-    MAX_DATASETS,
-    Trial,
-    portable_scores,
-)
+from survmark.analyses.simulation.trials import MAX_DATASETS, Trial, portable_scores
 from survmark.analyses.simulation.truth import (
     ESTIMATOR_SUBJECTS,
     Estimand,
@@ -31,6 +27,7 @@ from survmark.measures.cumulative import CumulativeMethod
 from survmark.measures.outcomes import Controls
 from survmark.measures.reclassification import NriMethod
 from survmark.models.estimator import Estimator
+from survmark.report.view import PLAIN
 
 DEFAULT_RESAMPLES = 200
 MAX_HORIZONS = 50  # each has a population of its own
@@ -91,16 +88,18 @@ def simulate(
     selection = Selection.of(wanted, thresholds, method, span, nri_method, controls)
     with collect_warnings() as warnings:
         large = list(large_setups(scenario, named, times, settings.reference))
-        optional = ADDED_VALUE[: 3 if thresholds is None and nri_method is None else 2]
-        selection = selection.suited_to(large[0][1], optional if measures is None else ())
+        _, fitted = large[0]
+        asks_for_nri = thresholds is not None or nri_method is not None
+        optional = ["likelihood_ratio"] if asks_for_nri else ["likelihood_ratio", "nri"]
+        selection = selection.suited_to(fitted, optional if measures is None else ())
         limits, populations = large_sample_values(scenario, large, selection), {}
-        refits = any(predictor.refits for predictor in large[0][1].predictors.values())
+        refits = any(predictor.refits for predictor in fitted.predictors.values())
         if refits and settings.validation != ("apparent",):
             size = np.clip(2 ** int(np.log2(8 * n)), _LEAST_POPULATION, POPULATION)
             populations = populations_at(scenario, scenario.even_points()[:size], times)
         trial = Trial(scenario, named, times, n, selection, settings, populations)
-        trials = trial.run(range(n_datasets), executor, "Simulating")
-        remarks, n_failed = trials.remarks(), trials.failures.total()
+        replicates = trial.run(range(n_datasets), executor, "Simulating")
+        remarks, n_failed = replicates.remarks(), replicates.failures.total()
         if n_failed == n_datasets:
             raise InputError(remarks[0])
         if n_failed:
@@ -111,11 +110,11 @@ def simulate(
         )
     tuned = {
         q.measure
-        for task in selection.tasks(large[0][1])
+        for task in selection.tasks(fitted)
         for q in task.measure.quantities()
         if q.tuned_by_fitting
     }
-    datasets = _with_truth(trials.table(), limits, tuned)
+    datasets = _with_truth(replicates.table(), limits, tuned)
     return SimulationResult(trial, datasets, n_datasets, n_failed, tuple(remarks), tuple(warnings))
 
 
@@ -128,7 +127,7 @@ def _with_truth(
         columns=[*Estimand._fields, "truth", "truth_mcse"],
     ).astype(dict.fromkeys(("horizon", "threshold", "truth", "truth_mcse"), float))
     table = datasets.merge(known, how="left", on=list(Estimand._fields))
-    validated = ~table["validation"].isin(["fixed", "apparent"])
+    validated = ~table["validation"].isin(PLAIN)
     own = table["measure"].str.removeprefix("delta_").isin(tuned)
     fits = table.groupby(LABELS, sort=False, dropna=False)["own_truth"]
     aim, error = table["own_truth"].where(own, fits.transform("mean")), fits.transform("sem")

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from survmark.analyses.simulation.trials import LABELS, NUMBERS
+from survmark.analyses.simulation.replicates import LABELS, NUMBERS
 from survmark.inference.estimates import results_table
 
 _ROUNDING = 1e-9

@@ -37,10 +37,10 @@ class Tally:
         """Run more studies of `n` subjects."""
         selection = replace(self._trial.selection, measures=tuple(measures))
         trial = replace(self._trial, n=n, selection=selection)
-        trials = trial.run(datasets, self._executor, f"n = {n:,}")
-        if trials.failures:
-            self.remarks = [f"At n = {n:,}, {trials.remarks()[0]}"]
-        rows = trials.table()
+        replicates = trial.run(datasets, self._executor, f"n = {n:,}")
+        if replicates.failures:
+            self.remarks = [f"At n = {n:,}, {replicates.remarks()[0]}"]
+        rows = replicates.table()
         # With sampling weights, or with no likelihood, the Wald test stands for the ratio's.
         rows["test"] = rows["measure"].map(_MEASURES)
         rows = rows.dropna(subset="test").drop_duplicates(["dataset", "test", "score"])
@@ -49,8 +49,9 @@ class Tally:
         part = groups[SERIES[2:]].first().assign(n=n, n_datasets=len(datasets))
         part["rejections"] = groups["shown"].sum()
         part["n_failed"] = len(datasets) - groups["p_value"].count()
-        part["events"] = sum(outcome.n_events for outcome in trials.outcomes)
-        self._parts += [part.reset_index()] if len(part) else []
+        part["events"] = sum(one.n_events for one in replicates.each)
+        if len(part):
+            self._parts.append(part.reset_index())
 
     def search(self, sizes: list[int], n_datasets: int, target: float) -> None:
         """Climb the sizes. A test gets few studies far below the target, and none well past it."""

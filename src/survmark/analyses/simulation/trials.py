@@ -1,22 +1,22 @@
 """The one loop over simulated data sets."""
 
-from collections import Counter
 from collections.abc import Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Protocol
+from functools import partial
+from typing import Protocol
 
 import numpy as np
-import pandas as pd
 
 from survmark.analyses.evaluate import added_value
 from survmark.analyses.setup import Scores, Setup, name_scores
+from survmark.analyses.simulation.replicates import NUMBERS, Replicate, Replicates
 from survmark.analyses.simulation.selection import Selection
 from survmark.analyses.simulation.truth import Estimand, true_values
 from survmark.arrays import Floats
 from survmark.data.cohort import Cohort
 from survmark.errors import InputError, collect_warnings
-from survmark.inference.blocks import run_blocks
+from survmark.inference.blocks import run_jobs
 from survmark.inference.estimates import Estimates
 from survmark.inference.options import Options
 from survmark.models.fixed import Marker
@@ -24,8 +24,6 @@ from survmark.models.regression.fitted import FittedModel
 from survmark.models.score import Score
 
 MAX_DATASETS = 100_000
-LABELS = [*Estimand._fields, "method", "validation"]
-NUMBERS = ["estimate", "se", "lower", "upper", "p_value"]
 FALSE_POSITIVE_RATES = np.linspace(0, 1, 101)
 _BLOCK_WORK = 500_000  # subjects times resamples: a fraction of a second
 _LARGEST_BLOCK = 25
@@ -39,21 +37,6 @@ class Source(Protocol):
 
     def describe(self) -> str:
         """It, in words."""
-
-
-class Outcome(NamedTuple):
-    """What one data set gave. If it failed, its one message says why."""
-
-    labels: list[tuple[object, ...]]
-    numbers: Floats
-    messages: list[str]
-    n_events: int = 0
-    curves: Floats | None = None
-
-    @property
-    def failed(self) -> bool:
-        """Whether it could not be analysed."""
-        return not self.labels
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,17 +53,6 @@ class Trial:
     """If given, each data set's own fits are also judged in these."""
     with_curves: bool = False
 
-    def __call__(self, datasets: range) -> list[Outcome]:
-        outcomes = []
-        for dataset in datasets:
-            with collect_warnings(quiet=True) as doubts:
-                try:
-                    outcomes.append(self._analyse(self.setup(dataset), doubts))
-                except InputError as error:
-                    nothing = np.empty((0, len(NUMBERS) + 1))
-                    outcomes.append(Outcome([], nothing, [str(error)]))
-        return outcomes
-
     def setup(self, dataset: int) -> Setup:
         """A data set with its scores fitted. It depends on the seed, `n` and its number alone."""
         entropy = np.random.SeedSequence(self.options.seed, spawn_key=(self.n, dataset))
@@ -88,13 +60,13 @@ class Trial:
         options = replace(self.options, seed=resampling, n_jobs=1, progress=False)
         return Setup(self.source.sample(self.n, drawing), self.scores, self.horizons, options)
 
-    def run(self, datasets: range, executor: Executor | None, label: str) -> "Trials":
+    def run(self, datasets: range, executor: Executor | None, label: str) -> Replicates:
         """Analyse some data sets, on threads or on the executor."""
         if executor is not None and self.options.n_jobs is not None:
             raise InputError("n_jobs sets the threads, but executor has its own workers. Give one.")
         resamples = self.options.n_resamples if self.options.resamples else 1
-        blocks = run_blocks(
-            _Offset(self, datasets.start),
+        blocks = run_jobs(
+            lambda block: partial(self._run_block, datasets[block.start : block.stop]),
             len(datasets),
             int(np.clip(_BLOCK_WORK // (self.n * resamples), 1, _LARGEST_BLOCK)),
             label=label,
@@ -102,9 +74,20 @@ class Trial:
             progress=self.options.progress,
             executor=executor,
         )
-        return Trials([outcome for block in blocks for outcome in block])
+        return Replicates([replicate for block in blocks for replicate in block])
 
-    def _analyse(self, setup: Setup, doubts: list[str]) -> Outcome:
+    def _run_block(self, datasets: range) -> list[Replicate]:
+        replicates = []
+        for dataset in datasets:
+            with collect_warnings(quiet=True) as doubts:
+                try:
+                    replicates.append(self._analyse(self.setup(dataset), doubts))
+                except InputError as error:
+                    nothing = np.empty((0, len(NUMBERS) + 1))
+                    replicates.append(Replicate([], nothing, [str(error)]))
+        return replicates
+
+    def _analyse(self, setup: Setup, doubts: list[str]) -> Replicate:
         parts = [setup.run(tasks).estimates] if (tasks := self.selection.tasks(setup)) else []
         if "likelihood_ratio" in self.selection.measures:
             parts.append(added_value(setup))
@@ -121,7 +104,9 @@ class Trial:
         columns = [estimates.numbers.get(name, empty) for name in NUMBERS]
         curves = self._curves(setup) if self.with_curves else None
         n_events = int(np.count_nonzero(setup.sample.status == 1))
-        return Outcome(list(labels), np.column_stack([*columns, truths]), doubts, n_events, curves)
+        return Replicate(
+            list(labels), np.column_stack([*columns, truths]), doubts, n_events, curves
+        )
 
     def _curves(self, setup: Setup) -> Floats:
         """Each score's sensitivity at `FALSE_POSITIVE_RATES`, at the first horizon."""
@@ -132,54 +117,6 @@ class Trial:
             true, false = (1 - side[0, ::-1] / side[0, -1] for side in curve[1:])
             curves.append(np.interp(FALSE_POSITIVE_RATES, false, true))
         return np.array(curves)
-
-
-@dataclass(frozen=True, eq=False)
-class _Offset:
-    """A trial whose data sets are counted from `start`. Unlike a closure, it pickles."""
-
-    trial: Trial
-    start: int
-
-    def __call__(self, block: range) -> list[Outcome]:
-        return self.trial(range(self.start + block.start, self.start + block.stop))
-
-
-@dataclass(frozen=True, eq=False)
-class Trials:
-    """The outcomes of consecutive data sets."""
-
-    outcomes: list[Outcome]
-
-    @property
-    def failures(self) -> Counter[str]:
-        """How many data sets could not be analysed, by cause."""
-        return Counter(outcome.messages[0] for outcome in self.outcomes if outcome.failed)
-
-    def table(self) -> pd.DataFrame:
-        """A row for each estimate of each data set. `own_truth` is that of the data set's fits."""
-        known: dict[tuple[object, ...], int] = {}
-        kinds = [known.setdefault(row, len(known)) for o in self.outcomes for row in o.labels]
-        table = pd.DataFrame(list(known), columns=LABELS).astype({"threshold": float})
-        table["horizon"] = table["horizon"].replace(np.inf, np.nan)
-        table = table.take(kinds).reset_index(drop=True)
-        sizes = [len(outcome.labels) for outcome in self.outcomes]
-        table.insert(0, "dataset", np.arange(len(sizes)).repeat(sizes))
-        table[[*NUMBERS, "own_truth"]] = np.vstack([outcome.numbers for outcome in self.outcomes])
-        return table
-
-    def remarks(self) -> list[str]:
-        """How many data sets failed or drew a warning, with an example of each."""
-        doubted = [o.messages[0] for o in self.outcomes if o.messages and not o.failed]
-        return [
-            f"{counts.total():,} of {len(self.outcomes):,} data sets {what}, such as: "
-            f"{counts.most_common(1)[0][0]}"
-            for what, counts in (
-                ("could not be analysed", self.failures),
-                ("drew a warning", Counter(doubted)),
-            )
-            if counts
-        ]
 
 
 def portable_scores(scores: Scores) -> dict[str, Score]:

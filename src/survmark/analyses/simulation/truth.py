@@ -76,7 +76,9 @@ def true_values(
         name: predictor.fitted() if isinstance(predictor, Fitter) else fitted.scores[name]
         for name, predictor in fitted.predictors.items()
     }
-    options = Options(0, "none", reference=fitted.reference, n_jobs=1, progress=False)
+    options = Options(
+        seed=0, inference="none", reference=fitted.reference, n_jobs=1, progress=False
+    )
     values: dict[Estimand, float] = {}
     for horizon, population in populations.items():
         with collect_warnings(quiet=True):
@@ -95,7 +97,7 @@ def large_setups(
     for name, score in scores.items():
         for column in score.columns:
             check_choice(f"A column of the score {name!r}", column, scenario.columns)
-    points, options = scenario.even_points(), Options(0, "none", reference=reference)
+    points, options = scenario.even_points(), Options(seed=0, inference="none", reference=reference)
     if any(isinstance(score, Estimator) for score in scores.values()):
         points = points[: _N_PARTS * ESTIMATOR_SUBJECTS]
     for uniform in np.split(points, _N_PARTS):
