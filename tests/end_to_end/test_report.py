@@ -195,6 +195,12 @@ def test_a_remedy_is_the_same_model_in_python_and_on_the_command_line(pbc):
         assert ModelSettings().build(shlex.split(option)[1]) == eval(python)
 
 
+def test_a_screen_refuses_to_plot_no_markers():
+    screen = sm.screen(cohort_of(**random_columns(1)), ["x", "z"], 1, **NONE)
+    with pytest.raises(sm.InputError, match="top is -1"):
+        screen.plot(Figure().subplots(), top=-1)
+
+
 def test_external_validation_warns_of_miscalibration():
     first, second = random_columns(2, 600), random_columns(3, 600)
     model = sm.Cox("x + z").fit(cohort_of(**first))

@@ -72,7 +72,7 @@ def over_horizons(view: View, new: str, old: str) -> list[str]:
         return []
     low, high = (f"{fixed(r.estimate)} at {view.when(r.horizon)}" for r in (known[0], known[-1]))
     what = "AUC" if new == old else "difference in AUC"
-    what = "apparent " * (known[0].validation == "apparent") + what
+    what = f"apparent {what}" if known[0].validation == "apparent" else what
     return [f"Over the {len(horizons)} horizons, the {what} ranges from {low} to {high}."]
 
 

@@ -41,7 +41,8 @@ def characteristics(
         ]
     frame = pd.DataFrame(lines, columns=["Variable", "", *groups])
     note = "Median (quartiles), or count (percent); unweighted."
-    note += f" A group of under {_FEWEST_DESCRIBED} is not described, for privacy." * any(small)
+    if any(small):
+        note += f" A group of under {_FEWEST_DESCRIBED} is not described, for privacy."
     return Table(title, frame, note, stub=2)
 
 

@@ -70,12 +70,14 @@ def draw_forest(
     corrected = any(row.validation in CORRECTED for row in rows)
 
     def place(row: Any) -> str:
-        parts = [row.score * (several or not row.group), row.group and f"{view.by} = {row.group}"]
-        return ", ".join(filter(None, parts))
+        if not row.group:
+            return str(row.score)
+        return f"{row.score}, {view.by} = {row.group}" if several else f"{view.by} = {row.group}"
 
     def series(row: Any) -> str:
-        kind = CORRECTED.get(row.validation, "uncorrected" * corrected)
-        return ", ".join(filter(None, [measures[row.measure] * (len(measures) > 1), kind]))
+        measure = measures[row.measure] if len(measures) > 1 else ""
+        kind = CORRECTED.get(row.validation, "uncorrected" if corrected else "")
+        return ", ".join(filter(None, [measure, kind]))
 
     places, kinds = (list(dict.fromkeys(map(key, rows))) for key in (place, series))
     present = {(place(row), series(row)) for row in rows}
@@ -97,9 +99,8 @@ def draw_forest(
     bounded = any(not np.isnan(row.lower) for row in rows)
     ax.set(ylim=(len(places) - 0.5, -0.5), xlabel=name + (f" ({view.ci})" if bounded else ""))
     ax.locator_params(axis="x", nbins=5)
-    legend(
-        ax, below=True, ncols=1 + (sum(map(len, kinds[:2])) < 32), columnspacing=1, handlelength=1
-    )
+    columns = 2 if sum(map(len, kinds[:2])) < 32 else 1
+    legend(ax, below=True, ncols=columns, columnspacing=1, handlelength=1)
 
 
 def draw_calibration(ax: "Axes", curves: pd.DataFrame, groups: pd.DataFrame, title: str) -> None:

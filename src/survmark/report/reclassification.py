@@ -1,5 +1,6 @@
 """The reclassification table, laid out as Table 1 of French et al. (2016), and the NRI's."""
 
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
@@ -28,29 +29,17 @@ def reclassification_table(cells: pd.DataFrame, when: str, estimator: str, *, fu
     grid: list[list[Any]] = [
         list(row.itertuples()) for _, row in cells.groupby("reference_category", sort=False)
     ]
-    lines = []
-    for k, row in enumerate(grid):
-        name, margin = row[0].reference_category, row[-1]
-        name = "Total" if row is grid[-1] else name
-        for kind, column, prefix in _KINDS:
-            wholes = [getattr(margin, column)] * (len(row) - 1) + [getattr(grid[-1][-1], column)]
-            shown = [_cell(c, column, full * whole) for c, whole in zip(row, wholes, strict=True)]
-            lower, higher = (
-                getattr(margin, f"{prefix}percent_{way}") for way in ("lower", "higher")
-            )
-            moved = [fixed(lower, 0) * (k > 0), fixed(higher, 0) * (k != len(grid) - 2)]
-            lines.append([name, kind, *shown, *moved, fixed(lower + higher, 0)])
-        risks = [fixed(100 * c.observed_risk, 1) + _MARK * (not c.followed) for c in row]
-        lines.append([name, "Risk, %", *risks, "", "", ""])
-    top = f"Risk by “{score}”" + ", n (%)" * full
+    lines = [line for k in range(len(grid)) for line in _category_lines(grid, k, full=full)]
+    top = f"Risk by “{score}”, n (%)" if full else f"Risk by “{score}”"
     header = [("", f"Risk by “{reference}”"), ("", "")]
     header += [(top, cell.category) for cell in grid[0][:-1]] + [(top, "Total")]
     header += [("Moved, %", way) for way in ("Down", "Up", "Any")]
     note = (
-        f"Risk is the observed ({estimator}) risk in the cell, which gives its cases and controls"
+        f"Risk is the observed ({estimator}) risk in the cell, which gives its cases and controls; "
+        "so they are not whole numbers, and need not add up to the totals."
     )
-    note += "; so they are not whole numbers, and need not add up to the totals."
-    note += " Percent is of the row's total; in the total column, of everyone." * full
+    if full:
+        note += " Percent is of the row's total; in the total column, of everyone."
     if not cells["followed"].all():
         note += f" {_MARK} Nobody in the cell was followed to {when}: this is the last risk seen."
     frame = pd.DataFrame(lines, columns=pd.MultiIndex.from_tuples(header))
@@ -72,7 +61,26 @@ def improvement_table(view: View, reference: str, *, categories: bool) -> list[B
     return view.stacked(f"Improvement over “{reference}”", labels | {"idi": "IDI"}, percent, note)
 
 
-def _cell(cell: Any, column: str, whole: float) -> str:
+def _category_lines(grid: list[list[Any]], k: int, *, full: bool) -> Iterator[list[str]]:
+    """Everyone, the cases, the controls and the risk, in the reference's k-th category."""
+    row, margin, everyone = grid[k], grid[k][-1], grid[-1][-1]
+    name = "Total" if row is grid[-1] else margin.reference_category
+    is_lowest, is_highest = k == 0, k == len(grid) - 2
+    for kind, column, prefix in _KINDS:
+        shown = [
+            _cell(cell, column, getattr(everyone if cell is margin else margin, column), full=full)
+            for cell in row
+        ]
+        down, up = (getattr(margin, f"{prefix}percent_{way}") for way in ("lower", "higher"))
+        moved = ["" if is_lowest else fixed(down, 0), "" if is_highest else fixed(up, 0)]
+        yield [name, kind, *shown, *moved, fixed(down + up, 0)]
+    risks = [fixed(100 * cell.observed_risk, 1) + ("" if cell.followed else _MARK) for cell in row]
+    yield [name, "Risk, %", *risks, "", "", ""]
+
+
+def _cell(cell: Any, column: str, whole: float, *, full: bool) -> str:
     value = getattr(cell, column)
     text = count(value) if column == "n" or cell.n == 0 else fixed(value, 1)
-    return f"{text} ({fixed(100 * value / whole, 0)})" if whole > 1e-9 and cell.n > 0 else text
+    if full and whole > 1e-9 and cell.n > 0:
+        text += f" ({fixed(100 * value / whole, 0)})"
+    return text

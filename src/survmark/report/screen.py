@@ -1,19 +1,31 @@
 """The words, table and plots of a screen, from its ranked table at one horizon."""
 
+from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from survmark.report import style
-from survmark.report.document import Table
+from survmark.report.document import Block, Notice, Plot, Table, notices
 from survmark.report.numbers import interval, level, p_value, plural
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-def answer(table: pd.DataFrame, when: str, fdr: float) -> str:
+def opening(tables: Mapping[str, pd.DataFrame], fdr: float, warnings: Iterable[str]) -> list[Block]:
+    """The answer at each horizon, and the doubts."""
+    answers = " ".join(_answer(table, when, fdr) for when, table in tables.items())
+    caution = (
+        "The best of many estimates is too high by the act of choosing it. Confirm the leading "
+        "markers in another cohort."
+    )
+    return [Notice(answers, "answer"), *notices(warnings, [caution])]
+
+
+def _answer(table: pd.DataFrame, when: str, fdr: float) -> str:
     """How many markers pass, and which leads."""
     best = table.iloc[0]
     if np.isnan(best["estimate"]):
@@ -46,13 +58,23 @@ def top_table(table: pd.DataFrame, when: str, confidence_level: float) -> Table:
     return Table(f"The leading markers at {when}", pd.DataFrame(columns), note, data=table)
 
 
+def plots(table: pd.DataFrame, when: str, fdr: float, *, top: int) -> list[Block]:
+    """The figures of a page."""
+    leading = partial(plot_top, table, when, fdr, top=top)
+    size = (4.4, _height(min(top, len(table))))
+    return [
+        Plot(f"leading-{when}", f"The leading markers at {when}.", leading, size),
+        Plot(f"all-{when}", f"Every marker at {when}.", partial(_plot_all, table, when)),
+    ]
+
+
 def plot_top(
     table: pd.DataFrame, when: str, fdr: float, ax: "Axes | None" = None, *, top: int
 ) -> "Axes":
     """The leading markers with their intervals; discoveries are filled."""
     shown = table.head(top)
     place = np.arange(len(shown))
-    with style.styled(ax, (5.0, 1.5 + 0.17 * len(shown))) as ax:
+    with style.styled(ax, (5.0, _height(len(shown)))) as ax:
         ax.axvline(_no_value(table), **style.GUIDE)
         ax.hlines(place, shown["lower"], shown["upper"], linewidth=1, **style.line(0))
         tested = shown["q_value"].notna().any()
@@ -66,7 +88,7 @@ def plot_top(
     return ax
 
 
-def plot_all(table: pd.DataFrame, when: str, ax: "Axes | None" = None) -> "Axes":
+def _plot_all(table: pd.DataFrame, when: str, ax: "Axes | None" = None) -> "Axes":
     """Every estimate, from the highest to the lowest."""
     estimates = np.sort(table["estimate"].dropna().to_numpy())[::-1]
     place = np.arange(1.0, estimates.size + 1)
@@ -76,6 +98,10 @@ def plot_all(table: pd.DataFrame, when: str, ax: "Axes | None" = None) -> "Axes"
         ax.plot(place[kept], estimates[kept], drawstyle="steps-mid", **style.line(0))
         ax.set(xlabel="Markers, from highest to lowest", ylabel=f"{_quantity(table)} at {when}")
     return ax
+
+
+def _height(n_markers: int) -> float:
+    return 1.5 + 0.17 * n_markers
 
 
 def _no_value(table: pd.DataFrame) -> float:

@@ -37,7 +37,8 @@ def validation_tables(view: View, method: str, *, full: bool) -> list[Block]:
     rows = rows[(rows["measure"] != "auc") | (rows["method"] == method)]
     at = rows.get("threshold", pd.Series(float("nan"), rows.index))
     labels = [
-        names[m] + f" at {level(p)}" * (p > 0) for m, p in zip(rows["measure"], at, strict=True)
+        names[measure] if pd.isna(threshold) else f"{names[measure]} at {level(threshold)}"
+        for measure, threshold in zip(rows["measure"], at, strict=True)
     ]
     turned = rows.assign(label=labels, measure=rows["validation"], validation="apparent")
     turned["form"] = rows["measure"].map(lambda name: percent if name in ("nri", "idi") else fixed)

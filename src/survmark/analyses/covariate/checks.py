@@ -105,7 +105,7 @@ def _doubt_fit(model: MarkerModel, horizons: Floats) -> None:
             misses.append((abs(modelled - observed), horizon, modelled, observed))
     if misses:
         _, horizon, modelled, observed = max(misses)
-        other = " or model='transformation'" * (model.times.model == "cox")
+        other = " or model='transformation'" if model.times.model == "cox" else ""
         warn(
             f"The event-time model does not fit {name!r}, so do not trust its curves: at "
             f"{format_time(horizon, sample.cohort.time_unit)} it implies an overall AUC of "
@@ -121,7 +121,7 @@ def _doubt_reach(setup: CovariateSetup) -> None:
     if outside := [format_time(time, unit) for time in times if not grid[0] <= time <= grid[-1]]:
         warn(
             f"There are enough events to estimate G from {grid[0]:.4g} to {grid[-1]:.4g} only, so "
-            f"it is extrapolated to {', '.join(outside[:5])}{' and more' * (len(outside) > 5)}."
+            f"it is extrapolated to {', '.join(outside[:5])}{' and more' if outside[5:] else ''}."
         )
     for name, model in setup.models.items():
         fit, thin = model.apparent, []
@@ -137,8 +137,9 @@ def _doubt_reach(setup: CovariateSetup) -> None:
                 if unseen or len(sample) - controls.sum() < _FEWEST_CASES:
                     thin.append(f"{profile} at {format_time(time, unit)}")
         if thin:
+            others = " (and others)" if len(set(thin)) > 1 else ""
             warn(
-                f"For {name!r}, the risk of {thin[0]}{' (and others)' * (len(set(thin)) > 1)} is "
+                f"For {name!r}, the risk of {thin[0]}{others} is "
                 "more extreme than the events can show, so those curves are unreliable. Choose "
                 "more usual profiles, or model='cox'."
             )

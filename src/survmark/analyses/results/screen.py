@@ -1,7 +1,6 @@
 """The result of a screen."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import TYPE_CHECKING
 
 import pandas as pd
@@ -11,14 +10,16 @@ from survmark.analyses.results.presentable import Presentable
 from survmark.analyses.screen_jobs import Screening
 from survmark.data.cohort import Cohort
 from survmark.data.horizons import format_time
+from survmark.errors import check_count
 from survmark.report import screen as parts
-from survmark.report.document import Block, Document, Heading, Notice, Paragraph, Plot
+from survmark.report.document import Document, Heading, Paragraph
 from survmark.report.numbers import level, plural
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _PLOTTED_HORIZONS = 6
+_MOST_PLOTTED = 500  # markers
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,6 +43,7 @@ class ScreenResult(Presentable):
 
     def plot(self, ax: "Axes | None" = None, *, top: int = 25) -> "Axes":
         """The `top` markers at the first horizon, with their intervals."""
+        check_count("top", top, 1, _MOST_PLOTTED)
         when, table = next(iter(self._by_horizon().items()))
         return parts.plot_top(table, when, self.fdr, ax, top=top)
 
@@ -60,27 +62,12 @@ class ScreenResult(Presentable):
 
     def _document(self, *, top: int, plots: bool) -> Document:
         options, tables = self._screening.options, self._by_horizon()
-        blocks: list[Block] = [
-            Notice(
-                " ".join(parts.answer(t, when, self.fdr) for when, t in tables.items()), "answer"
-            ),
-            *(Notice(message, "warning") for message in self.warnings),
-            Notice(
-                "The best of many estimates is too high by the act of choosing it. Confirm the "
-                "leading markers in another cohort."
-            ),
-        ]
+        blocks = parts.opening(tables, self.fdr, self.warnings)
         for k, (when, table) in enumerate(tables.items()):
             blocks.append(Heading(f"At {when}"))
             blocks.append(parts.top_table(table.head(top), when, options.confidence_level))
             if plots and k < _PLOTTED_HORIZONS:
-                leading = partial(parts.plot_top, table, when, self.fdr, top=top)
-                size = (4.4, 1.5 + 0.17 * min(top, len(table)))
-                blocks.append(
-                    Plot(f"leading-{when}", f"The leading markers at {when}.", leading, size)
-                )
-                whole = partial(parts.plot_all, table, when)
-                blocks.append(Plot(f"all-{when}", f"Every marker at {when}.", whole))
+                blocks += parts.plots(table, when, self.fdr, top=top)
         blocks += [Heading("Methods"), Paragraph(self._methods())]
         n_markers = len(self._table) // len(tables)
         return Document(f"A screen of {plural(n_markers, 'marker')}", blocks)

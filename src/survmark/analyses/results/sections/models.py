@@ -40,17 +40,18 @@ def model_blocks(
     blocks: list[Block] = []
     for name, model in models.items():
         predictor = setup.predictors[name]
-        origin = model.describe() if isinstance(predictor, HeldFixed) else model.model.describe()
-        origin += " and held fixed here" * isinstance(predictor, HeldFixed)
+        origin = model.model.describe()
+        if isinstance(predictor, HeldFixed):
+            origin = f"{model.describe()} and held fixed here"
         if horizons is not None:
             blocks += [Heading(name, minor=True), Paragraph(f"{origin}.")]
         if isinstance(predictor, AutoCoxFitter):
             blocks += _choices(setup, name, predictor, agreement=horizons is not None)
-        if not model.summary.terms:
-            blocks += [Paragraph(f"“{name}”: {origin}.")] * (horizons is None)
-        else:
+        if model.summary.terms:
             title = f"“{name}”: {origin}" if horizons is None else f"Coefficients of “{name}”"
             blocks.append(_coefficients(title, model, view))
+        elif horizons is None:
+            blocks.append(Paragraph(f"“{name}”: {origin}."))
         blocks.append(Equation(model.equation(4 if horizons is None else 6)))
         if horizons and predictor.has_risk:
             blocks += _baseline(name, model, view, horizons)
@@ -87,7 +88,7 @@ def _coefficients(title: str, model: FittedModel, view: View) -> Table:
         ends[len(ends) - model.summary.n_ancillary :] = np.nan
         columns[f"{ratio.capitalize()} ({view.ci})"] = [_ratio(*row) for row in ends]
     columns["p"] = list(map(p_value, table["p_value"]))
-    note = "Standard errors are robust (sandwich)." * model.summary.robust
+    note = "Standard errors are robust (sandwich)." if model.summary.robust else ""
     return Table(title, pd.DataFrame(columns), note)
 
 

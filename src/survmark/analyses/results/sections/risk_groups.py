@@ -2,13 +2,15 @@
 
 from functools import partial
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from survmark.analyses.results.sections.subjects import incidence_curve, risk_estimator
 from survmark.analyses.setup import Setup
-from survmark.arrays import Indices
+from survmark.arrays import Floats, Indices
+from survmark.data.sample import Sample
 from survmark.kernels.ranking import categorise
 from survmark.report.document import Block, Plot, Table
 from survmark.report.numbers import brief, percent
@@ -18,68 +20,113 @@ from survmark.report.style import thin
 from survmark.report.view import View
 
 _MOST_GROUPS = 6
+_DRAWN_POINTS = 600
+
+
+class _Group(NamedTuple):
+    """The subjects of one risk group, and what happened to them."""
+
+    label: str
+    curve: pd.DataFrame
+    """`time, risk`, thinned for drawing."""
+    times: Floats
+    """Each subject's, in order."""
+    n_events: int
+    predicted: float
+    observed: float
+    followed: bool
+    """Whether anyone's outcome settles the risk at the horizon."""
 
 
 def risk_group_blocks(
     setup: Setup, view: View, names: list[str], horizon: float, thresholds: tuple[float, ...]
 ) -> list[Block]:
     """For each score a figure with numbers at risk, and one table of the groups."""
+    when, groups, bases = view.when(horizon), {}, {}
+    for name in names:
+        codes, labels, basis = _assign(setup, name, horizon, thresholds)
+        bases[name] = basis.format(when)
+        groups[name] = [
+            _follow(setup, name, horizon, labels[k], np.flatnonzero(codes == k))
+            for k in np.flatnonzero(np.bincount(codes))
+        ]
+    highest = 1.0
+    if setup.sample.competing:
+        highest = max(0.01, *(g.curve["risk"].max() for own in groups.values() for g in own))
+    plots = [_plot(setup.sample, view, name, bases[name], groups[name], highest) for name in names]
+    return [*plots, _table(groups, when)]
+
+
+def _follow(setup: Setup, name: str, horizon: float, label: str, rows: Indices) -> _Group:
+    sample = setup.sample
+    status, weights, time = sample.status[rows], sample.sampling[rows], np.r_[0, sample.time[rows]]
+    risk, stop = incidence_curve(status, weights), int(rows.searchsorted(sample.stop(horizon)))
+    shown, predicted = thin(time, risk, most=_DRAWN_POINTS), np.nan
+    if name in setup.with_risks:
+        predicted = np.average(setup.prediction(name, horizon).risk[0, rows], weights=weights)
+    return _Group(
+        label,
+        pd.DataFrame({"time": time[shown], "risk": risk[shown]}),
+        time[1:],
+        n_events=int(np.count_nonzero(status[:stop] == 1)),
+        predicted=predicted,
+        observed=risk[stop],
+        followed=stop < rows.size or status[-1] > 0,
+    )
+
+
+def _plot(
+    sample: Sample, view: View, name: str, basis: str, groups: list[_Group], highest: float
+) -> Plot:
     from matplotlib.ticker import MaxNLocator
 
-    sample, (scale, unit), when = setup.sample, view.time_axis(), view.when(horizon)
-    last, stop = sample.time[-1] * scale, sample.stop(horizon)
-    ticks = np.array(
-        MaxNLocator(7 if len(sample) < 100_000 else 5, steps=[1, 2, 5, 10]).tick_values(0, last)
-    )
+    scale, unit = view.time_axis()
+    last, n_ticks = sample.time[-1] * scale, 7 if len(sample) < 100_000 else 5
+    ticks = np.array(MaxNLocator(n_ticks, steps=[1, 2, 5, 10]).tick_values(0, last))
     ticks = ticks[(ticks >= 0) & (ticks <= last)]
-    quantity = "Cumulative incidence" if sample.competing else "Event-free"
-    panels, lines, highest = [], [], 0.01
-    for name in names:
-        group, labels, basis = _groups(setup, name, horizon, thresholds)
-        curves, at_risk = {}, {}
-        for k in np.flatnonzero(np.bincount(group)):
-            rows = np.flatnonzero(group == k)
-            time, weights = np.r_[0, sample.time[rows] * scale], sample.sampling[rows]
-            risk = incidence_curve(sample.status[rows], weights)
-            shown = thin(time, risk, most=600)
-            value = risk[shown] if sample.competing else 1 - risk[shown]
-            curves[labels[k]] = pd.DataFrame({"time": time[shown], "value": value})
-            highest = max(highest, value.max())
-            at_risk[labels[k]] = rows.size - time[1:].searchsorted(ticks * (1 - 1e-12))
-            early, expected = rows[rows < stop], np.nan
-            if name in setup.with_risks:
-                expected = np.average(setup.prediction(name, horizon).risk[0, rows], None, weights)
-            unfollowed = early.size == rows.size and not sample.status[rows[-1]]
-            observed = percent(risk[early.size]) + "*" * unfollowed
-            events = np.count_nonzero(sample.status[early] == 1)
-            lines.append([name, labels[k], rows.size, events, percent(expected), observed])
-        numbers = pd.DataFrame.from_dict(at_risk, "index").set_axis(ticks, axis=1)
-        panels.append((name, curves, numbers, basis.format(when)))
-    kind = "Cumulative incidence of the event" if sample.competing else "Event-free survival"
-    plots = [
-        Plot(
-            f"risk groups {name}",
-            f"{kind} ({risk_estimator(sample)}) by {basis} “{name}”.",
-            partial(
-                draw_survival,
-                curves=curves,
-                at_risk=numbers,
-                labels=(name, unit, quantity),
-                highest=highest,
-            ),
-            (4.4, 4.1 + 0.2 * len(curves)),
-        )
-        for name, curves, numbers, basis in panels
-    ]
-    header = ["Score", "Group", "Subjects", "Events", "Mean predicted risk", "Observed risk"]
-    frame = pd.DataFrame(lines, columns=header)
-    note = "* Nobody was followed that long: this is the last risk seen."
-    note *= any(str(line[-1]).endswith("*") for line in lines)
-    frame = frame if frame[header[4]].any() else frame.drop(columns=header[4])
-    return [*plots, Table(f"Events and risk by {when} in each group", frame, note, stub=2)]
+    curves, at_risk = {}, {}
+    for group in groups:
+        time, risk = group.curve["time"] * scale, group.curve["risk"]
+        value = risk if sample.competing else 1 - risk
+        curves[group.label] = pd.DataFrame({"time": time, "value": value})
+        gone = group.times.searchsorted(ticks / scale * (1 - 1e-12))
+        at_risk[group.label] = group.times.size - gone
+    kind, axis = "Event-free survival", "Event-free"
+    if sample.competing:
+        kind, axis = "Cumulative incidence of the event", "Cumulative incidence"
+    draw = partial(
+        draw_survival,
+        curves=curves,
+        at_risk=pd.DataFrame.from_dict(at_risk, "index").set_axis(ticks, axis=1),
+        labels=(name, unit, axis),
+        highest=highest,
+    )
+    caption = f"{kind} ({risk_estimator(sample)}) by {basis} “{name}”."
+    return Plot(f"risk groups {name}", caption, draw, (4.4, 4.1 + 0.2 * len(groups)))
 
 
-def _groups(
+def _table(groups: dict[str, list[_Group]], when: str) -> Table:
+    frame = pd.DataFrame(
+        {
+            "Score": name,
+            "Group": group.label,
+            "Subjects": group.times.size,
+            "Events": group.n_events,
+            "Mean predicted risk": percent(group.predicted),
+            "Observed risk": percent(group.observed) + ("" if group.followed else "*"),
+        }
+        for name, own in groups.items()
+        for group in own
+    )
+    if (frame["Mean predicted risk"] == "").all():
+        del frame["Mean predicted risk"]
+    note = ""
+    if not all(group.followed for own in groups.values() for group in own):
+        note = "* Nobody was followed that long: this is the last risk seen."
+    return Table(f"Events and risk by {when} in each group", frame, note, stub=2)
+
+
+def _assign(
     setup: Setup, name: str, horizon: float, thresholds: tuple[float, ...]
 ) -> tuple[Indices, list[str], str]:
     """Each subject's group, the groups' labels, and what they are groups of."""

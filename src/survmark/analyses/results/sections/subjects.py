@@ -33,9 +33,7 @@ def controls_definition(sample: Sample, controls: Controls) -> str:
 
 def headcount(sample: Sample) -> str:
     """Such as "418 subjects, 186 events"."""
-    _, events, competing = np.bincount(np.minimum(sample.status, 2), minlength=3).tolist()
-    parts = [plural(len(sample), "subject"), plural(events, "event")]
-    return ", ".join(parts + [plural(competing, "competing event")] * sample.competing)
+    return ", ".join(_counts(sample))
 
 
 def rows_used(sample: Sample) -> Paragraph:
@@ -69,7 +67,7 @@ def subject_blocks(setup: Setup, view: View, horizons: list[float], main: float)
     sample = setup.sample
     columns = [column for score in setup.scores.values() for column in score.columns]
     columns += filter(None, [setup.options.by])
-    stop, when = sample.stop(main), f" by {view.when(main)}" * (main < np.inf)
+    stop, when = sample.stop(main), f" by {view.when(main)}" if main < np.inf else ""
     rows, status = sample.rows[:stop], sample.status[:stop]
     groups = {
         "All": sample.rows,
@@ -89,6 +87,12 @@ def subject_blocks(setup: Setup, view: View, horizons: list[float], main: float)
     ]
 
 
+def _counts(sample: Sample) -> list[str]:
+    _, events, competing = np.bincount(np.minimum(sample.status, 2), minlength=3).tolist()
+    counts = [plural(len(sample), "subject"), plural(events, "event")]
+    return [*counts, plural(competing, "competing event")] if competing else counts
+
+
 def _flow(sample: Sample) -> Table:
     total = len(sample.cohort)
     steps = [("In the data", total)]
@@ -106,7 +110,7 @@ def _follow_up(sample: Sample) -> str:
     median = f"{significant(sample.time[reached[0]])} {unit}" if reached.size else "not reached"
     text = f"Median follow-up was {median.strip()} (reverse Kaplan-Meier), and the longest "
     longest = f"{significant(sample.time[-1])} {unit}".strip()
-    return f"{text}{longest}. In all there were {listing(headcount(sample).split(', '))}."
+    return f"{text}{longest}. In all there were {listing(_counts(sample))}."
 
 
 def _events(sample: Sample, view: View, horizons: list[float]) -> Table:
