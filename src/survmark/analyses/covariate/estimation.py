@@ -33,9 +33,7 @@ def estimate_curves(setup: CovariateSetup) -> CovariateRocResult:
             f"The markers, profiles, definitions and horizons make {len(cells):,} curves, past "
             f"the limit of {MAX_CURVES:,}. Ask for fewer."
         )
-    areas, points = (
-        np.concatenate(part) for part in zip(*setup.curves(setup.horizons), strict=True)
-    )
+    areas, points = setup.curves()
     estimate = np.hstack(
         [areas[None], *(m.coefficients(m.apparent) for m in setup.models.values())]
     )

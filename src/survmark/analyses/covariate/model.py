@@ -93,6 +93,13 @@ class MarkerModel:
             area, points = fit.roc.adjusted(shifts, shares, moment)
             yield area + failed, points + failed[:, None]
 
+    def profile_areas(self, moments: Sequence[Moment]) -> list[float]:
+        """From all the rows, each profile's area at each moment. None is adjusted."""
+        fit = self.apparent
+        with np.errstate(all="ignore"):
+            shifts = fit.shifts(self.covariates.at).T
+            return [fit.roc.curve(shift, at).area.item() for shift in shifts for at in moments]
+
     def coefficients(self, fit: MarkerFit) -> Floats:
         """(B, 2p): the intercept, alpha and beta, in the units of the columns."""
         encoding = self.covariates.encoding

@@ -1,6 +1,6 @@
 """The start of a covariate-specific ROC analysis: rows and profiles chosen, models fitted."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import NamedTuple
 
@@ -89,12 +89,13 @@ class CovariateSetup:
         """For each definition, at each horizon."""
         return [self.moment(*pair) for pair in product(self.definitions, horizons.tolist())]
 
-    def curves(self, horizons: Floats) -> Iterator[tuple[Floats, Floats]]:
-        """The area and the sensitivities of each cell, from all the rows used."""
-        for model in self.models.values():
-            with np.errstate(all="ignore"):
-                curves = list(model.curves(model.apparent, self.moments(horizons)))
-            yield from curves
+    def curves(self) -> tuple[Floats, Floats]:
+        """The area and the sensitivities of each cell at the horizons, from all the rows used."""
+        moments = self.moments(self.horizons)
+        with np.errstate(all="ignore"):
+            found = [curve for m in self.models.values() for curve in m.curves(m.apparent, moments)]
+        areas, points = zip(*found, strict=True)
+        return np.concatenate(areas), np.concatenate(points)
 
     def _fit(self, marker: MeasuredMarker) -> MarkerModel:
         try:

@@ -89,9 +89,9 @@ class CovariateRocResult(Presentable):
         else:
             chosen = parse_horizons(times, setup.sample.cohort.time_unit)
             setup.sample.check_horizons(chosen)
-        frame = pd.DataFrame(setup.cells(chosen))
-        frame["estimate"] = np.concatenate([area for area, _ in setup.curves(chosen)])
-        return self._with_covariates(frame[frame["profile"] != ADJUSTED].reset_index(drop=True))
+        frame = pd.DataFrame([cell for cell in setup.cells(chosen) if cell.profile != ADJUSTED])
+        areas = [model.profile_areas(setup.moments(chosen)) for model in setup.models.values()]
+        return self._with_covariates(frame.assign(estimate=np.concatenate(areas)))
 
     def coefficients(self) -> pd.DataFrame:
         """`alpha` (the marker's mean) and `beta` (a larger beta'Z means a later event).
