@@ -80,7 +80,9 @@ def plot_top(
         tested = shown["q_value"].notna().any()
         for passed, name in ((True, f"q ≤ {fdr:g}"), (False, f"q > {fdr:g}" if tested else "")):
             if (at := (shown["discovery"] == passed).to_numpy()).any():
-                look = style.points(0) | ({} if passed else {"markerfacecolor": "white"})
+                look = style.points(0)
+                if not passed:
+                    look["markerfacecolor"] = "white"
                 ax.plot(shown["estimate"][at], place[at], label=name, **look)
         ax.set_yticks(place, [style.label(name, 26, 1) for name in shown["score"]])
         ax.set(ylim=(len(shown) - 0.4, -0.6), xlabel=f"{_quantity(table)} at {when}")
