@@ -24,8 +24,12 @@ def csv_bytes(frame: pd.DataFrame) -> bytes:
     safe = frame.set_axis([_as_inert(name) for name in frame.columns], axis="columns")
     for position, (_, column) in enumerate(frame.items()):
         if column.dtype.kind == "O":
-            cells = np.array([_as_inert(cell) for cell in column], dtype=object)
-            safe.isetitem(position, cells)
+            cells = column.to_numpy(object)
+            inert = {text: _as_inert(text) for text in {c for c in cells if isinstance(c, str)}}
+            texts = (inert[cell] if isinstance(cell, str) else cell for cell in cells)
+            safe.isetitem(position, np.fromiter(texts, object, len(cells)))
+        elif column.dtype == np.float64:  # Python writes a float's digits faster than NumPy does
+            safe.isetitem(position, column.to_numpy(object))
     return safe.to_csv(index=False, lineterminator="\r\n").encode("utf-8-sig", "replace")
 
 

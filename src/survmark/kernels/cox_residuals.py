@@ -30,12 +30,13 @@ class CoxResiduals:
         begin, end = sets.begin[self._set], sets.end[self._set]
         self._gone = (self.events - begin) / (end - begin) * likelihood.efron
         self.event_weight = self._mean_over_ties(self.sampling[self.events])
-        self.at_risk = self._sum_at_risk(np.ones_like(self.relative))
-        self.hazard = self.event_weight / self.at_risk
-
-    def mean_at_risk(self, values: Floats) -> Floats:
-        """By event: the risk-weighted mean of a per-subject quantity."""
-        return self._sum_at_risk(values) / self.at_risk
+        risk = self.relative * self.sampling
+        at_risk = self._sum_at_risk(risk, np.ones_like(risk))
+        self.hazard = self.event_weight / at_risk
+        self.means = np.empty((len(self.x), self.events.size))
+        """(p, events): the risk-weighted mean of each term among those at risk."""
+        for mean, column in zip(self.means, self.x, strict=True):
+            np.divide(self._sum_at_risk(risk, column), at_risk, out=mean)
 
     def accumulate(self, steps: Floats) -> Floats:
         """By subject: the sum of a per-event quantity over the time at risk."""
@@ -52,23 +53,28 @@ class CoxResiduals:
 
     def schoenfeld(self) -> Floats:
         """(p, events): each event's terms less their mean among those at risk."""
-        means = [self._mean_over_ties(self.mean_at_risk(column)) for column in self.x]
-        return np.asarray(self.x[:, self.events] - np.reshape(means, (-1, self.events.size)))
+        residuals = self.x.take(self.events, axis=1)
+        for residual, mean in zip(residuals, self.means, strict=True):
+            residual -= self._mean_over_ties(mean)
+        return residuals
 
-    def score(self) -> Floats:
-        """(p, n): each subject's part of the gradient, before its sampling weight."""
-        exposure = self.accumulate(self.hazard)
-        centres = [self.accumulate(self.hazard * self.mean_at_risk(column)) for column in self.x]
-        residual = self.relative * (np.reshape(centres, self.x.shape) - self.x * exposure)
-        residual[:, self.events] += self.schoenfeld()
-        return np.asarray(residual)
+    def score(self, factor: Floats | float = 1.0) -> Floats:
+        """(p, n): each subject's part of the gradient, before its sampling weight.
 
-    def _sum_at_risk(self, values: Floats) -> Floats:
+        With a `factor` by event, it is that of the terms times this function of time.
+        """
+        steps = self.hazard * factor
+        residuals = self.x * -self.accumulate(steps)
+        for residual, mean, own in zip(residuals, self.means, self.schoenfeld(), strict=True):
+            residual += self.accumulate(steps * mean)
+            residual *= self.relative
+            residual[self.events] += own * factor
+        return residuals
+
+    def _sum_at_risk(self, risk: Floats, values: Floats) -> Floats:
         at_risk, tied = np.empty((2, self._sets.first.size))
-        sum_at_risk(
-            self._sets, self.relative * self.sampling, values, *self._lingering,
-            np.empty(values.size + 1), at_risk, tied,
-        )  # fmt: skip
+        running = np.empty(values.size + 1)
+        sum_at_risk(self._sets, risk, values, *self._lingering, running, at_risk, tied)
         return np.asarray(at_risk[self._set] - self._gone * tied[self._set])
 
     def _by_set(self, values: Floats) -> Floats:

@@ -8,6 +8,7 @@ from survmark.kernels.linear import dot, linear_predictor
 from survmark.kernels.newton import Derivatives
 from survmark.kernels.ranking import rank
 from survmark.kernels.risk_sets import RiskSets
+from survmark.kernels.secant import Secant, inner
 
 
 class PartialRank:
@@ -28,7 +29,7 @@ class PartialRank:
     ) -> None:
         self._sets, self._z, self._weights = sets, z, weights
         self._covariance, self._bandwidth = covariance, bandwidth
-        self._state: tuple[Floats, Floats, Floats, Floats] | None = None
+        self._state: tuple[Floats, Secant] | None = None
 
     def concordance(self, coefficients: Floats, members: Indices) -> tuple[Floats, Floats]:
         """The mean score of the comparable pairs, and its gradient."""
@@ -36,7 +37,7 @@ class PartialRank:
         v = linear_predictor(coefficients / (spread * self._bandwidth), self._z)
         level, values, _ = rank(v)
         value, slope = _sweep(self._sets, level, values, self._weights, members, self._z[0])
-        along = _inner(slope, coefficients) / spread
+        along = inner(slope, coefficients) / spread
         return value, (slope - along * stretch) / (spread * self._bandwidth)
 
     def __call__(self, coefficients: Floats, members: Indices) -> Derivatives:
@@ -44,39 +45,21 @@ class PartialRank:
         if self._state is None:
             # For normal columns, concordance less a half goes roughly as the cosine of the angle.
             bend = np.maximum(value - 0.5, 0.01)[:, None]
-            self._state = bend, coefficients, gradient, bend[..., None] * self._covariance
-        bend, last, last_gradient, information = self._state
+            self._state = bend, Secant(bend[..., None] * self._covariance)
+        bend, secant = self._state
         spread, stretch = index_spread(coefficients, self._covariance[members])
         value = value - (bend[members] * (spread - 1) ** 2)[:, 0] / 2
         gradient = gradient - bend[members] * (spread - 1) * stretch
-        information[members] = _secant_update(
-            information[members], coefficients - last[members], last_gradient[members] - gradient
-        )
-        last[members], last_gradient[members] = coefficients, gradient
+        information = secant.update(coefficients, gradient, members)
         scale = self._z.shape[2] / 100  # so that the search stops within 1% of a standard error
-        return scale * value, scale * gradient, scale * information[members]
+        return scale * value, scale * gradient, scale * information
 
 
 def index_spread(coefficients: Floats, covariance: Floats) -> tuple[Floats, Floats]:
     """The standard deviation of the linear predictor, (B, 1), and its gradient."""
     pull = (covariance * coefficients[:, None]).sum(axis=2)
-    spread = np.sqrt(_inner(pull, coefficients))
+    spread = np.sqrt(inner(pull, coefficients))
     return spread, pull / spread
-
-
-def _inner(left: Floats, right: Floats) -> Floats:
-    return np.asarray((left * right).sum(axis=1, keepdims=True))
-
-
-def _secant_update(information: Floats, step: Floats, change: Floats) -> Floats:
-    """BFGS, with Powell's damping to stay positive where the objective is not concave."""
-    expected = (information * step[:, None]).sum(axis=2)
-    predicted, seen = _inner(step, expected), _inner(step, change)
-    trust = np.where(seen < 0.2 * predicted, 0.8 * predicted / (predicted - seen), 1.0)
-    change = trust * change + (1 - trust) * expected
-    update = change[:, None] * (change / _inner(step, change))[..., None]
-    update -= expected[:, None] * (expected / predicted)[..., None]
-    return np.asarray(information + np.where(predicted[..., None] > 0, update, 0.0))
 
 
 @kernel

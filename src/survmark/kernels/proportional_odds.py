@@ -15,16 +15,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from survmark.arrays import Floats, Indices
+from survmark.arrays import Flags, Floats, Indices
 from survmark.kernels.compile import kernel, summing_kernel
 from survmark.kernels.linear import linear_predictor, row_dots
-from survmark.kernels.newton import Derivatives
+from survmark.kernels.newton import Derivatives, Maximum, maximise
 from survmark.kernels.risk_sets import RiskSets
+from survmark.kernels.secant import Secant
 
 _SPACING, _ORDER = 0.25, 10
 _LAGRANGE = np.array([(-1) ** (k + 1) / factorial(k) / factorial(9 - k) for k in range(_ORDER)])
 _LARGEST_SCORE = 300.0  # whose exponential can still be squared
 _STEP = 1e-6  # of the differences that give second derivatives
+_MAGNIFIED = 1e5  # BFGS closes in more slowly than Newton, so it must stop later
 
 
 class Sweep(NamedTuple):
@@ -41,7 +43,7 @@ class Sweep(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class OddsLikelihood:
-    """An objective for `newton.maximise`. Tied events leave in equal steps, as in Efron's rule."""
+    """One likelihood per row of `counts`. Tied events leave in equal steps, as in Efron's rule."""
 
     sets: RiskSets
     x: Floats
@@ -49,26 +51,36 @@ class OddsLikelihood:
     counts: Floats
     sampling: Floats
 
-    def __call__(self, coefficients: Floats, members: Indices) -> Derivatives:
-        score = linear_predictor(coefficients, self.x[None])
-        here = self.sweep(score, members)
-        gradient = self._gradient(here)
-        information = np.empty((*gradient.shape, len(self.x)))
-        for j, column in enumerate(self.x):
-            moved = self._gradient(self.sweep(score + _STEP * column, members))
-            information[:, j] = (gradient - moved) / _STEP
-        return here.loglik, gradient, (information + information.transpose(0, 2, 1)) / 2
+    def maximise(self, start: Floats, information: Floats, free: Flags | None = None) -> Maximum:
+        """Search by BFGS from a rough `information`, (p, p), as the exact one takes p more sweeps.
+
+        That cannot tell which terms are aliased or diverging: `free` must leave them out.
+        """
+        secant = Secant(information[None].repeat(len(start), axis=0))
+
+        def objective(coefficients: Floats, members: Indices) -> Derivatives:
+            here = self.sweep(linear_predictor(coefficients, self.x[None]), members)
+            gradient = self._gradient(here)
+            curvature = secant.update(coefficients, gradient, members)
+            return _MAGNIFIED * here.loglik, _MAGNIFIED * gradient, _MAGNIFIED * curvature
+
+        return maximise(objective, start, free=free)
 
     def sweep(self, score: Floats, members: Indices) -> Sweep:
         """The likelihood and its first derivatives, given linear predictors."""
         return Sweep(*_sweep_block(self.sets, score, self.counts[members], self.sampling))
 
-    def scores(self, coefficients: Floats) -> Floats:
-        """(p, n): how each subject moves the first member's gradient, also by way of G."""
+    def second_derivatives(self, coefficients: Floats) -> tuple[Floats, Floats]:
+        """The first member's information, and how each subject moves its gradient, (p, n)."""
         score, first = linear_predictor(coefficients[None], self.x[None]), np.arange(1)
-        here = self.sweep(score, first).by_weight[0]
-        moved = [self.sweep(score + _STEP * column, first).by_weight[0] for column in self.x]
-        return np.asarray((np.reshape(moved, self.x.shape) - here) / _STEP * self.sampling)
+        here = self.sweep(score, first)
+        gradient = self._gradient(here)[0]
+        information, scores = np.empty((len(self.x), len(self.x))), np.empty_like(self.x)
+        for j, column in enumerate(self.x):
+            moved = self.sweep(score + _STEP * column, first)
+            information[j] = (gradient - self._gradient(moved)[0]) / _STEP
+            scores[j] = (moved.by_weight[0] - here.by_weight[0]) / _STEP * self.sampling
+        return (information + information.T) / 2, scores
 
     def _gradient(self, sweep: Sweep) -> Floats:
         dots = [row_dots(sweep.by_score, column[None]) for column in self.x]

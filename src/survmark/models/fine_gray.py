@@ -99,8 +99,8 @@ class SubdistributionHazard(CauseHazard):
         at_risk, all_gone, all_steps = onward(weights), before(gone), onward(steps)
         censoring_hazard = by_moment(weights * censored) / at_risk
         scores = residuals.score()
-        for score, column in zip(scores, residuals.x, strict=True):
-            mean[residuals.events] = residuals.mean_at_risk(column)
+        for score, column, means in zip(scores, residuals.x, residuals.means, strict=True):
+            mean[residuals.events] = means
             q = (before(gone * column) * all_steps - all_gone * onward(steps * mean)) / at_risk
             score += censored * q[self._moment] - np.cumsum(q * censoring_hazard)[self._moment]
         return np.asarray(scores * weights)

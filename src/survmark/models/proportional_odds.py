@@ -93,8 +93,17 @@ class OddsFitter(Fitter):
         cox = maximise(self._cox, np.zeros((1, len(inputs.x))))
         refuse_irregular(cox, encoding.design.names, inputs.x)
         self._cox_start = cox.coefficients
-        maximum = maximise(self._likelihood, cox.coefficients)
-        refuse_irregular(maximum, encoding.design.names, inputs.x)
+        # Odds ratios have roughly this much of the information of hazard ratios.
+        rough = cox.derivatives(self._cox)[2][0] * (1 - np.mean(sample.status == 1) * 2 / 3)
+        maximum = self._likelihood.maximise(cox.coefficients, rough)
+        if not maximum.converged[0]:
+            refuse_irregular(maximum, encoding.design.names, inputs.x)
+        estimate = maximum.coefficients[0]
+        self._information, scores = self._likelihood.second_derivatives(estimate)
+        self._summary = Summary.from_information(
+            encoding.design.names, estimate, self._information, encoding.spread,
+            loglik=None, scores=scores,
+        )  # fmt: skip
         super().__init__(model, sample, encoding, inputs, self._fit(self._likelihood, maximum))
 
     def estimate(self, counts: Floats) -> OddsFit:
@@ -104,18 +113,10 @@ class OddsFitter(Fitter):
         likelihood = replace(self._likelihood, counts=counts)
         # A term that separates stays where Cox left it: its risks are at their limit.
         free = ~(cox.aliased | cox.diverging)
-        return self._fit(likelihood, maximise(likelihood, start, free=free))
+        return self._fit(likelihood, likelihood.maximise(start, self._information, free))
 
     def summarise(self) -> Summary:
-        estimate = self.fit.coefficients[0]
-        return Summary.from_information(
-            self.encoding.design.names,
-            estimate,
-            self._likelihood(self.fit.coefficients, np.arange(1))[2][0],
-            self.encoding.spread,
-            loglik=None,
-            scores=self._likelihood.scores(estimate),
-        )
+        return self._summary
 
     def _fit(self, likelihood: OddsLikelihood, maximum: Maximum) -> OddsFit:
         score = linear_predictor(maximum.coefficients, likelihood.x[None])

@@ -30,9 +30,6 @@ class Residuals:
         self._hazard, self._coefficients = hazard, fit.coefficients[0]
         self._parts = parts = CoxResiduals(hazard.likelihood, self._coefficients)
         self.events = parts.events
-        self._means = np.empty((len(parts.x), parts.events.size))
-        for mean, column in zip(self._means, parts.x, strict=True):
-            mean[:] = parts.mean_at_risk(column)
         penalty = hazard.penalty * np.eye(len(parts.x))
         self._covariance = np.linalg.inv(self._information(1.0) + penalty)
 
@@ -72,9 +69,7 @@ class Residuals:
         cross, total = self._information(g), self._information(g * g)
         variance = total - cross @ self._covariance @ cross
         if robust:
-            own = (
-                self._trend_scores(g) - cross @ self._covariance @ parts.score()
-            ) * parts.sampling
+            own = (parts.score(g) - cross @ self._covariance @ parts.score()) * parts.sampling
             variance = own @ own.T
         rows = []
         for term, columns in [*terms.items(), ("GLOBAL", slice(None))]:
@@ -90,16 +85,8 @@ class Residuals:
         """The information with each event's part multiplied by `factor`."""
         parts = self._parts
         expected = parts.relative * parts.sampling * parts.accumulate(parts.hazard * factor)
-        means = self._means * (parts.event_weight * factor)
-        return np.asarray((parts.x * expected) @ parts.x.T - means @ self._means.T)
-
-    def _trend_scores(self, g: Floats) -> Floats:
-        """(p, n): score residuals of the terms times g."""
-        parts = self._parts
-        centres = np.array([parts.accumulate(parts.hazard * g * mean) for mean in self._means])
-        scores = parts.relative * (centres - parts.x * parts.accumulate(parts.hazard * g))
-        scores[:, self.events] += g * parts.schoenfeld()
-        return np.asarray(scores)
+        means = parts.means * (parts.event_weight * factor)
+        return np.asarray((parts.x * expected) @ parts.x.T - means @ parts.means.T)
 
     def _transformed_times(self, transform: str) -> Floats:
         """g at each event, standardised. As in R, strata and weights play no part in it."""
