@@ -30,13 +30,17 @@ class CoxResiduals:
         begin, end = sets.begin[self._set], sets.end[self._set]
         self._gone = (self.events - begin) / (end - begin) * likelihood.efron
         self.event_weight = self._mean_over_ties(self.sampling[self.events])
-        risk = self.relative * self.sampling
-        at_risk = self._sum_at_risk(risk, np.ones_like(risk))
-        self.hazard = self.event_weight / at_risk
+        self._risk = self.relative * self.sampling
+        self.at_risk = self._sum_at_risk(np.ones_like(self._risk))
+        self.hazard = self.event_weight / self.at_risk
         self.means = np.empty((len(self.x), self.events.size))
-        """(p, events): the risk-weighted mean of each term among those at risk."""
+        """(p, events): `mean_at_risk` of each term."""
         for mean, column in zip(self.means, self.x, strict=True):
-            np.divide(self._sum_at_risk(risk, column), at_risk, out=mean)
+            mean[:] = self.mean_at_risk(column)
+
+    def mean_at_risk(self, values: Floats) -> Floats:
+        """By event: the risk-weighted mean of a per-subject quantity."""
+        return self._sum_at_risk(values) / self.at_risk
 
     def accumulate(self, steps: Floats) -> Floats:
         """By subject: the sum of a per-event quantity over the time at risk."""
@@ -53,7 +57,7 @@ class CoxResiduals:
 
     def schoenfeld(self) -> Floats:
         """(p, events): each event's terms less their mean among those at risk."""
-        residuals = self.x.take(self.events, axis=1)
+        residuals: Floats = self.x.take(self.events, axis=1)
         for residual, mean in zip(residuals, self.means, strict=True):
             residual -= self._mean_over_ties(mean)
         return residuals
@@ -64,17 +68,17 @@ class CoxResiduals:
         With a `factor` by event, it is that of the terms times this function of time.
         """
         steps = self.hazard * factor
-        residuals = self.x * -self.accumulate(steps)
+        residuals: Floats = self.x * -self.accumulate(steps)
         for residual, mean, own in zip(residuals, self.means, self.schoenfeld(), strict=True):
             residual += self.accumulate(steps * mean)
             residual *= self.relative
             residual[self.events] += own * factor
         return residuals
 
-    def _sum_at_risk(self, risk: Floats, values: Floats) -> Floats:
+    def _sum_at_risk(self, values: Floats) -> Floats:
         at_risk, tied = np.empty((2, self._sets.first.size))
         running = np.empty(values.size + 1)
-        sum_at_risk(self._sets, risk, values, *self._lingering, running, at_risk, tied)
+        sum_at_risk(self._sets, self._risk, values, *self._lingering, running, at_risk, tied)
         return np.asarray(at_risk[self._set] - self._gone * tied[self._set])
 
     def _by_set(self, values: Floats) -> Floats:
