@@ -53,6 +53,7 @@ def read(tmp_path):
         "Trial export, final\nPatients:,3\n\n" + CLEAN,
         "Outcome,,Baseline,\n" + CLEAN,
         "time,Outcome,Baseline,\n" + CLEAN.removeprefix("time"),
+        CLEAN + "\x1a",
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
         CLEAN.encode("utf-16-le"),
@@ -99,6 +100,16 @@ def test_windows_text_is_read_and_the_guess_is_shown(read):
     with pytest.warns(sm.SurvmarkWarning, match="cp1252, giving 'Größe'"):
         assert read(text.encode("cp1252"))["Ort"].tolist() == ["München", "Köln"]
     assert list(read(text.encode("mac_roman"), encoding="mac_roman")) == ["Größe", "Ort"]
+
+
+@pytest.mark.parametrize("cell", ["≥5", "5°", "✓", "½", "—"])
+def test_symbols_among_digits_are_still_utf_8(read, cell):
+    assert read("t,µg/L\n" + f"1,{cell}\n" * 3 + "2,a\n3,b\n")["µg/L"][0] == cell
+
+
+def test_a_first_accent_far_down_the_file_decides_the_encoding(read):
+    with pytest.warns(sm.SurvmarkWarning, match="cp1252, giving 'Köln'"):
+        read(("x,town\n" + "1,Bonn\n" * 50_000 + "2,Köln\n").encode("cp1252"))
 
 
 @pytest.mark.parametrize(("delimiter", "decimal"), [(",", "."), (";", ",")])

@@ -1,7 +1,6 @@
 """CSV, TSV and their kin."""
 
 import csv
-import gzip
 import io
 import re
 import statistics
@@ -11,7 +10,6 @@ from itertools import islice
 from pathlib import Path
 from typing import cast
 
-import charset_normalizer
 import numpy as np
 import pandas as pd
 
@@ -26,20 +24,18 @@ from survmark.data.reading.header import (
     row_above,
     shown,
 )
-from survmark.data.reading.limits import check_shape, expand, refusing_damage
+from survmark.data.reading.limits import check_shape, refusing_damage
 from survmark.data.reading.options import Options
 from survmark.data.reading.spellings import MISSING, Column, decimal_marks, tidy
-from survmark.errors import InputError, warn
+from survmark.data.reading.text import utf8_lines
+from survmark.errors import InputError
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "mac_roman"]
-_ACCENTED = re.compile(r"\w{0,12}[^\x00-\x7f\xa0]\w{0,12}")
 _HEAD_BYTES = 2**20
 
 
 def read_delimited(path: Path, options: Options) -> pd.DataFrame:
     options.allow_only("a text file", "encoding", "delimiter", "decimal", "header_row")
-    content = _utf8_lines(path, options.encoding)
-    check_shape(content.count(b"\n"), 0)
+    content = utf8_lines(path, options.encoding)
     declared = re.match(rb'"?sep=([,;\t|])"?[,;\t|]*\n', content, re.IGNORECASE)
     first_line = options.header_row or (2 if declared else 1)
     content = _from_line(content, first_line)
@@ -68,7 +64,7 @@ def read_delimited(path: Path, options: Options) -> pd.DataFrame:
     grid = Grid(header, [], lines, "line", row_above(head, at))
     grid.columns = _parse(body, delimiter, options, proven)
     grid.trim()
-    _check_lengths(grid, lengths[np.searchsorted(lines, grid.lines)], delimiter)
+    _check_lengths(grid, lengths[np.isin(lines, grid.lines)], delimiter)
     if delimiter == "," and not proven and not _has_quoted_comma(body):
         proven = {"."}
     return grid.to_frame(options, proven, between_commas=delimiter == ",")
@@ -84,48 +80,6 @@ def _has_leading_zeros(body: bytes, delimiter: str) -> bool:
     starts = {delimiter.encode(), b"\n", b'"', b" "}
     found = (re.search(re.escape(start) + cell, body) for start in starts if start in body)
     return bool(re.match(cell, body)) or any(found)
-
-
-def _utf8_lines(path: Path, encoding: str | None) -> bytes:
-    """The file's text in UTF-8, each line ending in a line feed."""
-    content = path.read_bytes()
-    if content.startswith(b"\x1f\x8b"):
-        with refusing_damage("a gzip file"), gzip.open(io.BytesIO(content)) as stream:
-            content = expand(stream, len(content))
-    remedy = "Save it as CSV in UTF-8, or give its encoding (--encoding)."
-    if encoding:
-        try:
-            content = content.decode(encoding).encode()
-        except UnicodeError as error:
-            raise InputError(f"It is not {encoding} text ({error}). {remedy}") from None
-    else:
-        matches = charset_normalizer.from_bytes(
-            content, cp_isolation=_ENCODINGS, threshold=10, preemptive_behaviour=False
-        )
-        # Valid UTF-8 is no accident, though symbols among digits may score worse than mojibake.
-        match = min(matches, key=lambda m: m.encoding != "utf_8" or "\0" in str(m), default=None)
-        if match is None:
-            raise InputError(f"It is not text in a usual encoding. {remedy}")
-        content = content if match.encoding == "utf_8" else str(match).encode(errors="replace")
-        if not match.encoding.startswith("utf") and (word := _ACCENTED.search(str(match))):
-            warn(
-                f"{path.name} does not state its encoding and was read as {match.encoding}, giving "
-                f"{word[0]!r}. If that is misspelt, give the encoding (--encoding), such as "
-                "cp1252, mac_roman or cp1250."
-            )
-    if (nul := content.find(b"\0")) >= 0:
-        line = content.count(b"\n", 0, nul) + 1
-        raise InputError(f"Line {line} holds a NUL character, so this is not plain text. {remedy}")
-    if re.match(
-        rb"\W{0,9}(<(\?xml|!doctype|html|table)|%PDF|[\[{]\s*[{\"][^\n]*\":)", content, re.I
-    ):
-        raise InputError("It is HTML, XML, JSON or PDF, not a table. Save it as CSV or .xlsx.")
-    if b"\r" in content:
-        content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    content = content.removeprefix(b"\xef\xbb\xbf")
-    if content.endswith((b"\n\n", b"\x1a")) or not content.endswith(b"\n"):
-        content = content.rstrip(b"\n\x1a") + b"\n"
-    return content
 
 
 def _from_line(content: bytes, line: int) -> bytes:
