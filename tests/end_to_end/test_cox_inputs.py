@@ -196,3 +196,31 @@ def test_correlated_splines_of_skewed_markers_are_not_taken_for_separation():
     cohort = sm.Cohort(sm.load_dataset("flchain"), time="futime", event="death")
     formula = "age * log(kappa) + `lambda` + mgus + (sex + log(kappa)) * rcs(creatinine, 4)"
     assert (sm.Cox(formula).fit(cohort).table()["se"] > 0).all()
+
+
+def test_categories_that_differ_only_in_capitals_are_named():
+    data = random_columns(1).assign(sex=np.resize(["F", "M", "m"], 150))
+    with pytest.warns(sm.SurvmarkWarning, match="'M', 'm', of which some differ only in capitals"):
+        sm.Cox("x + sex").fit(cohort_of(**data))
+
+
+def test_one_patient_needs_no_lists(pbc):
+    fitted = sm.Cox("age + sex").fit(pbc)
+    row, expected = pbc.data.iloc[0], fitted.risk(pbc.data[:1], 1826).item()
+    assert fitted.risk(row, 1826).item() == expected
+    assert fitted.risk({"age": row["age"], "sex": row["sex"]}, 1826).item() == expected
+
+
+def test_a_horizon_in_years_against_days_is_doubted(pbc):
+    with pytest.warns(sm.SurvmarkWarning, match=r"every risk is 0.*use 1826\.25"):
+        sm.Cox("age").fit(pbc).risk(pbc, 5)
+
+
+def test_validation_on_the_fitting_rows_or_on_another_outcome_is_doubted(pbc):
+    fitted = sm.Cox("age + chol").fit(pbc)
+    complete = sm.Cohort(pbc.data.dropna(subset="chol"), **pbc.settings())
+    with pytest.warns(sm.SurvmarkWarning, match="no external validation"):
+        sm.roc(complete, fitted, 1826, inference="none")
+    deaths = sm.Cohort(pbc.data, time="time", event="status", event_values=2, competing_values=1)
+    with pytest.warns(sm.SurvmarkWarning, match="event_values 1, 2, but this cohort's are 2"):
+        sm.roc(deaths, fitted, 1826, inference="none")

@@ -228,7 +228,8 @@ def with_text_coded(frame: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
         if len(cells) <= MAX_LEVELS and all(isinstance(plain(cell), str) for cell in cells):
             ordered = sorted(cells, key=lambda cell: _level_order(plain(cell)))
             frame = frame.copy(deep=False)
-            frame[name] = pd.Categorical.from_codes(codes, cells).reorder_categories(ordered)
+            coded = pd.Categorical.from_codes(codes, pd.Index(cells))
+            frame[name] = coded.reorder_categories(ordered)
     return frame
 
 

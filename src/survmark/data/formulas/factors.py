@@ -1,5 +1,6 @@
 """The values of a formula's factors on some rows of a table."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from functools import reduce
 from itertools import pairwise
@@ -103,6 +104,12 @@ class Interpreter:
             raise InputError(
                 f"{node.label} has only the category {show(levels)} in the rows used, but a term "
                 "needs at least two. Remove it from the formula."
+            )
+        spellings = Counter(map(str.casefold, levels))
+        if alike := [level for level in levels if spellings[level.casefold()] > 1]:
+            warn(
+                f"{node.label} has the categories {show(alike, 10)}, of which some differ only in "
+                "capitals. Each counts as its own: if they mean the same, spell them alike."
             )
         self.learned.levels[node.label] = levels
 

@@ -1,6 +1,7 @@
 """A fitted model as users hold it: its table, predictions and print-out."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -8,8 +9,11 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from pandas.api.types import is_scalar
 
 from survmark.arrays import Floats, Indices
+from survmark.data.arguments import one_or_many
+from survmark.data.cells import show
 from survmark.data.cohort import Cohort
 from survmark.data.columns import as_frame, describe_rows, missing_rows, require_columns
 from survmark.data.horizons import format_time, parse_horizons
@@ -39,6 +43,14 @@ class Origin:
     """The keywords of `Cohort` that defined the outcome."""
     fingerprint: str | None = None
     """Set in a saved model; one in memory works it out when asked."""
+
+    def other_events(self, cohort: Cohort) -> list[Setting] | None:
+        """The event values, if `cohort` has the same statuses but counts others as events."""
+        kinds = ("event_values", "competing_values", "censored_values")
+        events, *others = (list(one_or_many(self.settings.get(kind) or ())) for kind in kinds)
+        statuses = {*cohort.event_values, *cohort.competing_values, *cohort.censored_values}
+        differ = set(events).union(*others) == statuses and set(events) != set(cohort.event_values)
+        return events if differ else None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -114,6 +126,11 @@ class FittedModel(Score):
                 raise InputError(f"{self.name} only ranks subjects, with no risks. Use score().")
             for k, time in enumerate(times):
                 result[rows, k] = forecast.at(time).risk[0]
+                if 0 < time * 365.25 <= self.origin.follow_up and not result[rows, k].any():
+                    warn(
+                        f"The horizon {time:g} is before the first event, so every risk is 0. If "
+                        f"you mean years and the times are days, use {time * 365.25:g}."
+                    )
         return result
 
     def predict(self, data: Any, horizons: ArrayLike | str) -> pd.DataFrame:
@@ -164,13 +181,16 @@ class FittedModel(Score):
         if None not in units and units[0] != units[1]:
             raise InputError(
                 f"The model was fitted on times in {units[0]}, but this cohort's are in "
-                f"{units[1]}. Convert {cohort.time_name!r} to {units[0]}."
+                f"{units[1]}. Convert {cohort.time_name!r} to {units[0]}, or for dates, set "
+                "time_unit (--time-unit) to that."
             )
 
     def prepare(self, sample: Sample) -> Predictor:
         if sample.cohort.fingerprint(self.model.columns) == self.fingerprint:
             return self.model.prepare(sample)
-        return HeldFixed(self, self.encoding.apply(sample.cohort.data, sample.rows))
+        inputs = self.encoding.apply(sample.cohort.data, sample.rows)
+        self._doubt_validation(sample, inputs)
+        return HeldFixed(self, inputs)
 
     def __repr__(self) -> str:
         title = f"{self.describe()} with {self.origin.n_events:,} events"
@@ -181,6 +201,25 @@ class FittedModel(Score):
             title, self.equation(8), self.model.ratio, self.encoding, self.fit, self.summary,
             self.origin.follow_up,
         )  # fmt: skip
+
+    def _doubt_validation(self, sample: Sample, inputs: Inputs) -> None:
+        """Warn of a sample that is not external after all, or whose outcome is another."""
+        origin = self.origin
+        counts = len(sample), int(np.count_nonzero(sample.status == 1))
+        if counts == (origin.n_subjects, origin.n_events) and len(inputs.x):
+            means = np.average(inputs.x, axis=1, weights=sample.sampling)
+            if np.abs(means).max() < 1e-6:  # the encoding centred them on the fitting rows
+                warn(
+                    f"The model {self.name!r} is held fixed, but these {len(sample):,} subjects "
+                    "match those that it was fitted on in number, events and means. If they are "
+                    "the same, this is no external validation: give the model unfitted."
+                )
+        if (events := origin.other_events(sample.cohort)) is not None:
+            warn(
+                f"The model {self.name!r} was fitted with the event_values {show(events)}, but "
+                f"this cohort's are {show(list(sample.cohort.event_values))}, of the same "
+                "statuses. The model may predict another outcome."
+            )
 
     def _horizons(self, horizons: Any) -> Floats:
         times = parse_horizons(horizons, self.origin.time_unit)
@@ -203,6 +242,9 @@ class FittedModel(Score):
 
 
 def _frame_of(data: object) -> pd.DataFrame:
+    """A cohort's table, any other table, or one subject's values by name."""
+    if isinstance(data, Mapping | pd.Series) and all(map(is_scalar, dict(data).values())):
+        data = {name: [value] for name, value in data.items()}
     return data.data if isinstance(data, Cohort) else as_frame(data)
 
 
