@@ -231,3 +231,31 @@ def test_results_are_frozen_and_can_be_pickled():
     table.loc[:, "estimate"] = 0.0
     assert pickle.loads(pickle.dumps(study)).table().equals(study.table())
     assert pick(study, "auc").min() > 0.5
+
+
+def test_gaps_that_follow_the_outcome_are_not_dropped_in_silence():
+    censored = DATA["event"] == 0
+    with pytest.raises(sm.InputError, match=r"'time'.*100% of the censored.*last contact"):
+        sm.roc(cohort_of(**DATA.assign(time=DATA["time"].mask(censored))), "x", 1)
+    case_cohort = DATA.assign(x=DATA["x"].mask(censored & (DATA.index % 4 > 0)))
+    with pytest.warns(sm.SurvmarkWarning, match=r"'x'.*sampling weights"):
+        sm.roc(cohort_of(**case_cohort), "x", 1, inference="none")
+    assert len(estimates(sm.roc, case_cohort.assign(w=1 + 3 * censored), "x", 1))
+
+
+def test_one_model_written_two_ways_reclassifies_nobody(pbc):
+    models = [sm.Cox("age + log(bili)"), sm.Cox("log2(bili) + age")]
+    table = sm.reclassification(pbc, models, 1826, n_resamples=20, rng=0).table()
+    assert_allclose(table[["estimate", "se"]], 0, atol=1e-9)
+
+
+def test_a_marker_beside_a_model_gets_the_model_that_tests_it():
+    study = sm.evaluate(cohort_of(**DATA), [MODELS["old"], "x"], 1, inference="none")
+    assert any("give the model z + x" in note for note in study.notes)
+
+
+def test_a_reversed_marker_is_not_called_worse():
+    with pytest.warns(sm.SurvmarkWarning, match="COLUMN:lower"):
+        study = sm.evaluate(cohort_of(**DATA), {"z": "z", "x": -DATA["x"]}, 1, n_resamples=50)
+    assert len(study.warnings) == 1
+    assert "wrong way round" in str(study)

@@ -124,6 +124,9 @@ def test_screen_chooses_columns(folder):
         (["evaluate", *PBC, "--model", "age", "--resamples", "many"], "many"),
         (["evaluate", *PBC, "--model", "age", "--out", "cohort.csv"], "is a file"),
         (["screen", *PBC, "--markers", "gene_*"], "matches no column"),
+        (["evaluate", *PBC, "--marker", "status"], "the outcome itself"),
+        (["evaluate", *PBC, "--marker", "log2(bili)"], "needs no such transform"),
+        (["evaluate", *PBC, "--model", "age", "--thresholds", "0.1", "0.2"], "commas"),
         (["evalute"], "evaluate"),
         (["run", "none.toml"], "Cannot read"),
         (["run", "cohort.csv"], "not a TOML file"),
@@ -193,3 +196,12 @@ def test_a_progress_bar_on_request(pbc, capsys):
     assert "Resampling" in capsys.readouterr().err
     sm.roc(pbc, "bili", 1826, n_resamples=20)
     assert not capsys.readouterr().err
+
+
+def test_results_are_saved_though_nobody_reads_the_summary(folder):
+    arguments = ["screen", *PBC, "--markers", "s*", "--inference", "none", "--out", "results"]
+    command = [sys.executable, "-m", "survmark", *arguments]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        process.stdout.close()
+    assert process.returncode == 0
+    assert set(pd.read_csv(folder / "results/estimates.csv")["score"]) == {"spiders", "stage"}

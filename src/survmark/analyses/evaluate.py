@@ -23,6 +23,7 @@ from survmark.analyses.setup import (
     point_only,
 )
 from survmark.data.cohort import Cohort
+from survmark.data.formulas.tokens import quote
 from survmark.errors import collect_warnings
 from survmark.inference.estimates import Estimates, Row
 from survmark.inference.options import CommonOptions, Options
@@ -36,7 +37,9 @@ from survmark.measures.measure import Quantity
 from survmark.measures.outcomes import Controls
 from survmark.measures.reclassification import Idi, Nri, NriMethod
 from survmark.models.estimator import Estimator
+from survmark.models.fixed import Marker
 from survmark.models.nested import nested_tests
+from survmark.models.regression.model import Model
 
 MAX_ROWS_FOR_NNE = 50_000  # beside the default; its time grows faster than n log n
 
@@ -148,7 +151,7 @@ def _auc_tasks(setup: Setup, estimator: CumulativeRoc) -> list[Task]:
     beside: list[CumulativeMethod] = ["nne"] if len(setup.sample) <= MAX_ROWS_FOR_NNE else []
     for method in (*beside, "ipcw"):
         if method != estimator.method:
-            other = CumulativeRoc(method, None, estimator.controls)  # type: ignore[arg-type]
+            other = CumulativeRoc(method, None, estimator.controls)
             tasks += [replace(task, reference="") for task in point_only(setup.tasks(Auc(other)))]
     return tasks
 
@@ -193,6 +196,14 @@ def _omissions(setup: Setup, nri: Nri) -> list[str]:
         for name in setup.scores
         if name not in setup.with_risks
     ]
+    modelled = {column for name in setup.with_risks for column in setup.scores[name].columns}
+    if isinstance(reference := setup.scores[setup.reference], Model):
+        notes += [
+            f"{name!r} is judged on its own. To test what it adds to {setup.reference!r}, also "
+            f"give the model {reference.formula} + {quote(score.columns[0])}."
+            for name, score in setup.scores.items()
+            if isinstance(score, Marker) and not modelled.issuperset(score.columns)
+        ]
     if len(setup.with_risks) > 1 and setup.risk_reference != setup.reference:
         notes.append(f"Measures of risk are compared with {setup.risk_reference!r}.")
     if nri.thresholds and len(setup.with_risks) < 2:

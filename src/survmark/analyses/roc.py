@@ -178,7 +178,8 @@ def doubt_direction(sample: Sample, name: str, sign: float, horizon: float, auc:
         bad, remedy = ("high", "higher") if sign < 0 else ("low", "lower")
         warn(
             f"The AUC of {name!r} is clearly under 0.5: its {bad} values go with the "
-            f"event. If that is expected, use Marker(..., direction={remedy!r})."
+            f"event. If that is expected, use Marker(..., direction={remedy!r}), or on the command "
+            f"line --marker COLUMN:{remedy}."
         )
 
 

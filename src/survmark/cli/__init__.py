@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 
 from survmark.cli import (
     analysis_file,
@@ -48,6 +48,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         run_command(app, list(sys.argv[1:] if arguments is None else arguments))
     except (InputError, CycloptsError) as error:
         print(f"survmark: error: {error}", file=sys.stderr)
+        if isinstance(error, UnusedCliTokensError):
+            print("Join a list with commas, and quote a value that has spaces.", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         print("\nsurvmark: interrupted", file=sys.stderr, flush=True)

@@ -61,6 +61,9 @@ def evaluate(
     """
     cohort = outcome.cohort(reading.table(data))
     named = scores.build(settings, cohort.data.columns)
+    for name, score in named.items():
+        if used := {outcome.time, outcome.event}.intersection(score.columns):
+            raise InputError(f"The score {name!r} uses {min(used)!r}, which is the outcome itself.")
     keywords = given(
         thresholds=numbers("--thresholds", thresholds),
         reference=scores.reference,

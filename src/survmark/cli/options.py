@@ -89,7 +89,7 @@ class Reading:
             if self != Reading():
                 raise InputError(f"{path} is example data, which needs no options for reading.")
             return load_dataset(str(path).removeprefix(EXAMPLE))
-        options = vars(self) | {"missing": split(self.missing)}
+        options: dict[str, Any] = vars(self) | {"missing": split(self.missing)}
         return read_table(path, value_labels=not options.pop("keep_codes"), **options)
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import io
+import os
 import re
 import shlex
 import sys
@@ -35,13 +36,21 @@ def run_command(app: App, tokens: list[str]) -> None:
             check_folder(folder, ("report.html", "estimates.csv", "tables.xlsx", FILE_NAME))
         result = command(*bound.args, **bound.kwargs)
         if result is not None and not isinstance(result, Arguments):
-            print(result, flush=True)
+            _say(str(result))
             if folder is not None:
                 extra = {FILE_NAME: analysis_toml(tokens[0], settings, folder)}
                 result.save(folder, command=shlex.join(["survmark", *tokens]), extra_files=extra)
-                print(f"\nThe report is {folder / 'report.html'}")
+                _say(f"\nThe report is {folder / 'report.html'}")
     if isinstance(result, Arguments):
         run_command(app, result)
+
+
+def _say(text: str) -> None:
+    """Print. A reader that stops early, such as `head`, must not cost the saved results."""
+    try:
+        print(text, flush=True)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _flatten(arguments: Mapping[str, Any]) -> dict[str, Any]:
@@ -63,7 +72,7 @@ def _messages(settings: Mapping[str, Any]) -> Iterator[None]:
         def on_start(self, _: object) -> None:
             if not self.announced:
                 self.announced = True
-                print("Compiling for this machine; later runs skip this step.", file=sys.stderr)
+                print("Compiling for this machine, and caching that if possible.", file=sys.stderr)
 
         def on_end(self, _: object) -> None: ...
 
@@ -82,7 +91,7 @@ def _messages(settings: Mapping[str, Any]) -> Iterator[None]:
 def _spellings(message: str, settings: Mapping[str, Any]) -> str:
     """How to type the library's keywords that a message names."""
     flags = {name: f"--{name.replace('_', '-')}" for name in settings if "_" in name}
-    flags |= {"n_resamples": "--resamples", "n_jobs": "--jobs", "direction": "--marker NAME:lower"}
+    flags |= {"n_resamples": "--resamples", "n_jobs": "--jobs"}
     named = [
         f"{name} is {flag}"
         for name, flag in flags.items()

@@ -31,6 +31,7 @@ _CLASS_NAMES = {
 }
 # A name ends at the first "=" that is outside brackets and backticks, and is no comparison.
 _NAMED = re.compile(r"((?:[^=`()]|\([^()`]*\))+?)(?<![<>!])=(?!=)(.*)", re.DOTALL)
+_TRANSFORM = re.compile(r"(log\w*|sqrt|exp|scale)\(")
 _SEMICOLON_OUTSIDE_BACKTICKS = re.compile(r"(?:[^;`]|`[^`]*`?)+")
 
 
@@ -137,7 +138,13 @@ class ScoreOptions:
             formula_end = len(next(iter(_SEMICOLON_OUTSIDE_BACKTICKS.findall(text)), ""))
             name, formula = split_name(text[:formula_end])
             named.append((name or text, settings.build(formula + text[formula_end:])))
-        named += [parse_marker(text, columns) for text in self.marker or ()]
+        for name, marker in (parse_marker(text, columns) for text in self.marker or ()):
+            if (column := marker.columns[0]) not in columns and _TRANSFORM.match(column):
+                raise InputError(
+                    f"--marker is {column!r}, but takes a column's name. Only a marker's ranks "
+                    "count, so it needs no such transform; for an expression, use --model."
+                )
+            named.append((name, marker))
         if not named:
             raise InputError("There is nothing to evaluate. Give --model, --marker or --risk.")
         names = [name for name, _ in named]

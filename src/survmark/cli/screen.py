@@ -87,14 +87,13 @@ def _choose(
                 raise InputError(f"{option} has {pattern!r}, which matches no column.")
         return names
 
-    excluded = set(expand("--exclude", exclude))
-    if markers:
-        return [
-            name for name in dict.fromkeys(expand("--markers", markers)) if name not in excluded
-        ]
-    return [
-        name
-        for name, kind in zip(columns, (dtype.kind for dtype in table.dtypes), strict=True)
-        if name not in taken and name not in excluded and kind not in "mM"
-        if kind in "biuf" or not is_categorical(table, name)
-    ]
+    excluded, named = set(expand("--exclude", exclude)), set(split(markers, columns))
+    kinds = dict(zip(columns, (dtype.kind for dtype in table.dtypes), strict=True))
+
+    def holds_numbers(name: str) -> bool:
+        kind = kinds[name]
+        return kind in "biuf" or (kind not in "mM" and not is_categorical(table, name))
+
+    chosen = expand("--markers", markers) if markers else [c for c in columns if c not in taken]
+    kept = (name for name in dict.fromkeys(chosen) if name not in excluded)
+    return [name for name in kept if name in named or holds_numbers(name)]

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from survmark.arrays import Codes, Floats, Indices
+from survmark.arrays import Codes, Flags, Floats, Indices
 from survmark.data.cohort import Cohort
 from survmark.data.columns import missing_rows, numeric_column, require_columns
 from survmark.data.horizons import format_time
-from survmark.errors import InputError
+from survmark.errors import InputError, warn
 from survmark.kernels.sorting import sort_rows
+
+_FEWEST_TO_JUDGE = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +55,9 @@ class Sample:
         missing = {name: int(gap.sum()) for name, gap in gaps.items() if gap.any()}
         (rows,), (time,) = sort_rows(cohort.time[None])
         if missing:
-            complete = ~np.logical_or.reduce([gaps[name] for name in missing])[rows]
+            dropped = np.logical_or.reduce([gaps[name] for name in missing])
+            _check_who_is_dropped(cohort, dropped, {name: gaps[name] for name in missing})
+            complete = ~dropped[rows]
             rows, time = rows[complete], time[complete]
         keys = [cohort.data[name] for name in columns] if for_resampling else None
         _order_ties(cohort, rows, time, None if keys is None else [*keys, *arrays.values()])
@@ -122,6 +126,30 @@ def check_cohort(cohort: object) -> None:
             f"cohort is a {type(cohort).__name__}, but must be a Cohort: "
             "use survmark.Cohort(data, time=..., event=...)."
         )
+
+
+def _check_who_is_dropped(cohort: Cohort, dropped: Flags, gaps: Mapping[str, Flags]) -> None:
+    """Gaps that follow the outcome, such as no end date for the living, distort every risk."""
+    sides = {"censored subjects": cohort.status == 0, "subjects with an event": cohort.status > 0}
+    if min(side.sum() for side in sides.values()) < _FEWEST_TO_JUDGE:
+        return
+    lost = {name: dropped[side].mean() for name, side in sides.items()}
+    most, least = sorted(lost, key=lost.__getitem__, reverse=True)
+    column = max(gaps, key=lambda name: gaps[name][sides[most]].sum())
+    in_time = column == cohort.time_name
+    if lost[most] - lost[least] < 0.5 or (cohort.weights is not None and not in_time):
+        return  # sampling weights exist to undo a choice of subjects by their outcome
+    message = (
+        f"Gaps, mostly in {column!r}, drop {lost[most]:.0%} of the {most} but {lost[least]:.0%} "
+        f"of the {least}, which distorts every risk. "
+    ) + (
+        "Give everyone an end of follow-up: for those without an event, their last contact."
+        if in_time
+        else "If subjects were measured because of their outcome, give sampling weights."
+    )
+    if lost[most] == 1 or (in_time and lost[most] > 0.9):
+        raise InputError(message)
+    warn(message)
 
 
 def _order_ties(

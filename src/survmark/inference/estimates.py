@@ -112,11 +112,12 @@ def wald(
 ) -> dict[str, Floats]:
     """Intervals of `critical` standard errors, and two-sided tests, on each estimate's `Scale`.
 
-    An estimate outside its scale's range falls back to linear, and a rate of 0 or 1 with no spread
-    gets no interval.
+    An estimate outside its scale's range falls back to linear. No spread is no certainty: a rate of
+    0 or 1, or an estimate away from its null, then gets no interval and no test.
     """
     on_edge = (scale == "logit") & (np.abs(estimate - 0.5) > 0.5 - 1e-9) & (se < 1e-9)
-    spread = np.where(on_edge, np.nan, se)
+    stuck = (se < 1e-12) & (np.abs(estimate - null) >= 1e-12)
+    spread = np.where(on_edge | stuck, np.nan, se)
     with np.errstate(all="ignore"):
         ends = np.stack([estimate - critical * spread, estimate + critical * spread])
         distance = np.abs(estimate - null)

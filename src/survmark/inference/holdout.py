@@ -81,7 +81,7 @@ def _jackknife_groups(resampler: Resampler) -> Indices:
         return group
     if leave_out == 1:
         first = min(task.horizon for task in resampler.plan.owners)
-        n_cases = np.count_nonzero(sample.status[: sample.stop(first)] == 1)
+        n_cases = int(np.count_nonzero(sample.status[: sample.stop(first)] == 1))
         return _deal(sample, min(max(n_cases // _CASES_PER_GROUP, 2), _MOST_GROUPS), None)
     if 2 * leave_out > len(sample):
         raise InputError(
@@ -99,48 +99,38 @@ def _refuse_too_many(argument: str, n_groups: int, sample: Sample) -> None:
         )
 
 
-def _hold_out(resampler: Resampler, counts: Floats | float, held: Floats, size: int) -> Floats:
-    """Fit without the `held` subjects, and measure on them."""
-    plan = resampler.plan
-    forecasts = plan.forecasts(counts * (1.0 - held))
-    return plan.expand(*plan.measure(forecasts, Evaluation(counts * held, size)))
-
-
 def _average_over_groups(resampler: Resampler, splits: Indices, notes: list[str]) -> Floats:
-    sample, n_groups = resampler.plan.sample, int(splits.max()) + 1
+    plan, n_groups = resampler.plan, int(splits.max()) + 1
 
     def work(items: range) -> Floats:
         repeat, group = np.divmod(np.array(items), n_groups)
         held = (splits[repeat] == group[:, None]).astype(float)
-        values = _hold_out(resampler, 1.0, held, len(sample) // n_groups)
-        return np.column_stack([(held * sample.sampling).sum(axis=1), values])
+        return np.hstack(plan.held_out(1.0, held, len(plan.sample) // n_groups))
 
-    values = resampler.run(
-        work, len(splits) * n_groups, 1 + len(resampler.plan.rows), "Holding out groups"
-    )
+    both = resampler.run(work, len(splits) * n_groups, 2 * len(plan.rows), "Holding out groups")
+    values, weights = np.hsplit(both, 2)
     undefined = np.isnan(values)
     if lost := undefined[:, ~undefined.all(axis=0)].any(axis=1).sum():
         notes.append(
             f"{lost} of {len(values)} held-out groups failed for some estimate (too few cases or "
             "controls, or a fit that did not converge), and are left out of its average."
         )
-    return mean_of_defined(values[:, 1:], values[:, :1])
+    return mean_of_defined(values, weights)
 
 
 def _bootstrap(resampler: Resampler, splits: Indices, n_resamples: int) -> Floats:
     """The whole validation in each resample. A subject's copies stay in one group."""
-    options, sample = resampler.options, resampler.plan.sample
-    n, n_groups = len(sample), int(splits.max()) + 1
+    plan, seed = resampler.plan, resampler.options.seed
+    n, n_groups = len(plan.sample), int(splits.max()) + 1
 
     def work(resamples: range) -> Floats:
-        counts = bootstrap_counts(options.seed, resamples, n)
+        counts = bootstrap_counts(seed, resamples, n)
         split = splits[np.array(resamples) % len(splits)]
-        held = [(split == group).astype(float) for group in range(n_groups)]
-        values = np.stack([_hold_out(resampler, counts, part, n // n_groups) for part in held])
-        sizes = np.stack([(part * sample.sampling).sum(axis=1, keepdims=True) for part in held])
-        return mean_of_defined(values, sizes)
+        held = ((split == group).astype(float) for group in range(n_groups))
+        values, weights = np.stack([plan.held_out(counts, part, n // n_groups) for part in held], 1)
+        return mean_of_defined(values, weights)
 
-    return resampler.run(work, n_resamples, len(resampler.plan.rows), "Resampling the validation")
+    return resampler.run(work, n_resamples, len(plan.rows), "Resampling the validation")
 
 
 def _leave_one_out(resampler: Resampler, by_groups: Floats) -> Floats:

@@ -52,6 +52,7 @@ class _Pass:
     wanted: Callable[[Task], bool]
     values: Floats
     influence: Floats | None = None
+    precision: Floats | None = None
 
     def finish(self) -> Floats:
         return np.where(np.isinf(self.values), np.nan, self.values)
@@ -99,6 +100,19 @@ class Plan:
             self._fill(horizon, forecasts, passes)
         return [one.finish() for one in passes]
 
+    def held_out(self, counts: Floats | float, held: Floats, size: int) -> tuple[Floats, Floats]:
+        """Fit without the `held` subjects, and measure on them.
+
+        Returns every column, and its weight in an average over held-out sets.
+        """
+        one = self._start(Evaluation(counts * held, size), len(held))
+        one.precision = np.ones((len(held), len(self.rows)))
+        forecasts = self.forecasts(counts * (1.0 - held))
+        for horizon in self._jobs:
+            self._fill(horizon, forecasts, [one])
+        n_held = (held * self.sample.sampling).sum(axis=1, keepdims=True)
+        return self.expand(one.finish()), one.precision * n_held
+
     def apparent(self, n_jobs: int | None, influence: Floats | None = None) -> Floats:
         """(1, n_measured): every task on all the rows. Fills `influence`, (n_measured, n), too."""
         everything = Evaluation(self.sample.ones(), len(self.sample), lambda task: True)
@@ -130,6 +144,8 @@ class Plan:
                     one.values[:, columns] = task.measure.compute(outcomes, predictions)
                     for name in task.scores:
                         one.values[forecasts[name].failed.nonzero()[0], columns] = np.nan
+                    if one.precision is not None:
+                        one.precision[:, columns] = task.measure.precision(outcomes, predictions)
                     if one.influence is not None and not task.point_only:
                         one.influence[columns] = task.measure.influence(outcomes, predictions[0])
 

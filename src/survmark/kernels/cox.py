@@ -149,4 +149,4 @@ def tie_sums(
         mixed = shift[g]
         shift[g] = -mixed / outer[g] if outer[g] < 0 else 0.0
         inner[g] += mixed * shift[g]
-    return loglik + power * np.log(product)
+    return float(loglik + power * np.log(product))

@@ -64,10 +64,31 @@ class Calibration(Measure):
             ]
         )
 
+    def precision(self, outcomes: Outcomes, predictions: Sequence[Prediction]) -> Floats:
+        """A plain mean of ratios or slopes from small sets is too high. With these weights the
+        means are total observed over total expected, and nearly the slope stratified by set.
+        """
+        slope, total = self.regress(outcomes, predictions[0])[0], outcomes.block.total
+        at_one = self._likelihood(outcomes, predictions[0])(
+            np.ones((slope.size, 1)), np.arange(slope.size)
+        )
+        secant = np.where(
+            np.abs(slope - 1) > 1e-3, at_one[1][:, 0] / (slope - 1), at_one[2][:, 0, 0]
+        )
+        expected = row_dots(outcomes.weights, predictions[0].risk)
+        return np.column_stack([expected / total, secant / total, np.ones((slope.size, 3))])
+
     def regress(self, outcomes: Outcomes, prediction: Prediction) -> tuple[Floats, Floats]:
         """The slope, (B,), and the smooth curve at each subject's risk, (B, n)."""
-        values = prediction.cloglog - self.centre
-        likelihood = replace(outcomes.once("cox", lambda: _likelihood(outcomes)), x=values[:, None])
+        return outcomes.once((self, prediction), lambda: self._regress(outcomes, prediction))
+
+    def _likelihood(self, outcomes: Outcomes, prediction: Prediction) -> PartialLikelihood:
+        shared = outcomes.once("cox", lambda: _without_terms(outcomes))
+        return replace(shared, x=(prediction.cloglog - self.centre)[:, None])
+
+    def _regress(self, outcomes: Outcomes, prediction: Prediction) -> tuple[Floats, Floats]:
+        likelihood = self._likelihood(outcomes, prediction)
+        values = likelihood.x[:, 0]
         size = max(len(values), len(outcomes.weights))
         line = curve = maximise(likelihood, np.ones((size, 1)))
         if self.knots is not None:
@@ -82,7 +103,7 @@ def _slope(line: Maximum, otherwise: float) -> Floats:
     return np.where(line.regular, line.coefficients[:, 0], otherwise)
 
 
-def _likelihood(outcomes: Outcomes) -> PartialLikelihood:
+def _without_terms(outcomes: Outcomes) -> PartialLikelihood:
     sample = outcomes.sample
     sets = risk_sets(sample.time, outcomes.is_case)
     likelihood = PartialLikelihood(sets, np.empty(0), outcomes.block.counts, sample.sampling)

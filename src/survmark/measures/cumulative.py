@@ -97,4 +97,4 @@ def default_span(n_subjects: int | Floats) -> float | Floats:
 
 def _share(part: Floats, whole: Floats) -> Floats:
     """`part / whole`, and 0 where there is nobody."""
-    return part / (whole + (whole == 0))
+    return np.asarray(part / (whole + (whole == 0)))

@@ -10,7 +10,7 @@ from survmark.arrays import Floats, Indices
 from survmark.data.prediction import Prediction
 from survmark.kernels.ranking import Curve
 from survmark.measures.auc import RocEstimator
-from survmark.measures.measure import Measure, Quantity
+from survmark.measures.measure import HeldOut, Measure, Quantity
 from survmark.measures.outcomes import Outcomes
 
 RATES = ("sensitivity", "specificity", "ppv", "npv")
@@ -71,7 +71,9 @@ class Rule:
         sensitivity = 1 - curve.cases / curve.cases[:, -1:]
         specificity = curve.controls / curve.controls[:, -1:]
         merit = sensitivity + specificity
-        if self.kind != "youden":
+        if self.kind == "youden":
+            merit[:, 0] = -np.inf  # calling everyone positive has no cut-off
+        else:
             held, other = (
                 (sensitivity, specificity)
                 if self.kind == "sensitivity"
@@ -98,7 +100,7 @@ class Cutoffs(Measure):
         method, rates, chosen = self.estimator.name, [], []
         for cutoff, rule in self.cutoffs:
             labels = (("cutoff", cutoff), ("rule", str(rule or "given")))
-            held_out = None if rule else "group"
+            held_out: HeldOut | None = None if rule else "group"
             rates += [
                 Quantity(rate, method, "logit", None, labels, compared=False, held_out=held_out)
                 for rate in RATES

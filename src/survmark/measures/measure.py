@@ -50,6 +50,10 @@ class Measure(ABC):
     def compute(self, outcomes: Outcomes, predictions: Sequence[Prediction]) -> Floats:
         """(B, quantities), with NaN where a row of weights leaves a quantity undefined."""
 
+    def precision(self, outcomes: Outcomes, predictions: Sequence[Prediction]) -> Floats | float:
+        """How much each value counts, per subject, in an average over held-out sets."""
+        return 1.0
+
     @property
     def has_influence(self) -> bool:
         """Whether `influence` is available."""

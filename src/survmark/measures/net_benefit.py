@@ -56,7 +56,7 @@ class NetBenefit(Measure):
 
 def _benefit(cases: Floats, treated: Floats, thresholds: tuple[float, ...]) -> Floats:
     threshold = np.array(thresholds)
-    return cases - (treated - cases) * threshold / (1 - threshold)
+    return np.asarray(cases - (treated - cases) * threshold / (1 - threshold))
 
 
 def _by_threshold(name: str, thresholds: tuple[float, ...], *, compared: bool) -> list[Quantity]:

@@ -51,7 +51,7 @@ class Weights(Memo):
     @property
     def total(self) -> Floats:
         """(B,) the weight of each row."""
-        return self.once("total", lambda: self.values.sum(axis=1))
+        return self.once("total", lambda: np.asarray(self.values.sum(axis=1)))
 
 
 class Outcomes(Memo):
@@ -63,13 +63,13 @@ class Outcomes(Memo):
         self.sample, self.weights = block.sample, block.values
         self.stop = self.sample.stop(horizon)
         """Rows from here on are known to be event-free at the horizon."""
-        self.is_case = self.sample.status == 1
+        self.is_case: Flags = self.sample.status == 1
         self.is_case[self.stop :] = False
 
     @property
     def censored(self) -> Flags:
         """Whose follow-up ends without any event, at whatever time."""
-        return self.block.once("censored", lambda: self.sample.status == 0)
+        return self.block.once("censored", lambda: np.equal(self.sample.status, 0))
 
     def not_control(self, controls: Controls) -> Flags:
         """Whose event keeps them from being a control. It is `is_case` where the two agree."""

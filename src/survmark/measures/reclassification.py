@@ -16,6 +16,7 @@ from survmark.measures.measure import Measure, Quantity
 from survmark.measures.outcomes import CONTROLS, Controls, Outcomes
 
 NriMethod: TypeAlias = Literal["km", "prospective", "ipcw"]
+_ROUNDING = 1e-10  # one model written two ways gives risks this close, and moves nobody
 
 
 def cases_and_controls(
@@ -77,7 +78,8 @@ class Nri(Measure):
     def _groups(self, new: Floats, old: Floats) -> tuple[Indices, Floats]:
         """Each subject's group, and each group's direction of movement."""
         if not self.thresholds:
-            return (new >= old).astype(np.intp) + (new > old), np.arange(-1.0, 2.0)
+            up, down = new > old * (1 + _ROUNDING), new < old * (1 - _ROUNDING)
+            return up.astype(np.intp) + ~down, np.arange(-1.0, 2.0)
         to, start = (categorise(risk, np.array(self.thresholds)) for risk in (new, old))
         if self.method != "km":
             return np.sign(to - start) + 1, np.arange(-1.0, 2.0)

@@ -149,6 +149,12 @@ def _added(view: View, nesting: Nesting, when: str) -> str:
 
 def _compared(view: View, score: str, reference: str, when: str) -> str:
     change, best = _change(view, score, reference, when)
+    for name in (score, reference):
+        if (own := view.best("auc", score=name, validation="fixed")) and _sign(own, 0.5) < 0:
+            return (
+                f"“{name}” ranks subjects the wrong way round, so “{score}” cannot be compared "
+                f"fairly with “{reference}” until its direction is reversed.\n{change}"
+            )
     if best is None or isnan(best.lower):
         return f"“{score}” is compared with “{reference}” without an interval.\n{change}"
     claims = {

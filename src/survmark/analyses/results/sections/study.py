@@ -79,6 +79,9 @@ class StudySection(Section):
         if cases < _FEWEST_FOR_A_CLAIM:
             lack = f"With {plural(cases, 'event')} by {when}, no firm conclusion is possible."
             first = f"{lack}\n{first}"
+        if self.setup.horizons.size > 1:
+            aucs = self.view.only(group="", method=self._roc.estimator.name, validation=PLAIN)
+            others[:0] = over_horizons(aucs, self._featured[-1], self._featured[0])
         return [first, *others]
 
     def answer(self) -> list[Block]:
@@ -86,9 +89,6 @@ class StudySection(Section):
         setup, view, (first, *others) = self.setup, self._headline, self.verdicts()
         new, old = self._featured[-1], self._featured[0]
         findings = consequences(view, new, old, "NRI" if self._thresholds else "category-free NRI")
-        if setup.horizons.size > 1:
-            aucs = self.view.only(group="", method=self._roc.estimator.name, validation=PLAIN)
-            findings += over_horizons(aucs, new, old)
         findings += others
         nested = bool(self._nestings)
         return [
