@@ -75,7 +75,7 @@ def lines():
         f"{many - few:.0f} MiB more",
         many - few < 8 * stored / 2**20 + 1,
     )
-    for n, count in ((1125, 4000), (100_000, 60)):
+    for n, count in ((1125, 4000), (100_000, 200)):
         one, two = (evaluation(n, n_resamples=count, n_jobs=jobs)[0] for jobs in (1, 2))
         work = f"Two threads against one (`evaluate`, n = {n:,})"
         yield work, "1.8x", f"{one / two:.2f}x", one / two >= 1.8
