@@ -6,7 +6,6 @@ F is censored exactly at the horizon, and is a control. Kaplan-Meier gives 3.25 
 
 import numpy as np
 import pytest
-
 from support import cohort_of, pick
 
 import survmark as sm
