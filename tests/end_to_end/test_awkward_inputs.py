@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from support import cohort_of, pick, random_columns
@@ -259,3 +260,33 @@ def test_a_reversed_marker_is_not_called_worse():
         study = sm.evaluate(cohort_of(**DATA), {"z": "z", "x": -DATA["x"]}, 1, n_resamples=50)
     assert len(study.warnings) == 1
     assert "wrong way round" in str(study)
+
+
+def test_a_series_in_another_order_is_refused():
+    data = random_columns(1).set_axis(np.arange(150) * 2)
+    cohort = sm.Cohort(data, time="time", event="event")
+
+    def auc(score):
+        return sm.roc(cohort, score, 1, inference="none").table()["estimate"].item()
+
+    assert auc(data["new"]) == auc(data["new"].reset_index(drop=True)) == auc("new")
+    for score in (data["new"].sort_values(), sm.Risk(data["new"].sort_values())):
+        with pytest.raises(sm.InputError, match=r"another order.*reindex"):
+            auc(score)
+
+
+def test_risks_as_arrays_equal_risks_as_columns():
+    data = random_columns(1)
+    data.loc[3, "old"] = np.nan
+    old, new = data[["old"]].to_numpy(), data["new"].tolist()
+
+    def brier(risk, horizons):
+        return sm.brier(cohort_of(**data), {"r": sm.Risk(risk)}, horizons, inference="none").table()
+
+    pd.testing.assert_frame_equal(brier(old, 1), brier("old", 1))
+    for risks in ({1: old, 2: new}, {1: old, 2: "new"}):
+        pd.testing.assert_frame_equal(brier(risks, [1, 2]), brier({1: "old", 2: "new"}, [1, 2]))
+    with pytest.raises(sm.InputError, match="in percent"):
+        brier(old * 100, 1)
+    with pytest.raises(sm.InputError, match="mapping of horizons"):
+        sm.Risk(np.c_[old, new])

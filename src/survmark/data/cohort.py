@@ -47,6 +47,8 @@ class Cohort:
     """
 
     data: pd.DataFrame
+    row_labels: "pd.Index[Any]"
+    """The index of the pandas frame given, which `data` replaces by positions."""
     time: Floats
     status: Codes
     weights: Floats | None
@@ -97,6 +99,7 @@ class Cohort:
         vars(self).update(
             coding._asdict(),
             data=frame,
+            row_labels=(data if isinstance(data, pd.DataFrame) else frame).index,
             time=follow_up,
             status=status,
             weights=sampling,

@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from survmark.arrays import Floats
@@ -15,6 +16,9 @@ from survmark.data.prediction import Forecast
 from survmark.data.sample import Sample
 from survmark.errors import InputError, check_choice
 from survmark.models.score import Predictor, Score
+
+Column: TypeAlias = str | ArrayLike
+"""A column's name, or one value for each row of the cohort."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,38 +31,27 @@ class Marker(Score):
             units: a subject is then test-positive below the cut-off.
     """
 
-    column: str | ArrayLike
+    column: Column
     direction: Literal["higher", "lower"] = "higher"
 
     def __post_init__(self) -> None:
         check_choice("direction", self.direction, ("higher", "lower"))
-        if not isinstance(self.column, str):
-            if np.ndim(self.column) != 1:
-                raise InputError(
-                    f"A score is {self.column!r:.60}, but must be a column name, one value for "
-                    "each row, or a survmark score such as Marker, Risk or Cox."
-                )
-            values = numeric_column(as_frame({"score": self.column}), "score")
-            object.__setattr__(self, "column", values.copy())
+        if not isinstance(self.column, str) and np.ndim(self.column) != 1:
+            raise InputError(
+                f"A score is {self.column!r:.60}, but must be a column name, one value for "
+                "each row, or a survmark score such as Marker, Risk or Cox."
+            )
+        vars(self).update(column=_own_copy(self.column))
 
     @property
     def columns(self) -> tuple[str, ...]:
         return (self.column,) if isinstance(self.column, str) else ()
 
     def check(self, cohort: Cohort) -> Floats | None:
-        if isinstance(self.column, str):
-            return None
-        values = np.asarray(self.column, float)
-        if values.size != len(cohort):
-            raise InputError(
-                f"A score has {values.size} values, but the cohort has {len(cohort)} rows. "
-                "Give one value for each row, with NaN where it is missing."
-            )
-        return values
+        return None if isinstance(self.column, str) else _by_row(self.column, cohort)
 
     def prepare(self, sample: Sample) -> Predictor:
-        given = self.check(sample.cohort)
-        values = sample.column(self.columns[0]) if given is None else given[sample.rows]
+        values = _in_sample(self.column, sample)
         sign = -1.0 if self.direction == "lower" else 1.0
         predictor = Predictor(Forecast(len(sample), sign * values[None]))
         predictor.sign = sign
@@ -74,37 +67,50 @@ class Risk(Score):
     """Predicted probabilities of the event from an outside model, held fixed.
 
     Args:
-        column: The column of risks at the one horizon, or a mapping of horizons to columns.
+        column: The risks at the one horizon, as a column name or one value for each row of the
+            cohort; or a mapping of horizons to such.
     """
 
-    column: str | Mapping[float, str] | Mapping[str, str]
+    column: Column | Mapping[float, Column] | Mapping[str, Column]
 
     def __post_init__(self) -> None:
-        named = self.column.values() if isinstance(self.column, Mapping) else [self.column]
-        if not named or not all(isinstance(name, str) for name in named):
+        parts = self._parts
+        if not parts or not all(isinstance(part, str) or _is_one_column(part) for part in parts):
             raise InputError(
                 f"Risk was given {self.column!r:.60}, but takes a column name, or a mapping of "
-                "horizons to column names."
+                "horizons to column names. One value for each row can stand for a name."
             )
+        if isinstance(self.column, Mapping):
+            vars(self).update(column=dict(zip(self.column, map(_own_copy, parts), strict=True)))
+        else:
+            vars(self).update(column=_own_copy(self.column))
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return (self.column,) if isinstance(self.column, str) else tuple(self.column.values())
+        return tuple(part for part in self._parts if isinstance(part, str))
+
+    def check(self, cohort: Cohort) -> Floats | None:
+        given = [_by_row(part, cohort) for part in self._parts if not isinstance(part, str)]
+        return np.sum(given, axis=0) if given else None  # NaN wherever one of them is
 
     def prepare(self, sample: Sample) -> Predictor:
         horizons = None
-        if not isinstance(self.column, str):
+        if isinstance(self.column, Mapping):
             horizons = parse_horizons(list(self.column), sample.cohort.time_unit)
-        risks = [_probabilities(sample, name)[None] for name in self.columns]
-        return _RiskPredictor(len(sample), _RiskTable(self.columns, horizons, risks))
+        risks = [_probabilities(part, sample)[None] for part in self._parts]
+        return _RiskPredictor(len(sample), _RiskTable(_title(self._parts[0]), horizons, risks))
 
     def describe(self) -> str:
-        return f"risks from an outside model ({', '.join(self.columns)})"
+        return f"risks from an outside model ({', '.join(self.columns) or 'given as values'})"
+
+    @property
+    def _parts(self) -> list[Column]:
+        return list(self.column.values()) if isinstance(self.column, Mapping) else [self.column]
 
 
 @dataclass(frozen=True, eq=False)
 class _RiskTable:
-    columns: tuple[str, ...]
+    title: str
     horizons: Floats | None
     risks: list[Floats]
 
@@ -130,7 +136,7 @@ class _RiskPredictor(Predictor):
     def check_horizons(self, horizons: Floats) -> None:
         if self._table.horizons is None and horizons.size > 1:
             raise InputError(
-                f"The column {self._table.columns[0]!r} holds the risk by one time, but "
+                f"Risk has {self._table.title}, which holds the risk by one time, but "
                 f"{horizons.size} horizons were given. Use Risk({{horizon: column, ...}}), or "
                 "Marker to use it as a ranking only."
             )
@@ -138,14 +144,57 @@ class _RiskPredictor(Predictor):
             self._table(horizon)
 
 
-def _probabilities(sample: Sample, name: str) -> Floats:
-    values = sample.column(name)
+def _probabilities(column: Column, sample: Sample) -> Floats:
+    values = _in_sample(column, sample)
     outside = (values < 0) | (values > 1)
     if outside.any():
         percent = values.min() >= 0 and values.max() <= 100
         remedy = "If they are in percent, divide by 100." if percent else "For a score, use Marker."
         raise InputError(
-            f"The risks in {name!r} must lie between 0 and 1, but run from {values.min():g} to "
-            f"{values.max():g} ({describe_rows(np.sort(sample.rows[outside]))}). {remedy}"
+            f"The risks in {_title(column)} must lie between 0 and 1, but run from "
+            f"{values.min():g} to {values.max():g} ({describe_rows(sample.rows[outside])}). "
+            f"{remedy}"
         )
     return values
+
+
+def _title(column: Column) -> str:
+    return repr(column) if isinstance(column, str) else "an array"
+
+
+def _is_one_column(values: Any) -> bool:
+    return np.ndim(values) > 0 and np.shape(values)[1:] in ((), (1,))
+
+
+def _own_copy(column: Any) -> Any:
+    """A name as it is, and values as checked floats that keep any pandas index."""
+    if isinstance(column, str):
+        return column
+    flat = column if np.ndim(column) == 1 else np.ravel(column)
+    values = numeric_column(as_frame({"score": flat}), "score").copy()
+    is_labelled = isinstance(column, pd.Series | pd.DataFrame)
+    return pd.Series(values, column.index) if is_labelled else values
+
+
+def _by_row(given: ArrayLike, cohort: Cohort) -> Floats:
+    """Values that pair with the cohort's rows by position, unless their index says otherwise."""
+    values = np.asarray(given, float)
+    if values.size != len(cohort):
+        raise InputError(
+            f"A score has {values.size} values, but the cohort has {len(cohort)} rows. "
+            "Give one value for each row, with NaN where it is missing."
+        )
+    if isinstance(given, pd.Series):
+        own, rows = given.index, cohort.row_labels
+        if not own.equals(rows) and set(own) == set(rows):
+            raise InputError(
+                "A score is a Series with the index of the cohort's data, but in another order. "
+                "Pair them by index with .reindex(data.index), or by position with .to_numpy()."
+            )
+    return values
+
+
+def _in_sample(column: Column, sample: Sample) -> Floats:
+    if isinstance(column, str):
+        return sample.column(column)
+    return _by_row(column, sample.cohort)[sample.rows]
