@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 from support import cohort_of, random_columns
 
 import survmark as sm
+from survmark.data.formulas.tokens import unquote
 from survmark.data.sample import Sample
 from survmark.models.nested import nested_tests
 
@@ -42,7 +43,7 @@ def test_each_remedy_runs_and_is_the_model_that_was_tested(weights):
     for row in table.itertuples():
         remedy = eval(row.remedy)
         if row.kind == "proportional hazards":
-            assert row.term == "GLOBAL" or list(remedy.time_varying) == [row.term]
+            assert row.term == "GLOBAL" or [*map(unquote, remedy.time_varying)] == [row.term]
         elif (row.kind, row.term) != ("non-linearity", "scale(age)"):  # that one curves by sex too
             tests = nested_tests(model.prepare(sample), remedy.prepare(sample))
             test = tests[0 if row.test == "likelihood ratio" else -1]

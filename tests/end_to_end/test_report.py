@@ -3,6 +3,7 @@
 import html
 import re
 import shlex
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import matplotlib
@@ -267,3 +268,18 @@ def test_no_figure_has_a_point_for_each_subject():
             axes = figure.subplots(*(block.grid or (1, 1)), squeeze=False)
             block.draw(axes if block.grid else axes[0, 0])
             assert max(len(line.get_xydata()) for ax in axes.flat for line in ax.lines) < 1000
+
+
+def test_backticks_stand_only_in_code_to_paste():
+    data = random_columns(1).assign(**{"Hb (g/dL)": lambda d: np.exp(d.x), "z z": lambda d: d.z})
+    cohort, marker = cohort_of(**data), "log2(`Hb (g/dL)`)"
+    models = [sm.Cox("`z z`"), sm.Cox(f"`z z` + {marker}"), sm.AutoCox("`z z` + `Hb (g/dL)`")]
+    for result in (
+        sm.evaluate(cohort, models, 1, censoring="`z z`", n_resamples=20, rng=1),
+        sm.covariate_roc(cohort, {"Hb": marker}, 1, covariates="`z z`", **QUICK),
+    ):
+        page = result._report()
+        prose = [b for b in page.blocks if not (isinstance(b, Equation) and "sm." in b.text)]
+        text = words(replace(page, blocks=prose))
+        assert "log2(Hb (g/dL))" in text
+        assert "`" not in text

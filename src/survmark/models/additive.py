@@ -10,6 +10,7 @@ import pandas as pd
 from survmark.arrays import Flags, Floats, Indices
 from survmark.data.arguments import one_or_many
 from survmark.data.formulas.formula import Formula
+from survmark.data.formulas.tokens import unquote
 from survmark.data.prediction import Forecast
 from survmark.data.sample import Sample
 from survmark.errors import InputError, warn
@@ -54,7 +55,7 @@ class AdditiveHazards(Model):
         object.__setattr__(self, "time_varying", tuple(t for t in formula.terms if t in varying))
 
     def describe(self) -> str:
-        varying = ", ".join(self.time_varying)
+        varying = ", ".join(map(unquote, self.time_varying))
         return super().describe() + (f" (time-varying effects of {varying})" if varying else "")
 
     def prepare(self, sample: Sample) -> "AdditiveFitter":

@@ -13,7 +13,7 @@ import pandas as pd
 from survmark.arrays import Flags, Floats
 from survmark.data.arguments import one_or_many
 from survmark.data.formulas.formula import Formula
-from survmark.data.formulas.tokens import quote
+from survmark.data.formulas.tokens import quote, unquote
 from survmark.data.prediction import Forecast
 from survmark.data.sample import Sample
 from survmark.errors import InputError, warn
@@ -78,7 +78,7 @@ class Estimator(Model):
         return type(self.estimator).__name__
 
     def describe(self) -> str:
-        return f"{self.name} on {self.formula}"
+        return f"{self.name} on {unquote(self.formula)}"
 
     def prepare(self, sample: Sample) -> "EstimatorFitter":
         refuse_competing(sample, "Estimator")

@@ -14,6 +14,7 @@ from survmark.data.cells import label
 from survmark.data.formulas.expressions import Node
 from survmark.data.formulas.factors import Interpreter, Learned, cut_labels
 from survmark.data.formulas.formula import Formula
+from survmark.data.formulas.tokens import unquote
 from survmark.errors import InputError
 
 MAX_COLUMNS = 500
@@ -86,9 +87,9 @@ class Design:
         return recipes
 
     def _name(self, factor: Node, column: int) -> str:
-        name = factor.columns[0] if factor.op in ("column", "C") else factor.label
+        name = factor.columns[0] if factor.op in ("column", "C") else unquote(factor.label)
         if factor.op == "cut":
-            name = factor.args[0].label
+            name = unquote(factor.args[0].label)
         if factor.label in self.learned.levels:
             return f"{name}[{self.learned.levels[factor.label][column]}]"
         return f"{name}[{column + 1}]" if factor.op == "rcs" else name
@@ -128,14 +129,15 @@ class Design:
                 f"{levels[0]}."
             )
         for text, (mean, spread) in self.learned.scaling.items():
+            name, x = unquote(text), unquote(nodes[text].args[0].label)
             notes.append(
-                f"{text} = ({nodes[text].args[0].label} {'+' if mean < 0 else '-'} "
+                f"{name} = ({x} {'+' if mean < 0 else '-'} "
                 f"{abs(mean):.10g}) / {spread:.10g}, from the mean and standard deviation."
             )
         for text, knots in self.learned.knots.items():
-            k = len(knots)
+            name, x, k = unquote(text), unquote(nodes[text].args[0].label), len(knots)
             notes.append(
-                f"{text} is a restricted cubic spline of x = {nodes[text].args[0].label} with "
+                f"{name} is a restricted cubic spline of x = {x} with "
                 f"knots t1 to t{k} = {', '.join(f'{knot:.10g}' for knot in knots)}. Column [1] is "
                 f"x, and column [j + 1] is (P(x - tj) - P(x - t{k - 1}) (t{k} - tj) / (t{k} - "
                 f"t{k - 1}) + P(x - t{k}) (t{k - 1} - tj) / (t{k} - t{k - 1})) / (t{k} - t1)^2, "

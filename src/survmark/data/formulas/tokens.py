@@ -37,6 +37,15 @@ def quote(name: str) -> str:
     return "`" + name.replace("`", "``") + "`"
 
 
+def unquote(text: str) -> str:
+    """A formula, or a part of one, as a reader wants it: without the backticks."""
+    return _TOKEN.sub(lambda token: _bare(token[0]) if token["quoted"] else token[0], text)
+
+
+def _bare(quoted: str) -> str:
+    return quoted[1:-1].replace("``", "`")
+
+
 class Word(NamedTuple):
     """A name, a number or a piece of quoted text."""
 
@@ -66,7 +75,7 @@ def mask(text: str) -> tuple[str, dict[str, Word]]:
                 pieces.append(piece)
                 continue
             case "quoted":
-                word = Word("name", piece[1:-1].replace("``", "`"))
+                word = Word("name", _bare(piece))
             case "text":
                 word = Word("text", piece[1:-1])
             case "number":

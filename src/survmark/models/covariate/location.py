@@ -7,6 +7,7 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from survmark.arrays import Floats
+from survmark.data.formulas.tokens import unquote
 from survmark.kernels.least_squares import least_squares
 from survmark.kernels.linear import linear_predictor
 
@@ -58,5 +59,6 @@ def spread_tests(
         chisq = slopes[part] @ np.linalg.solve(covariance[part, part], slopes[part])
         low, high = usual + np.quantile(slopes[part] @ x[part], [0.05, 0.95])
         df = slopes[part].size
-        rows.append((term, high / low if low > 0 else np.inf, chisq, df, chdtrc(df, chisq)))
+        ratio = high / low if low > 0 else np.inf
+        rows.append((unquote(term), ratio, chisq, df, chdtrc(df, chisq)))
     return pd.DataFrame(rows, columns=["term", "spread_ratio", "chisq", "df", "p_value"])

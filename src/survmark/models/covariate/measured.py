@@ -9,6 +9,7 @@ import numpy as np
 from survmark.arrays import Floats
 from survmark.data.cohort import Cohort
 from survmark.data.formulas.formula import Formula
+from survmark.data.formulas.tokens import unquote
 from survmark.data.sample import Sample
 from survmark.errors import InputError, warn
 from survmark.models.fixed import Marker
@@ -44,7 +45,7 @@ class MeasuredMarker:
         if self.columns and text not in cohort.data.columns and re.search(r"[(`*/^+]", text):
             self._formula = Formula(text if re.fullmatch(r"\w+\(.*\)", text) else f"I({text})")
             self._formula.check(cohort.data)
-            self.columns = self._formula.columns
+            self.columns, self.text = self._formula.columns, unquote(text)
 
     def values(self, sample: Sample) -> Floats:
         """Its value for each subject, on the modelled scale."""

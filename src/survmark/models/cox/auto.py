@@ -101,7 +101,7 @@ class AutoCox(Cox):
 
     @property
     def name(self) -> str:
-        return f"auto: {self.formula}"
+        return f"auto: {super().name}"
 
     def fit(self, cohort: Cohort) -> FittedAutoCox:
         """Search and fit on the cohort's complete rows."""

@@ -7,6 +7,7 @@ from typing import Literal, cast
 from survmark.arrays import Floats
 from survmark.data.cohort import Cohort
 from survmark.data.formulas.formula import Formula
+from survmark.data.formulas.tokens import unquote
 from survmark.data.sample import Sample
 from survmark.errors import InputError, check_choice
 from survmark.models.cox.competing import CompetingCause, CompetingFit
@@ -72,10 +73,10 @@ class Cox(Model):
         settings += [f"ridge penalty {self.ridge:g}"] * (self.ridge > 0)
         for term, shape in (self.time_varying or {}).items():
             if isinstance(shape, str):
-                settings.append(f"the effect of {term} varying with {shape} time")
+                settings.append(f"the effect of {unquote(term)} varying with {shape} time")
             else:
                 cuts = " and ".join(f"{cut:g}" for cut in shape)
-                settings.append(f"the effect of {term} changing after time {cuts}")
+                settings.append(f"the effect of {unquote(term)} changing after time {cuts}")
         return f"{super().describe()} ({', '.join(settings)})"
 
     def fit(self, cohort: Cohort) -> FittedCox:

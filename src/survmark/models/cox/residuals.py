@@ -7,6 +7,7 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from survmark.arrays import Floats
+from survmark.data.formulas.tokens import unquote
 from survmark.errors import InputError
 from survmark.kernels.cox_residuals import CoxResiduals
 from survmark.kernels.kaplan_meier import product_limit
@@ -77,7 +78,7 @@ class Residuals:
             sizes, directions = np.linalg.eigh(variance[columns, columns])
             kept = sizes > 1e-9 * self.events.size
             chisq = np.sum((score[columns] @ directions[:, kept]) ** 2 / sizes[kept])
-            rows.append((term, chisq if kept.any() else np.nan, int(kept.sum())))
+            rows.append((unquote(term), chisq if kept.any() else np.nan, int(kept.sum())))
         table = pd.DataFrame(rows, columns=["term", "chisq", "df"])
         return table.assign(p_value=chdtrc(table["df"], table["chisq"]))
 

@@ -10,6 +10,7 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from survmark.arrays import Floats
+from survmark.data.formulas.tokens import unquote
 from survmark.errors import InputError
 from survmark.models.cox.model import CoxFitter
 from survmark.models.cox.residuals import Residuals
@@ -81,7 +82,7 @@ class Diagnostics:
                     remedy = _mended(fitter, formula=extension.formula(fitter))
                     added = extension.columns(fitter)
                     tests = side_models.tests_of_adding(fitter, added, summary.loglik)
-                    rows += [(kind, extension.term, *test, remedy) for test in tests]
+                    rows += [(kind, unquote(extension.term), *test, remedy) for test in tests]
         findings = _table(rows + proportional)
         if findings["statistic"].isna().any():
             notes.append(
@@ -102,7 +103,7 @@ def martingale_clouds(fitter: CoxFitter, residuals: Residuals) -> Iterator[Cloud
     martingale = residuals.of_kind("martingale")
     for factor in side_models.continuous_effects(fitter):
         j = encoding.design.terms[factor.label].start
-        name = factor.args[0].label if factor.op == "rcs" else encoding.design.names[j]
+        name = unquote(factor.args[0].label) if factor.op == "rcs" else encoding.design.names[j]
         x = likelihood.x[0, j] * encoding.spread[j] + encoding.centre[j]
         yield name, x, martingale, likelihood.sampling
 

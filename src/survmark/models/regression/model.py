@@ -11,6 +11,7 @@ import numpy as np
 from survmark.arrays import Floats, Indices
 from survmark.data.cohort import Cohort
 from survmark.data.formulas.formula import Formula
+from survmark.data.formulas.tokens import unquote
 from survmark.data.prediction import Forecast
 from survmark.data.sample import Sample, check_cohort
 from survmark.models.regression.encoding import Encoding, Inputs
@@ -38,7 +39,7 @@ class Model(Score):
 
     @property
     def name(self) -> str:
-        return self.formula
+        return unquote(self.formula)
 
     @abstractmethod
     def prepare(self, sample: Sample) -> "Fitter": ...
@@ -47,7 +48,7 @@ class Model(Score):
         Formula(self.formula).check(cohort.data)
 
     def describe(self) -> str:
-        return f"{self.title} on {self.formula}"
+        return f"{self.title} on {unquote(self.formula)}"
 
     def fit(self, cohort: Cohort) -> FittedModel:
         """Fit to the cohort's complete rows."""

@@ -9,6 +9,7 @@ import pandas as pd
 
 from survmark.analyses.covariate.setup import CovariateSetup
 from survmark.data.columns import categories, get_column, missing_rows
+from survmark.data.formulas.tokens import unquote
 from survmark.data.horizons import format_time
 from survmark.errors import InputError
 from survmark.report import covariate_plots, covariate_tables, numbers
@@ -191,10 +192,10 @@ def _methods(setup: CovariateSetup) -> str:
     markers = [f"{m.marker.text} ({m.marker.direction} is worse)" for m in setup.models.values()]
     text = (
         f"We estimated time-dependent ROC curves of {numbers.listing(markers, 100)} given "
-        f"{setup.formula.text}. Each marker followed a linear location model with an unknown error "
-        f"law, fitted by least squares. The event time followed {_MODELS[setup.model]}. The "
-        "adjusted curve averages the covariate-specific ones over the cases' covariates (Janes and "
-        "Pepe 2009)."
+        f"{unquote(setup.formula.text)}. Each marker followed a linear location model with an "
+        "unknown error law, fitted by least squares. The event time followed "
+        f"{_MODELS[setup.model]}. The adjusted curve averages the covariate-specific ones over the "
+        "cases' covariates (Janes and Pepe 2009)."
     )
     if weights is not None:
         text += f" Subjects were weighted by {weights}."
@@ -219,7 +220,7 @@ def _subtitle(setup: CovariateSetup) -> str:
         f"{len(sample):,} of {numbers.plural(len(sample.cohort), 'row')}"
         f"{f' ({gaps})' if gaps else ''}, with "
         f"{numbers.plural(int(np.count_nonzero(sample.status)), 'event')}; {setup.model} model "
-        f"given {setup.formula.text}"
+        f"given {unquote(setup.formula.text)}"
     )
 
 

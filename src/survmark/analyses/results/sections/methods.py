@@ -5,6 +5,7 @@ from importlib.metadata import version
 
 from survmark.analyses.results.sections.subjects import outcome_definition
 from survmark.analyses.setup import Setup
+from survmark.data.formulas.tokens import unquote
 from survmark.inference.options import Options
 from survmark.models.additive import AdditiveHazards
 from survmark.models.cox.auto import AutoCoxFitter
@@ -85,7 +86,7 @@ def _inference(setup: Setup, view: View, cite: Citations) -> list[str]:
     options, texts = setup.options, []
     refits = any(predictor.refits for predictor in setup.predictors.values())
     if setup.censoring is not None:
-        text = f"Inverse-censoring weights came from a Cox model on {setup.censoring}"
+        text = f"Inverse-censoring weights came from a Cox model on {unquote(setup.censoring)}"
         texts.append(
             f"{text}; those of Uno's C from Kaplan-Meier." if view.rows("c_uno") else f"{text}."
         )

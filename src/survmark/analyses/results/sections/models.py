@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from survmark.analyses.setup import Setup
+from survmark.data.formulas.tokens import unquote
 from survmark.models.cox.auto import AutoCoxFitter
 from survmark.models.regression.fitted import FittedModel, HeldFixed
 from survmark.models.regression.model import Fitter
@@ -70,7 +71,7 @@ def nestings(setup: Setup, view: View) -> list[Nesting]:
             if isinstance(predictor := setup.predictors[name], Fitter)
         }
         smaller, larger = sorted(designs, key=lambda name: len(designs[name].names))
-        terms = [term for term in designs[larger].terms if term not in designs[smaller].terms]
+        terms = [unquote(t) for t in designs[larger].terms if t not in designs[smaller].terms]
         found.append(Nesting(smaller, larger, terms or ["the larger model"], test))
     return found
 
@@ -116,7 +117,8 @@ def _baseline(name: str, model: FittedModel, view: View, horizons: list[float]) 
 
 
 def _choices(setup: Setup, name: str, fitter: AutoCoxFitter, *, agreement: bool) -> list[Block]:
-    text = f"For “{name}”, the search chose {fitter.encoding.design.formula.text}. The intervals"
+    formula = unquote(fitter.encoding.design.formula.text)
+    text = f"For “{name}”, the search chose {formula}. The intervals"
     blocks: list[Block] = [Paragraph(f"{text} and p-values of its coefficients ignore the search.")]
     most = min(_AGREEMENT_RESAMPLES, _AGREEMENT_WORK // len(setup.sample))
     if not agreement or most < _FEWEST_RESAMPLES or not setup.options.resamples:
@@ -125,7 +127,7 @@ def _choices(setup: Setup, name: str, fitter: AutoCoxFitter, *, agreement: bool)
     shares = fitter.selection(n_resamples, setup.options.seed)
     shown = shares[shares["chosen"] | (shares["share"] >= 0.05)]
     lines = [
-        [term, "yes" if chosen else "no", percent(share, 0)]
+        [unquote(term), "yes" if chosen else "no", percent(share, 0)]
         for term, chosen, share in shown.to_numpy()
     ]
     frame = pd.DataFrame(lines, columns=["Term", "Chosen", "Resamples that choose it"])
