@@ -47,11 +47,13 @@ def analysis_toml(command: str, settings: Mapping[str, Any], folder: Path) -> by
     """The file that repeats a run, to be kept in `folder`."""
     import tomli_w
 
+    from survmark.data.arguments import as_path
+
     def plain(value: Any) -> Any:
         if isinstance(value, list | tuple):
             return [plain(item) for item in value]
         if isinstance(value, Path) and not str(value).startswith(EXAMPLE):
-            target, start = value.expanduser().resolve(), folder.expanduser().resolve()
+            target, start = as_path(value).resolve(), as_path(folder).resolve()
             same_drive = target.drive == start.drive
             return Path(os.path.relpath(target, start) if same_drive else target).as_posix()
         return str(value) if isinstance(value, Path) else value

@@ -128,6 +128,8 @@ class ScoreOptions:
 
     def build(self, settings: ModelSettings, columns: Collection[str]) -> dict[str, Score]:
         """The scores by name."""
+        from survmark.data.formulas.tokens import unquote
+
         if not self.model and settings != ModelSettings():
             raise InputError("Settings for models were given, but no --model.")
         named: list[tuple[str, Score]] = [
@@ -137,7 +139,7 @@ class ScoreOptions:
         for text in self.model or ():
             formula_end = len(next(iter(_SEMICOLON_OUTSIDE_BACKTICKS.findall(text)), ""))
             name, formula = split_name(text[:formula_end])
-            named.append((name or text, settings.build(formula + text[formula_end:])))
+            named.append((name or unquote(text), settings.build(formula + text[formula_end:])))
         for name, marker in (parse_marker(text, columns) for text in self.marker or ()):
             if (column := marker.columns[0]) not in columns and _TRANSFORM.match(column):
                 raise InputError(

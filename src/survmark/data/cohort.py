@@ -147,7 +147,7 @@ class Cohort:
 
     def __repr__(self) -> str:
         status = np.where(np.isnan(self.time), -1, np.minimum(self.status, 2))
-        missing, censored, events, competing = np.bincount(status + 1, minlength=4)
+        missing, censored, events, competing = np.bincount(status + 1, minlength=4).tolist()
         parts = [_count(len(self), "row"), _count(events, "event")]
         parts += [_count(competing, "competing event")] * (self.n_causes > 1)
         parts += [f"{censored:,} censored"]

@@ -21,7 +21,7 @@ def linear_predictor(coefficients: Floats, x: Floats) -> Floats:
                     x[b % x.shape[0], j, start : start + _TILE],
                     coefficients[b, j],
                 )
-                for i in range(tile.size):
+                for i in range(tile.size if coefficient else 0):
                     tile[i] += coefficient * column[i]
     return result
 

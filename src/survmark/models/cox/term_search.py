@@ -199,8 +199,8 @@ class TermSearch:
     def _fit(self, choice: Choice, members: Indices, start: Floats, counts: Floats) -> _Group:
         likelihood = self._hazard.weighted_by(counts[members])
         maximum = maximise(replace(likelihood, x=self._design(choice)[None]), start)
-        faults = (maximum.aliased | maximum.diverging).sum(axis=1)
-        faults = np.where(maximum.converged, faults, np.inf)
+        undefined = (maximum.aliased | maximum.diverging).sum(axis=1)
+        faults = np.where(maximum.converged, undefined, np.inf)
         return _Group(choice, members, maximum.coefficients, maximum.loglik, faults)
 
     def _design(self, choice: Choice) -> Floats:

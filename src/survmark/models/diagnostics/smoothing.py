@@ -88,5 +88,5 @@ def _bins(
     share = weights / np.bincount(group, weights)[group]
     centre, mean = np.bincount(group, share * x), np.bincount(group, share * y)
     variance = np.bincount(group, (share * (y - mean[group])) ** 2) * size / np.maximum(size - 1, 1)
-    rows = zip(centre, mean, np.sqrt(variance), size, strict=True)
+    rows = zip(*(part.tolist() for part in (centre, mean, np.sqrt(variance), size)), strict=True)
     return [row for row in rows if row[-1] >= _FEWEST_ROWS]
