@@ -62,6 +62,15 @@ def paper_data_sets():
     return pd.concat(parts)
 
 
+def paper_simulation():
+    settings = {"x + 1.5*x^2 + z": "x + x^2 + z", "0.5*x + 0.5*z + 1.5*x*z": "x * z"}
+    options = {"measures": ["auc", "nri"], "method": "nne", "thresholds": 0.5, "rng": 1}
+    for truth, optimal in settings.items():
+        scenario = sm.Scenario(truth, correlation=0.3, censoring=0.2)
+        scores = {"z": sm.Cox("z"), "linear": sm.Cox("x + z"), "optimal": sm.Cox(optimal)}
+        sm.simulate(scenario, scores, 0.25, n=300, n_resamples=200, **options).table()
+
+
 def paper_aucs(data):
     scores = {"z": "z", "linear": sm.Cox("z + x"), "optimal": sm.Cox("z + x + term")}
     parts = (data.iloc[start : start + 300] for start in range(0, len(data), 300))
@@ -119,7 +128,7 @@ ROWS = {
     "B": Row(
         "The paper's simulation: 2,000 data sets x 200 resamples; ours with NRI, the peer without",
         f"the same, scaled up from {SAMPLED_DATA_SETS} data sets", 50, paper_data_sets, paper_aucs,
-        0.01, lambda: sm.reproduce(rng=1), 2000 / SAMPLED_DATA_SETS,
+        0.01, paper_simulation, 2000 / SAMPLED_DATA_SETS,
     ),
     "C": Row(
         "One `nne` AUC, n = 10,000", "`survivalROC.C`", 1000, lambda: cohort_data(10_000, 1),

@@ -52,6 +52,9 @@ def lines():
     took = in_library(kidney_trial, [1094])[0]
     work = "Covariate-specific ROC, n = 1,094, 6 profiles x 4 horizons, 1,000 resamples"
     yield work, "5 s", seconds(took), took <= 5
+    took = on_command_line("reproduce")[0]
+    work = "`survmark reproduce`: row B, and 2,000 more data sets on hazard scales"
+    yield work, "60 s", seconds(took), took <= 60
     took = in_library(analysis, [1125], "evaluate", sm.AutoCox("x1 + x2 + x3 + x4 + x5"), rng=1)[0]
     yield "`evaluate` of `AutoCox`, 5 variables, n = 1,125", "20 s", seconds(took), took <= 20
 

@@ -290,3 +290,14 @@ def test_risks_as_arrays_equal_risks_as_columns():
         brier(old * 100, 1)
     with pytest.raises(sm.InputError, match="mapping of horizons"):
         sm.Risk(np.c_[old, new])
+
+
+def test_a_run_too_large_to_hold_is_refused_at_once():
+    with pytest.raises(sm.InputError, match="limit is 500,000,000"):
+        sm.roc(cohort_of(**DATA), "x", np.linspace(1, 2, 600), n_resamples=1_000_000)
+
+
+def test_bands_under_cross_validation_alone():
+    options = {"validation": "cv", "bands": True, "n_resamples": 10, "folds": 3}
+    result = sm.roc(cohort_of(**DATA), MODELS, [1, 2], **options)
+    assert (pick(result, "auc", "band_lower") <= pick(result, "auc", "lower")).all()

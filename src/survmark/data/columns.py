@@ -66,7 +66,10 @@ def _from_mapping(data: Mapping[Any, Any]) -> pd.DataFrame:
     if len({len(values) for values in columns.values()}) > 1:
         lengths = show([f"{name}: {len(values)}" for name, values in columns.items()], 10)
         raise InputError(f"The columns differ in length ({lengths}). Each needs a value per row.")
-    return pd.DataFrame(columns, copy=True)
+    frame = pd.DataFrame(dict(enumerate(columns.values())), copy=True)
+    # A simulation makes thousands of these, and labels in Arrow strings are slow to make and find.
+    frame.columns = pd.Index(list(columns), dtype=object, tupleize_cols=False)
+    return frame
 
 
 def require_columns(frame: pd.DataFrame, names: Iterable[str]) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from survmark.arrays import Flags, Floats
+from survmark.arrays import Flags, Floats, Indices
 from survmark.errors import InputError, warn
 from survmark.inference import holdout
 from survmark.inference.estimates import Estimates, Row, mean_of_defined
@@ -15,6 +15,7 @@ from survmark.inference.plan import Evaluation, Plan
 from survmark.inference.resampler import Resampler
 from survmark.kernels.resampling import bootstrap_counts
 
+MAX_KEPT_VALUES = 500_000_000
 _TOLERATED_FAILURES = 0.01  # a larger share is a warning as well as a note
 _INFLUENCE_CHUNK, _DRAWS_AT_A_TIME = 8192, 256  # to keep temporary arrays small
 
@@ -39,16 +40,17 @@ def run_plan(plan: Plan, options: Options, *, bands: bool = False) -> Run:
     )
     validations = options.validation if validated.any() else ("apparent",)
     apparent, spread = _apparent(plan, options)
-    if options.inference == "bootstrap" or "optimism" in validations:
-        resampled, gaps = _bootstrap(resampler, with_optimism="optimism" in validations)
+    shown = ~validated | ("apparent" in validations)
+    to_correct = np.flatnonzero(validated[: plan.n_measured] & ("optimism" in validations))
+    if (options.inference == "bootstrap" and shown.any()) or to_correct.size:
+        resampled, gaps = _bootstrap(resampler, to_correct)
         with_interval = np.array([not task.point_only for task in plan.owners])
         notes += report_failures(plan.rows, resampled, with_interval & ~np.isnan(apparent))
         spread = Spread(resampled) if options.inference == "bootstrap" else spread
-    shown = ~validated | ("apparent" in validations)
     parts = [summarise(plan.rows, "apparent", apparent, spread, options, bands=bands).where(shown)]
     for validation in validations:
         if validation == "optimism":
-            part = _corrected(resampler, apparent, spread, gaps, bands)
+            part = _corrected(resampler, apparent, spread, gaps, to_correct, bands)
         elif validation != "apparent":
             estimate, draws = holdout.validate(resampler, validation, notes)
             if draws is not None:
@@ -94,47 +96,56 @@ def _apparent(plan: Plan, options: Options) -> tuple[Floats, Spread]:
 
 
 def _corrected(
-    resampler: Resampler, apparent: Floats, spread: Spread, gaps: Floats, bands: bool
+    resampler: Resampler, apparent: Floats, spread: Spread, gaps: Floats, at: Indices, bands: bool
 ) -> Estimates:
-    """Subtract the mean gap, and move the apparent interval with it.
+    """Subtract the mean gap from the measured columns `at`, and move the apparent interval with it.
 
     A model is well calibrated on every resample that it is fitted to, so that interval says
     nothing about its calibration elsewhere. There the gaps' own spread gives the interval; it
     overwrites those columns of `spread`.
     """
     plan, options = resampler.plan, resampler.options
-    refits = np.array([row.refits for row in plan.rows[: plan.n_measured]])
-    optimism = plan.expand(np.where(refits, mean_of_defined(gaps), 0.0)[None])[0]
+    mean_gap = np.zeros((1, plan.n_measured))
+    mean_gap[0, at] = mean_of_defined(gaps)
+    optimism = plan.expand(mean_gap)[0]
     tuned = np.array([row.quantity.tuned_by_fitting for row in plan.rows])
     if spread.draws is not None and tuned.any():
-        for at in range(0, len(gaps), _DRAWS_AT_A_TIME):
-            draws, gap = (part[at : at + _DRAWS_AT_A_TIME] for part in (spread.draws, gaps))
-            errors = np.where(refits, gap, (draws - apparent)[:, : plan.n_measured])
+        for start in range(0, len(gaps), _DRAWS_AT_A_TIME):
+            draws, gap = (part[start : start + _DRAWS_AT_A_TIME] for part in (spread.draws, gaps))
+            errors = (draws - apparent)[:, : plan.n_measured]
+            errors[:, at] = gap
             draws[:, tuned] = (apparent - plan.expand(errors))[:, tuned]
     estimate, shift = apparent - optimism * tuned, -optimism * ~tuned
     return summarise(plan.rows, "optimism", estimate, spread, options, shift=shift, bands=bands)
 
 
-def _bootstrap(resampler: Resampler, *, with_optimism: bool) -> tuple[Floats, Floats]:
-    """Each resample's estimates, and how far its fit does worse on the original rows."""
+def _bootstrap(resampler: Resampler, to_correct: Indices) -> tuple[Floats, Floats]:
+    """Each resample's estimates, and for `to_correct` how its fit differs on the original rows."""
     plan, options, n = resampler.plan, resampler.options, len(resampler.plan.sample)
+    corrected = {plan.owners[column] for column in to_correct}
 
     def work(resamples: range) -> Floats:
         counts = bootstrap_counts(options.seed, resamples, n)
         evaluations = [Evaluation(counts, n)]
-        if with_optimism:
-            evaluations.append(
-                Evaluation(np.ones_like(counts), n, lambda t: plan.refits(t) and not t.point_only)
-            )
+        if corrected:
+            evaluations.append(Evaluation(np.ones_like(counts), n, corrected.__contains__))
         own, *original = plan.measure(plan.forecasts(counts), *evaluations)
-        return np.hstack([plan.expand(own), *(own - values for values in original)])
+        return np.hstack([plan.expand(own), *((own - other)[:, to_correct] for other in original)])
 
-    width = len(plan.rows) + with_optimism * plan.n_measured
+    width = len(plan.rows) + to_correct.size
     values = resampler.run(work, options.n_resamples, width, "Resampling")
     return values[:, : len(plan.rows)], values[:, len(plan.rows) :]
 
 
 def _refuse_unsupported(plan: Plan, options: Options, bands: bool) -> None:
+    kept = len(plan.rows) * options.n_resamples * options.resamples
+    if options.inference == "influence":
+        kept = len(plan.rows) * (len(plan.rows) + len(plan.sample) // 2)
+    if kept > MAX_KEPT_VALUES:
+        raise InputError(
+            f"Intervals for these {len(plan.rows):,} estimates would keep {kept:,} numbers; the "
+            f"limit is {MAX_KEPT_VALUES:,}. Use fewer resamples, scores, horizons or subgroups."
+        )
     if bands and options.inference == "none":
         raise InputError("bands need inference='bootstrap' or 'influence', but it is 'none'.")
     if options.inference != "influence":

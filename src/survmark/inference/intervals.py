@@ -71,7 +71,7 @@ def summarise(
         if validation in ("cv", "jackknife"):  # a resample trains on fewer distinct subjects
             ends += estimate - mean_of_defined(spread.draws)
         numbers["lower"], numbers["upper"] = ends
-    if bands:
+    if bands and not np.isnan(se).all():
         wide = wald(estimate, se, scale, null, _band_criticals(rows, spread, options))
         numbers["band_lower"], numbers["band_upper"] = wide["lower"], wide["upper"]
     if shift is not None:

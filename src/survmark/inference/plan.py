@@ -81,10 +81,6 @@ class Plan:
         self._integrals = self._add_integrals()
         self._differences = self._add_differences()
 
-    def refits(self, task: Task) -> bool:
-        """Whether any of the task's scores is fitted here."""
-        return any(self.predictors[name].refits for name in task.scores)
-
     def forecasts(self, counts: Floats | None) -> dict[str, Forecast]:
         """Every score, fitted to each row of `counts`, or to all the rows for None."""
         return {
@@ -162,10 +158,11 @@ class Plan:
     def _add(self, task: Task, group: str) -> None:
         start = len(self.rows)
         score, reference = (*task.scores, "", "")[:2]
+        refits = any(self.predictors[name].refits for name in task.scores)
         labels = (("group", group),) if self.groups else ()
         for quantity in task.measure.quantities():
             labelled = replace(quantity, labels=labels + quantity.labels) if labels else quantity
-            self.rows.append(Row(labelled, score, reference, task.horizon, self.refits(task)))
+            self.rows.append(Row(labelled, score, reference, task.horizon, refits))
             self.owners.append(task)
         if group == EVERYONE or self._reaches(group, task.horizon):
             jobs = self._jobs.setdefault(task.horizon, {}).setdefault(group, [])

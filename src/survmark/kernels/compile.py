@@ -2,6 +2,9 @@
 
 Numba keys its cache on a kernel's own file, so after editing a kernel that another file's kernel
 calls, delete `__pycache__` here.
+
+The busiest kernels fill arrays that NumPy made: its large arrays get huge pages, and Numba's do
+not, which at a million rows costs a fifth of the time in page faults.
 """
 
 from collections.abc import Callable

@@ -40,11 +40,11 @@ class PartialLikelihood:
     def _evaluate(
         self, score: Floats, x: Floats, members: Indices
     ) -> tuple[Floats, Floats, Floats, Floats]:
-        # NumPy's exp is vectorised and its large arrays get huge pages; Numba's do neither.
+        (size, n), width, n_sets = score.shape, x.shape[1], self.sets.first.size
         return _evaluate(
             self.sets, x, score, np.exp(score), self.counts, self.sampling, members, self.efron,
-            self.lingering, self.uncensored, np.empty((5, score.shape[1] + 1)),
-            np.empty((2, x.shape[1], self.sets.first.size)), np.empty((6, self.sets.first.size)),
+            self.lingering, self.uncensored, np.empty((2, n + 1)), np.empty((2, width, n_sets)),
+            np.empty((8, n_sets)), np.empty((size, n_sets)),
         )  # fmt: skip
 
 
@@ -52,14 +52,16 @@ class PartialLikelihood:
 def _evaluate(
     sets: RiskSets, x: Floats, score: Floats, relative: Floats, counts: Floats, sampling: Floats,
     members: Indices, efron: bool, lingering: Floats, uncensored: Floats, by_row: Floats,
-    by_term: Floats, by_set: Floats,
+    by_term: Floats, by_set: Floats, hazard: Floats,
 ) -> tuple[Floats, Floats, Floats, Floats]:  # fmt: skip
-    """The information is a Gram matrix over subjects less two over risk sets, so it vectorises."""
+    """The information is a Gram matrix over subjects less two over risk sets, so it vectorises.
+
+    Memory traffic sets the pace, so it overwrites `relative`, and `score` too if there are terms.
+    """
     size, width, n, n_sets = members.size, x.shape[1], sampling.size, sets.first.size
     loglik, gradient = np.zeros(size), np.empty((size, width))
-    information, hazard = np.zeros((size, width, width)), np.empty((size, n_sets))
-    risk, expected, residual = by_row[0, :n], by_row[1, :n], by_row[2, :n]
-    ones, running = by_row[3, :n], by_row[4]
+    information = np.zeros((size, width, width))
+    expected, running = by_row[0, :n], by_row[1]
     at_risk, tied, spared, outer, shift, inner = (
         by_set[0], by_set[1], by_set[2], by_set[3], by_set[4], by_set[5]
     )  # fmt: skip
@@ -67,18 +69,19 @@ def _evaluate(
         count, columns = counts[members[k] % counts.shape[0]], x[k % x.shape[0]]
         linger = lingering[members[k] % lingering.shape[0]]
         seen = uncensored[members[k] % uncensored.shape[0]]
+        risk, residual = relative[k], score[k]
         for i in range(n):
-            risk[i] = count[i] * sampling[i] * relative[k, i] if count[i] > 0 else 0.0
-            ones[i] = 1.0
-        sum_at_risk(sets, risk, ones, linger, seen, running, at_risk, tied)
+            risk[i] = count[i] * risk[i] if count[i] > 0 else 0.0
+        sum_at_risk(sets, risk, sampling, linger, seen, running, at_risk, tied)
         loglik[k] = tie_sums(
             sets, count, sampling, score[k], efron, at_risk, tied, hazard[k], spared, outer, shift,
-            inner,
+            inner, by_set[6], by_set[7],
         )  # fmt: skip
         if not width:
             continue
         sum_while_at_risk(sets, hazard[k], linger, seen, expected)
         for i in range(n):
+            risk[i] *= sampling[i]
             expected[i] *= risk[i]
             residual[i] = -expected[i]
         for g in range(n_sets):
@@ -102,15 +105,16 @@ def _evaluate(
 def tie_sums(
     sets: RiskSets, count: Floats, sampling: Floats, score: Floats, efron: bool, at_risk: Floats,
     tied: Floats, hazard: Floats, spared: Floats, outer: Floats, shift: Floats, inner: Floats,
+    n_steps: Floats, share: Floats,
 ) -> float:  # fmt: skip
     """Sum over Efron's steps at each event time, and return the log-likelihood.
 
     With S and D the sums of risk * x over those at risk and over the tied events, the time adds
     `outer * (S - shift * D)^2 + inner * D^2` to the information. `spared` is the part of `hazard`
-    that the tied events are not exposed to.
+    that the tied events are not exposed to. `n_steps` and `share` are scratch.
     """
     loglik, n_sets, n_open = 0.0, at_risk.size, 0
-    opened, n_steps, share = np.empty(n_sets + 1, np.uintp), np.empty(n_sets), np.empty(n_sets)
+    opened = np.empty(n_sets + 1, np.uint32)
     for g in range(n_sets):
         events = weight = 0.0
         for i in range(np.uintp(sets.begin[g]), np.uintp(sets.end[g])):

@@ -130,7 +130,7 @@ class VaryingLikelihood:
         by_set = np.empty((5, members.size))
         loglik = tie_sums(
             sets, counts, base.sampling, np.zeros(counts.size), base.efron, totals[-1], tied[-1],
-            *by_set,
+            *by_set, *np.empty((2, members.size)),
         )  # fmt: skip
         if slopes:
             factors = self.factors.take(members, axis=1)

@@ -8,22 +8,25 @@ from survmark.kernels.compile import kernel, summing_kernel
 _TILE = 512  # subjects whose columns stay in cache together
 
 
-@kernel
 def linear_predictor(coefficients: Floats, x: Floats) -> Floats:
     """(B, p) coefficients times (B or 1, p, n) columns."""
-    size, n = coefficients.shape[0], x.shape[2]
-    result = np.zeros((size, n))
-    for b in range(size):
-        for start in range(0, n, _TILE):
+    result = np.empty((len(coefficients), x.shape[2]))
+    _multiply(coefficients, x, result)
+    return result
+
+
+@kernel
+def _multiply(coefficients: Floats, x: Floats, result: Floats) -> None:
+    for b in range(result.shape[0]):
+        columns = x[b % x.shape[0]]
+        for start in range(0, result.shape[1], _TILE):
             tile = result[b, start : start + _TILE]
-            for j in range(x.shape[1]):
-                column, coefficient = (
-                    x[b % x.shape[0], j, start : start + _TILE],
-                    coefficients[b, j],
-                )
+            for i in range(tile.size):
+                tile[i] = 0.0
+            for j in range(columns.shape[0]):
+                column, coefficient = columns[j, start : start + _TILE], coefficients[b, j]
                 for i in range(tile.size if coefficient else 0):
                     tile[i] += coefficient * column[i]
-    return result
 
 
 @summing_kernel

@@ -79,15 +79,19 @@ def _accumulate(level: Indices, case: Floats, control: Floats, below: Floats) ->
     return area
 
 
-@kernel
 def tally(group: Indices, weights: Floats, n_groups: int) -> Floats:
     """The weight in each group, (B, n_groups). Either array may have one row."""
     totals = np.zeros((max(group.shape[0], weights.shape[0]), n_groups))
+    _add_by_group(group, weights, totals)
+    return totals
+
+
+@kernel
+def _add_by_group(group: Indices, weights: Floats, totals: Floats) -> None:
     for b in range(totals.shape[0]):
         groups, weight = group[b % group.shape[0]], weights[b % weights.shape[0]]
         for i in range(groups.size):
             totals[b, np.uintp(groups[i])] += weight[i]
-    return totals
 
 
 @kernel
@@ -101,10 +105,15 @@ def look_up(table: Floats, group: Indices) -> Floats:
     return result
 
 
-@kernel
 def mid_ranks(mass: Floats) -> Floats:
     """From the weight at each level, its mid-rank between 0 and 1."""
     result = np.empty(mass.shape)
+    _fill_mid_ranks(mass, result)
+    return result
+
+
+@kernel
+def _fill_mid_ranks(mass: Floats, result: Floats) -> None:
     for b in range(mass.shape[0]):
         below = 0.0
         for k in range(mass.shape[1]):
@@ -112,7 +121,6 @@ def mid_ranks(mass: Floats) -> Floats:
             below += mass[b, k]
         for k in range(mass.shape[1]):
             result[b, k] = result[b, k] / below if below > 0 else 0.0
-    return result
 
 
 def weighted_quantiles(values: Floats, weights: Floats, levels: Floats) -> Floats:
@@ -131,12 +139,9 @@ def weighted_quantiles(values: Floats, weights: Floats, levels: Floats) -> Float
     return result
 
 
-@kernel
 def categorise(risk: Floats, thresholds: Floats) -> Indices:
     """How many thresholds each risk reaches. One exactly on a threshold reaches it."""
-    category = np.zeros(risk.shape, np.intp)
-    for b in range(risk.shape[0]):
-        for threshold in thresholds:
-            for i in range(risk.shape[1]):
-                category[b, i] += risk[b, i] >= threshold
-    return category
+    category = np.zeros(risk.shape, np.uint16)
+    for threshold in thresholds:
+        category += risk >= threshold
+    return category.astype(np.intp)

@@ -106,7 +106,7 @@ class Covariates:
         for row, prevalence in zip(values, self.prevalences, strict=True):
             if prevalence is not None:
                 row[:] = row > -ndtri(prevalence)
-        return pd.DataFrame(values.T, columns=list(self.names))
+        return pd.DataFrame(values.T, columns=pd.Index(self.names, dtype=object))
 
 
 def _correlation_matrix(names: list[str], given: Correlation) -> Floats:

@@ -23,8 +23,6 @@ from survmark.models.additive import AdditiveHazards
 from survmark.models.cox.model import Cox
 from survmark.models.fixed import Marker
 
-_BLOCK_SIZE = 100  # arrays this small stay in cache, and the allocator reuses them
-
 
 def reproduce(
     *,
@@ -47,10 +45,7 @@ def reproduce(
         rng: The seed. It, `n_jobs`, `progress` and `executor` are as in `simulate`.
     """
     check_count("n_datasets", n_datasets, 2, MAX_DATASETS)
-    options = Options(
-        make_seed(rng), n_resamples=n_resamples, n_jobs=n_jobs, progress=progress,
-        block_size=_BLOCK_SIZE,
-    )  # fmt: skip
+    options = Options(make_seed(rng), n_resamples=n_resamples, n_jobs=n_jobs, progress=progress)
     selection = Selection.of(("auc", "nri"), thresholds, "nne", span)
     horizons, runs, curves = np.array([paper.HORIZON]), {}, []
     for setting, (truth, optimal) in paper.SETTINGS.items():

@@ -27,6 +27,7 @@ MAX_DATASETS = 100_000
 FALSE_POSITIVE_RATES = np.linspace(0, 1, 101)
 _BLOCK_WORK = 500_000  # subjects times resamples: a fraction of a second
 _LARGEST_BLOCK = 25
+_WORTH_THREADS = 5000  # under this much work a data set is mostly Python, where threads queue
 
 
 class Source(Protocol):
@@ -70,7 +71,7 @@ class Trial:
             len(datasets),
             int(np.clip(_BLOCK_WORK // (self.n * resamples), 1, _LARGEST_BLOCK)),
             label=label,
-            n_jobs=self.options.n_jobs,
+            n_jobs=self.options.n_jobs or (1 if self.n * resamples < _WORTH_THREADS else None),
             progress=self.options.progress,
             executor=executor,
         )

@@ -14,6 +14,7 @@ from survmark.kernels.cox import PartialLikelihood
 from survmark.kernels.cox_residuals import CoxResiduals
 from survmark.kernels.linear import linear_predictor
 from survmark.kernels.newton import Maximum, Objective, maximise
+from survmark.kernels.ranking import tally
 from survmark.kernels.risk_sets import risk_sets
 from survmark.models.regression.encoding import Encoding, Inputs
 from survmark.models.regression.fit import Fit, Summary
@@ -36,9 +37,10 @@ class CoxFit(Fit):
 
     def cumulative_hazard(self, horizon: float) -> Floats:
         """(B, strata), at M = 0."""
-        steps = np.where(self.times <= horizon, self.hazard_steps, 0.0)
-        sums = np.add.reduceat(np.pad(steps, ((0, 0), (0, 1))), self.bounds[:-1], axis=1)
-        return np.asarray(sums * (np.diff(self.bounds) > 0))
+        stratum = np.arange(self.bounds.size - 1).repeat(self.bounds[1:] - self.bounds[:-1])
+        later = self.bounds.size - 1  # a group of its own, which is dropped
+        group = np.where(self.times <= horizon, stratum, later)
+        return tally(group[None], self.hazard_steps, later + 1)[:, :later]
 
     def changes(self) -> Floats:
         """The times after which M takes another value."""
