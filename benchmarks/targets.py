@@ -79,8 +79,9 @@ def lines():
         many - few < 8 * stored / 2**20 + 1,
     )
     for n, count in ((1125, 4000), (100_000, 200)):
-        one, two = (evaluation(n, n_resamples=count, n_jobs=jobs)[0] for jobs in (1, 2))
-        work = f"Two threads against one (`evaluate`, n = {n:,})"
+        runs = [[evaluation(n, n_resamples=count, n_jobs=j)[0] for j in (1, 2)] for _ in range(3)]
+        one, two = map(min, zip(*runs, strict=True))
+        work = f"Two threads against one (`evaluate`, n = {n:,}; best of three)"
         yield work, "1.8x", f"{one / two:.2f}x", one / two >= 1.8
 
 

@@ -64,7 +64,8 @@ def run_plan(plan: Plan, options: Options, *, bands: bool = False) -> Run:
 
 def report_failures(rows: list[Row], draws: Floats, expected: Flags) -> list[str]:
     """A note on the resamples that left an `expected` column undefined; a warning if many did."""
-    failed = np.isnan(draws) & expected
+    failed = np.isnan(draws)
+    failed &= expected
     if not failed.any():
         return []
     counts = failed.sum(axis=0)
