@@ -257,7 +257,9 @@ def test_a_marker_beside_a_model_gets_the_model_that_tests_it():
 
 def test_a_reversed_marker_is_not_called_worse():
     with pytest.warns(sm.SurvmarkWarning, match="COLUMN:lower"):
-        study = sm.evaluate(cohort_of(**DATA), {"z": "z", "x": -DATA["x"]}, 1, n_resamples=50)
+        study = sm.evaluate(
+            cohort_of(**DATA), {"z": "z", "x": -DATA["x"]}, 1, n_resamples=50, rng=0
+        )
     assert len(study.warnings) == 1
     assert "wrong way round" in str(study)
 
@@ -298,6 +300,6 @@ def test_a_run_too_large_to_hold_is_refused_at_once():
 
 
 def test_bands_under_cross_validation_alone():
-    options = {"validation": "cv", "bands": True, "n_resamples": 10, "folds": 3}
+    options = {"validation": "cv", "bands": True, "n_resamples": 10, "folds": 3, "rng": 0}
     result = sm.roc(cohort_of(**DATA), MODELS, [1, 2], **options)
     assert (pick(result, "auc", "band_lower") <= pick(result, "auc", "lower")).all()

@@ -192,7 +192,7 @@ def test_ctrl_c_stops_a_long_run_and_writes_nothing(folder):
 
 
 def test_a_progress_bar_on_request(pbc, capsys):
-    sm.roc(pbc, "bili", 1826, n_resamples=20, progress=True)
+    sm.roc(pbc, "bili", 1826, n_resamples=20, rng=0, progress=True)
     assert "Resampling" in capsys.readouterr().err
     sm.roc(pbc, "bili", 1826, n_resamples=20)
     assert not capsys.readouterr().err

@@ -46,7 +46,13 @@ def test_unos_standard_error_under_competing_risks_is_near_the_bootstrap():
 @pytest.mark.parametrize("inference", ["influence", "bootstrap"])
 def test_bands_lie_between_pointwise_and_bonferroni_limits(inference):
     cohort = cohort_of(**random_columns(3, n=400))
-    options = {"method": "ipcw", "inference": inference, "n_resamples": 200, "bands": True}
+    options = {
+        "method": "ipcw",
+        "inference": inference,
+        "n_resamples": 200,
+        "bands": True,
+        "rng": 0,
+    }
     result = sm.roc(cohort, ["z", "x"], [0.5, 1, 1.5, 2, 2.5], **options)
     width = pick(result, "delta_auc", "band_upper") - pick(result, "delta_auc")
     critical = width / pick(result, "delta_auc", "se")

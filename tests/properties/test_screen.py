@@ -69,7 +69,12 @@ def test_a_marker_that_cannot_be_assessed_does_not_stop_the_rest():
     for adjust_for, lost in [(None, {"empty"}), ("z", {"empty", "flat"})]:
         with pytest.warns(sm.SurvmarkWarning, match=f"{len(lost)} of 3 markers"):
             result = sm.screen(
-                cohort_of(**data), ["flat", "empty", "x"], 1, adjust_for=adjust_for, n_resamples=50
+                cohort_of(**data),
+                ["flat", "empty", "x"],
+                1,
+                adjust_for=adjust_for,
+                n_resamples=50,
+                rng=0,
             )
         table = result.table()
         assert set(table["score"][table["problem"] != ""]) == lost
