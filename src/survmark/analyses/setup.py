@@ -1,6 +1,6 @@
 """The start that all analyses share: scores named, rows chosen, models fitted."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -83,25 +83,19 @@ class Setup:
                     "ranks. Use Cox on it to get risks, or Risk if it holds probabilities."
                 )
 
-    def tasks(self, measure: Measure | Callable[[str, float], Measure]) -> list[Task]:
-        """The measure for each score that it suits, at each horizon.
-
-        A function of the score's name and the horizon may stand for a measure that depends on them.
-        """
-        tasks = []
-        for name in self.scores:
-            for horizon in self.horizons.tolist():
-                chosen = measure if isinstance(measure, Measure) else measure(name, horizon)
-                if chosen.needs_risk and name not in self.with_risks:
-                    continue
-                reference = self.risk_reference if chosen.needs_risk else self.reference
-                if chosen.n_scores == 1:
-                    tasks.append(Task(chosen, horizon, (name,), reference))
-                elif chosen.n_scores == 2 and name != reference:
-                    tasks.append(Task(chosen, horizon, (name, reference)))
-                elif chosen.n_scores == 0 and name == reference:
-                    tasks.append(Task(chosen, horizon, ()))
-        return tasks
+    def tasks(self, measure: Measure) -> list[Task]:
+        """The measure for each score that it suits, at each horizon."""
+        names = self.with_risks if measure.needs_risk else list(self.scores)
+        if not names:
+            return []
+        reference = self.risk_reference if measure.needs_risk else self.reference
+        times = self.horizons.tolist()
+        if measure.n_scores == 0:
+            return [Task(measure, time, ()) for time in times]
+        if measure.n_scores == 1:
+            return [Task(measure, time, (name,), reference) for name in names for time in times]
+        others = [name for name in names if name != reference]
+        return [Task(measure, time, (name, reference)) for name in others for time in times]
 
     def run(self, tasks: list[Task], *, bands: bool = False) -> Run:
         """Estimate the tasks from one set of resamples."""

@@ -99,6 +99,10 @@ class Sample:
         start, end = self.time.searchsorted(horizon), self.time.searchsorted(horizon, "right")
         return int(start + np.count_nonzero(self.status[start:end]))
 
+    def n_events(self, horizon: float = np.inf) -> int:
+        """How many subjects have the event of interest by `horizon`, or at all."""
+        return int(np.count_nonzero(self.status[: self.stop(horizon)] == 1))
+
     def check_horizons(self, horizons: Floats, argument: str = "horizon") -> None:
         """Refuse a time with no case before it, or with nobody followed to it."""
         first, last = self.time[np.argmax(self.status == 1)], self.time[-1]

@@ -11,7 +11,7 @@ from typing import TypedDict, TypeVar, Unpack
 import numpy as np
 
 from survmark.errors import InputError
-from survmark.inference.options import thread_count
+from survmark.inference.options import Options, thread_count
 
 Part = TypeVar("Part")
 
@@ -47,6 +47,17 @@ def run_blocks(
     cancels the blocks not yet started. For another process, `work` must pickle.
     """
     return run_jobs(lambda block: partial(work, block), n_items, block_size, label, **execution)
+
+
+def run_resamples(
+    work: Callable[[range], Part], n_items: int, largest_block: int, options: Options, label: str
+) -> list[Part]:
+    """`run_blocks` as the common keywords ask, in blocks small enough to keep every thread busy."""
+    per_thread = -(-n_items // thread_count(options.n_jobs))
+    size = options.block_size or min(largest_block, per_thread)
+    return run_blocks(
+        work, n_items, size, label=label, n_jobs=options.n_jobs, progress=options.progress
+    )
 
 
 def run_jobs(

@@ -81,7 +81,7 @@ def _jackknife_groups(resampler: Resampler) -> Indices:
         return group
     if leave_out == 1:
         first = min(task.horizon for task in resampler.plan.owners)
-        n_cases = int(np.count_nonzero(sample.status[: sample.stop(first)] == 1))
+        n_cases = sample.n_events(first)
         return _deal(sample, min(max(n_cases // _CASES_PER_GROUP, 2), _MOST_GROUPS), None)
     if 2 * leave_out > len(sample):
         raise InputError(
@@ -92,7 +92,7 @@ def _jackknife_groups(resampler: Resampler) -> Indices:
 
 
 def _refuse_too_many(argument: str, n_groups: int, sample: Sample) -> None:
-    if n_groups > (n_events := np.count_nonzero(sample.status == 1)):
+    if n_groups > (n_events := sample.n_events()):
         raise InputError(
             f"{argument} makes {n_groups} held-out groups, but each needs an event and there are "
             f"{n_events}. Use fewer, larger groups, or validation='jackknife' with leave_out=1."

@@ -11,11 +11,10 @@ from survmark.analyses.covariate.setup import ADJUSTED, Cell, CovariateSetup
 from survmark.analyses.results.covariate_roc import CovariateRocResult
 from survmark.arrays import Floats
 from survmark.errors import InputError
-from survmark.inference.blocks import block_size_for, run_blocks
+from survmark.inference.blocks import block_size_for, run_resamples
 from survmark.inference.engine import report_failures
 from survmark.inference.estimates import Row
 from survmark.inference.intervals import Spread, summarise
-from survmark.inference.options import thread_count
 from survmark.kernels.resampling import bootstrap_counts
 from survmark.measures.measure import Quantity
 from survmark.models.covariate.transformation import LAW_POINTS
@@ -73,15 +72,10 @@ def _bootstrap(setup: CovariateSetup, bands: Bands) -> Floats:
                 areas.append(area)
         return np.column_stack([*areas, *coefficients])
 
-    per_thread = -(-options.n_resamples // thread_count(options.n_jobs))
     widest = max(n, LAW_POINTS, len(setup.covariates.x) ** 2)
     load = 1 + len(setup.cells(setup.horizons)) // _CURVES_PER_BLOCK
-    size = min(block_size_for(widest * load), per_thread)
-    parts = run_blocks(
-        work, options.n_resamples, options.block_size or size,
-        label="Resampling", n_jobs=options.n_jobs, progress=options.progress,
-    )  # fmt: skip
-    return np.vstack(parts)
+    largest = block_size_for(widest * load)
+    return np.vstack(run_resamples(work, options.n_resamples, largest, options, "Resampling"))
 
 
 def _lay_out(setup: CovariateSetup, cells: list[Cell]) -> tuple[list[Row], list[int], list[int]]:

@@ -104,7 +104,7 @@ class Trial:
         empty = np.full(len(labels), np.nan)
         columns = [estimates.numbers.get(name, empty) for name in NUMBERS]
         curves = self._curves(setup) if self.with_curves else None
-        n_events = int(np.count_nonzero(setup.sample.status == 1))
+        n_events = setup.sample.n_events()
         return Replicate(
             list(labels), np.column_stack([*columns, truths]), doubts, n_events, curves
         )

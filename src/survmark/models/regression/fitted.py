@@ -75,7 +75,7 @@ class FittedModel(Score):
         sample, settings = fitter.sample, fitter.sample.cohort.settings()
         origin = Origin(
             len(sample),
-            int(np.count_nonzero(sample.status == 1)),
+            sample.n_events(),
             float(sample.time[-1]),
             sample.cohort.time_unit,
             sample.missing,
@@ -205,7 +205,7 @@ class FittedModel(Score):
     def _doubt_validation(self, sample: Sample, inputs: Inputs) -> None:
         """Warn of a sample that is not external after all, or whose outcome is another."""
         origin = self.origin
-        counts = len(sample), int(np.count_nonzero(sample.status == 1))
+        counts = len(sample), sample.n_events()
         if counts == (origin.n_subjects, origin.n_events) and len(inputs.x):
             means = np.average(inputs.x, axis=1, weights=sample.sampling)
             if np.abs(means).max() < 1e-6:  # the encoding centred them on the fitting rows

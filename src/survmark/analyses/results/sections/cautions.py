@@ -69,7 +69,7 @@ def _validation(setup: Setup, view: View) -> list[str]:
 def _data(setup: Setup, view: View, horizon: float) -> list[str]:
     sample, when, texts = setup.sample, view.when(horizon), []
     early = sample.status[: sample.stop(horizon)]
-    cases, events = (int(np.count_nonzero(status == 1)) for status in (early, sample.status))
+    cases, events = sample.n_events(horizon), sample.n_events()
     if cases < _FEW_CASES:
         texts.append(f"The estimates at {when} rest on only {plural(cases, 'event')}.")
     if (followed := len(sample) - early.size) < _FEW_CASES:

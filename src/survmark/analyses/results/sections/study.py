@@ -75,7 +75,7 @@ class StudySection(Section):
         """A few sentences on each comparison, the main one first."""
         first, *others = verdicts(self._headline, self._nestings)
         sample, when = self.setup.sample, self.view.when(self.main_horizon)
-        cases = int((sample.status[: sample.stop(self.main_horizon)] == 1).sum())
+        cases = sample.n_events(self.main_horizon)
         if cases < _FEWEST_FOR_A_CLAIM:
             lack = f"With {plural(cases, 'event')} by {when}, no firm conclusion is possible."
             first = f"{lack}\n{first}"
