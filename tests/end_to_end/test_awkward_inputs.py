@@ -303,3 +303,10 @@ def test_bands_under_cross_validation_alone():
     options = {"validation": "cv", "bands": True, "n_resamples": 10, "folds": 3, "rng": 0}
     result = sm.roc(cohort_of(**DATA), MODELS, [1, 2], **options)
     assert (pick(result, "auc", "band_lower") <= pick(result, "auc", "lower")).all()
+
+
+@pytest.mark.parametrize("name", ["x", "time", "event"])
+def test_an_array_named_like_a_column_does_not_hide_that_columns_gaps(name):
+    data = DATA.assign(**{name: DATA[name].mask(DATA.index % 10 == 0)})
+    clashing, apart = ({key: DATA["z"], "raw": "x"} for key in (name, "given"))
+    assert_allclose(*(estimates(sm.roc, data, scores, 1) for scores in (clashing, apart)))

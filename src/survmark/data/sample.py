@@ -51,7 +51,8 @@ class Sample:
         if cohort.weights is not None:
             gaps[f"{cohort.weights_name} (missing or zero)"] = ~(cohort.weights > 0)
         gaps |= {name: missing_rows(cohort.data, name) for name in columns if name not in gaps}
-        gaps |= {name: np.isnan(values) for name, values in arrays.items()}
+        for name, values in arrays.items():  # a score may share its name with a column
+            gaps[name] = np.isnan(values) | gaps.get(name, False)
         missing = {name: int(gap.sum()) for name, gap in gaps.items() if gap.any()}
         (rows,), (time,) = sort_rows(cohort.time[None])
         if missing:
