@@ -116,6 +116,8 @@ class Outcome:
     """The unit of the times, which lets horizons such as 5y be used."""
     date_order: Literal["dmy", "mdy"] | None = None
     """How to read a date such as 03/04/2020."""
+    accept: Values = None
+    """Columns that are right as they stand, whatever a check suspects of them."""
 
     def cohort(self, table: pd.DataFrame) -> Cohort:
         """The cohort in a table."""
@@ -127,6 +129,7 @@ class Outcome:
             if doubtful and self.event in table:
                 doubtful = [value for value in doubtful if table[self.event].isin([value]).any()]
             settings[name] = split(settings[name], doubtful) or None
+        settings["accept"] = split(self.accept, table.columns) or None
         return Cohort(table, **settings)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from survmark.arrays import Codes, Floats
+from survmark.data.arguments import one_or_many
 from survmark.data.cells import show
 from survmark.data.columns import (
     as_frame,
@@ -41,6 +42,7 @@ class Cohort:
         time_unit: "days", "weeks", "months" or "years": the unit of `time`, or the unit to
             convert dates and durations to (by default, days).
         date_order: "dmy" or "mdy", for dates such as 03/04/2020.
+        accept: Columns that are right as they stand, whatever a check suspects of them.
 
     Rows with gaps are kept: `time` and `weights` are NaN there, and `status` is -1. Otherwise
     `status` is 0 for censored, 1 for the event, and 2, 3, ... for each of `competing_values`.
@@ -61,6 +63,7 @@ class Cohort:
     event_values: tuple[Value, ...]
     competing_values: tuple[Value, ...]
     censored_values: tuple[Value, ...]
+    accept: tuple[str, ...]
 
     def __init__(
         self,
@@ -75,11 +78,14 @@ class Cohort:
         start: str | None = None,
         time_unit: str | None = None,
         date_order: str | None = None,
+        accept: str | Iterable[str] | None = None,
     ) -> None:
         frame = as_frame(data)
         if not _COPY_ON_WRITE:
             frame = frame.copy()
         _check_roles(frame, {"time": time, "event": event, "weights": weights, "start": start})
+        accepted = () if accept is None else tuple(one_or_many(accept))
+        require_columns(frame, accepted)
         if time_unit is not None:
             check_choice("time_unit", time_unit, DAYS_PER_UNIT)
         if date_order is not None:
@@ -109,6 +115,7 @@ class Cohort:
             start_name=start,
             time_unit=time_unit,
             date_order=date_order,
+            accept=accepted,
         )
 
     @property
@@ -128,7 +135,7 @@ class Cohort:
             "start": self.start_name,
             "time_unit": self.time_unit,
             "date_order": self.date_order,
-        }
+        } | ({"accept": list(self.accept)} if self.accept else {})
 
     def fingerprint(self, columns: Iterable[str]) -> str:
         """A hash of the outcome, the weights and `columns`, over all rows.

@@ -163,6 +163,7 @@ class EstimatorFitter(Fitter):
 
     largest_block = 1
     comparable = False
+    flexible = True
 
     def __init__(self, model: Estimator, sample: Sample) -> None:
         design = Formula(model.formula).learn(sample.cohort.data, sample.rows)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 
-from survmark.arrays import Floats
+from survmark.arrays import Floats, Indices
 from survmark.data.cohort import Cohort
 from survmark.data.prediction import Forecast
 from survmark.data.sample import Sample
@@ -12,6 +12,12 @@ class Predictor:
     """A score bound to a sample. This base is held fixed; a model's overrides `refit`."""
 
     refits = False
+    n_coefficients = 0
+    """How many effects are estimated from the sample's outcomes."""
+    flexible = False
+    """Whether it is penalised or a learner, so that `n_coefficients` does not bound its overfit."""
+    strata: Indices | None = None
+    """Each subject's stratum, where each has a baseline that is fitted here."""
     largest_block: int | None = None
     """A cap on resamples per block where each is slow, so that Ctrl-C and the bar stay prompt."""
     sign = 1.0

@@ -102,6 +102,7 @@ class CoxFitter(Fitter):
                 return CauseHazard(*given, efron=efron, ridge=model.ridge)
             return VaryingHazard(*given, effects, efron=efron, ridge=model.ridge)
 
+        self.flexible = model.ridge > 0
         self.hazard = hazard_of(1)
         self.event_fit, self.maximum = self.hazard.estimate(sample.ones())
         refuse_irregular(self.maximum, self.hazard.terms, inputs.x)

@@ -70,6 +70,7 @@ class Fitter(Predictor):
         super().__init__(fit.forecast(inputs))
         self.model, self.sample, self.encoding = model, sample, encoding
         self.inputs, self.fit = inputs, fit
+        self.n_coefficients, self.strata = fit.coefficients.shape[1], inputs.stratum
 
     @abstractmethod
     def estimate(self, counts: Floats) -> Fit:
