@@ -119,7 +119,7 @@ class CompetingCause:
         self._binary = np.zeros(len(hazard.terms), np.bool_)
         self._binary[: len(x)] = binary
         self.fit, maximum = hazard.estimate(sample.ones())
-        self._maximum = maximum
+        self.maximum = maximum
         self._start = self.fit.coefficients if maximum.regular[0] else None
         if maximum.regular[0]:
             return
@@ -128,7 +128,7 @@ class CompetingCause:
         outcome = "Such a coefficient is really infinite; the risks are at their finite limit."
         if self._lost(maximum)[0] or maximum.aliased.any():
             hazard.penalty += RESCUE_RIDGE
-            self.fit, self._maximum = hazard.estimate(sample.ones())
+            self.fit, self.maximum = hazard.estimate(sample.ones())
             outcome = f"That cause's model has a ridge penalty of {RESCUE_RIDGE:g} instead."
         warn(
             f"The competing cause {self.label} has too few events "
@@ -146,7 +146,7 @@ class CompetingCause:
 
     def appended_to(self, summary: Summary) -> Summary:
         """The summary with this cause's rows below. Its likelihood stays that of the event."""
-        own = self.hazard.summarise(self._maximum)
+        own = self.hazard.summarise(self.maximum)
         covariance = np.pad(summary.covariance, (0, len(own.terms)))
         covariance[len(summary.terms) :, len(summary.terms) :] = own.covariance
         return replace(
