@@ -1,22 +1,33 @@
-"""How every kernel is compiled.
-
-Numba keys its cache on a kernel's own file, so after editing a kernel that another file's kernel
-calls, delete `__pycache__` here.
+"""How every kernel is compiled, and how its machine code is kept between runs.
 
 The busiest kernels fill arrays that NumPy made: its large arrays get huge pages, and Numba's do
 not, which at a million rows costs a fifth of the time in page faults.
 """
 
+import hashlib
+import pickle
+import sys
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TypeVar, cast
+from pathlib import Path
+from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
+from numba.core import caching, compiler, config, serialize
+from numba.misc.appdirs import AppDirs
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
 # NumPy's error model turns division by zero into inf or NaN, which marks a failed resample.
 _OPTIONS = {"nogil": True, "error_model": "numpy"}
+
+_KERNELS = Path(__file__).parent
+_SOURCES = sorted(_KERNELS.glob("[!.]*.py"))
+# All that a kernel's machine code is made from.
+_BUILD = hashlib.sha256(
+    f"{numba.__version__} {np.__version__}".encode() + b"\0".join(map(Path.read_bytes, _SOURCES))
+).digest()
 
 
 def kernel(function: Function) -> Function:
@@ -31,7 +42,53 @@ def summing_kernel(function: Function) -> Function:
 
 def _compile(function: Function, *, fastmath: bool | set[str]) -> Function:
     compiled = numba.njit(fastmath=fastmath, **_OPTIONS)(function)
-    # Numba caches beside the package or in the user's folder, and raises if neither is writable.
-    with suppress(RuntimeError):
-        compiled.enable_caching()
+    # `_BUILD` knows nothing of other folders, or of the values in a closure.
+    if Path(function.__code__.co_filename) in _SOURCES and not function.__closure__:
+        compiled._cache = _Cache(f"{function.__module__.rpartition('.')[2]}.{function.__name__}")
     return cast(Function, compiled)
+
+
+class _Cache(caching.NullCache):  # type: ignore[misc]
+    """A file for each signature of a kernel: a checksum, then the machine code.
+
+    Numba's own cache is keyed on the kernel's file alone, though the code holds a copy of every
+    kernel that it calls, and it hands a damaged file to LLVM. Here the checksum covers `_BUILD`
+    too, so a stale, damaged or half-written file is simply compiled again.
+    """
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        context.refresh()
+        for path in self._paths(signature, context.codegen()):
+            with suppress(OSError):
+                content = path.read_bytes()
+                checksum, code = content[: len(_BUILD)], content[len(_BUILD) :]
+                if checksum == _checksum(path, code):
+                    return compiler.CompileResult._rebuild(context, *pickle.loads(code))
+        return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        if result.library.has_dynamic_globals:  # addresses that only this process can use
+            return
+        code = serialize.dumps(result._reduce())
+        for path in self._paths(signature, result.codegen):
+            with suppress(OSError):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.unlink(missing_ok=True)  # it may be another user's
+                path.write_bytes(_checksum(path, code) + code)
+                return
+
+    def _paths(self, signature: Any, codegen: Any) -> list[Path]:
+        """In NUMBA_CACHE_DIR if that is set; else beside the package, or in the user's cache."""
+        variant = repr((_KERNELS, sys.version, codegen.magic_tuple(), signature))
+        name = f"{self.name}-{hashlib.sha256(variant.encode()).hexdigest()[:16]}.nbc"
+        if config.CACHE_DIR:
+            return [Path(config.CACHE_DIR, "survmark", name)]
+        users = AppDirs("survmark", appauthor=False).user_cache_dir
+        return [_KERNELS / "__pycache__" / name, Path(users, name)]
+
+
+def _checksum(path: Path, code: bytes) -> bytes:
+    return hashlib.sha256(_BUILD + path.name.encode() + code).digest()
