@@ -1,4 +1,4 @@
-"""Time units, and horizons as people type them."""
+"""Time units, horizons as people type them, and which times count as a horizon."""
 
 import math
 import re
@@ -10,6 +10,7 @@ from survmark.arrays import Floats
 from survmark.data.arguments import one_or_many
 from survmark.data.cells import UNSIGNED_NUMBER
 from survmark.errors import InputError, check_choice
+from survmark.kernels.rounding import SINGLE_ROUNDING
 
 DAYS_PER_UNIT = {"days": 1.0, "weeks": 7.0, "months": 365.25 / 12, "years": 365.25}
 MAX_HORIZONS = 1000
@@ -62,6 +63,36 @@ def _parse_horizon(value: object, time_unit: str | None) -> float:
             "time_unit (--time-unit) as days, weeks, months or years, or a plain number."
         )
     return float(match[1]) * DAYS_PER_UNIT[_SPELLINGS[match[2]]] / DAYS_PER_UNIT[time_unit]
+
+
+def latest_tie(horizon: float) -> float:
+    """The latest time that equals `horizon` up to rounding. Events up to it are by the horizon."""
+    return horizon * (1 + SINGLE_ROUNDING)
+
+
+def earliest_tie(horizon: float) -> float:
+    """The earliest time that equals `horizon` up to rounding."""
+    return horizon * (1 - SINGLE_ROUNDING)
+
+
+def earliest_cut(horizon: float, time_unit: str | None) -> float:
+    """The earliest time at which follow-up can be cut and still reach `horizon`.
+
+    Whole months have no one length in days: data for five years are cut at day 1825 or 1826,
+    short of 1826.25. Any other horizon must be reached up to rounding.
+    """
+    if time_unit is not None and horizon < math.inf:
+        months = horizon * (DAYS_PER_UNIT[time_unit] / DAYS_PER_UNIT["months"])
+        if months < 1e6 and earliest_tie(months) <= round(months) <= latest_tie(months):
+            horizon = 365 * round(months) // 12 / DAYS_PER_UNIT[time_unit]
+    return earliest_tie(horizon)
+
+
+def format_horizon(value: float, time_unit: str | None) -> str:
+    """A time in words that always give it in the cohort's unit: "5 years, or 1826.25 days"."""
+    words = format_time(value, time_unit)
+    converted = time_unit is not None and time_unit[:-1] not in words
+    return f"{words}, or {value:.7g} {time_unit}" if converted else words
 
 
 def format_time(value: float, time_unit: str | None) -> str:

@@ -9,11 +9,13 @@ import pandas as pd
 from survmark.arrays import Codes, Flags, Floats, Indices
 from survmark.data.cohort import Cohort
 from survmark.data.columns import missing_rows, numeric_column, require_columns
-from survmark.data.horizons import format_time
+from survmark.data.horizons import earliest_cut, earliest_tie, format_horizon, latest_tie
 from survmark.errors import InputError, warn
+from survmark.kernels.rounding import tie_times
 from survmark.kernels.sorting import sort_rows
 
 _FEWEST_TO_JUDGE = 10
+_FEWEST_AT_A_CUT = 10  # censored at one time, to show that follow-up was cut there
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +26,7 @@ class Sample:
     rows: Indices
     """Each subject's position in the cohort."""
     time: Floats
+    """The cohort's times, with those that are equal up to rounding made exactly equal."""
     status: Codes
     """0 censored, 1 event, 2 and up competing events."""
     sampling: Floats
@@ -55,6 +58,9 @@ class Sample:
             gaps[name] = np.isnan(values) | gaps.get(name, False)
         missing = {name: int(gap.sum()) for name, gap in gaps.items() if gap.any()}
         (rows,), (time,) = sort_rows(cohort.time[None])
+        if cohort.time_name in missing:
+            rows, time = rows[~np.isnan(time)], time[~np.isnan(time)]
+        tie_times(time)  # before rows are dropped, so that every analysis has the same times
         if missing:
             dropped = np.logical_or.reduce([gaps[name] for name in missing])
             _check_who_is_dropped(cohort, dropped, {name: gaps[name] for name in missing})
@@ -96,9 +102,17 @@ class Sample:
         return numeric_column(self.cohort.data, name)[self.rows]
 
     def stop(self, horizon: float) -> int:
-        """The first row followed to `horizon`: past it, or censored exactly at it."""
-        start, end = self.time.searchsorted(horizon), self.time.searchsorted(horizon, "right")
-        return int(start + np.count_nonzero(self.status[start:end]))
+        """The first row followed to `horizon`: past it, or censored at it.
+
+        Censoring is at the horizon if it is so up to rounding, or if follow-up was cut there in
+        whole days, as at day 1826 for five years.
+        """
+        end = int(self.time.searchsorted(latest_tie(horizon), "right"))
+        if end == 0 or (last := self.time[end - 1]) < earliest_cut(horizon, self.cohort.time_unit):
+            return end
+        censored = int(np.count_nonzero(self.status[self.time.searchsorted(last) : end] == 0))
+        is_cut = censored >= _FEWEST_AT_A_CUT or censored > len(self) - end
+        return end - censored if is_cut or last >= earliest_tie(horizon) else end
 
     def n_events(self, horizon: float = np.inf) -> int:
         """How many subjects have the event of interest by `horizon`, or at all."""
@@ -109,9 +123,10 @@ class Sample:
         first, last = self.time[np.argmax(self.status == 1)], self.time[-1]
         unit = self.cohort.time_unit
         for horizon in horizons:
-            if horizon >= first and self.stop(horizon) < len(self):
+            early = latest_tie(horizon) < first
+            if not early and self.stop(horizon) < len(self):
                 continue
-            fault = "before the first event" if horizon < first else "past the end of follow-up"
+            fault = "before the first event" if early else "past the end of follow-up"
             end = "" if self.status[-1] == 0 else "just under "
             hint = ""
             if first <= horizon * 365.25 <= last:
@@ -119,8 +134,8 @@ class Sample:
             elif horizon > 20 * last and first <= horizon / 365.25 <= last:
                 hint = f" If you mean days and the times are years, use {horizon / 365.25:.3g}."
             raise InputError(
-                f"The {argument} ({format_time(horizon, unit)}) is {fault}. The usable range of "
-                f"{self.cohort.time_name!r} is {first:g} to {end}{last:g}.{hint}"
+                f"The {argument} ({format_horizon(horizon, unit)}) is {fault}. The usable range "
+                f"of {self.cohort.time_name!r} is {first:.7g} to {end}{last:.7g}.{hint}"
             )
 
 

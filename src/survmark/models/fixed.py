@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from survmark.arrays import Floats
 from survmark.data.cohort import Cohort
 from survmark.data.columns import as_frame, describe_rows, numeric_column
-from survmark.data.horizons import parse_horizons
+from survmark.data.horizons import earliest_tie, latest_tie, parse_horizons
 from survmark.data.prediction import Forecast
 from survmark.data.sample import Sample
 from survmark.errors import InputError, check_choice
@@ -117,7 +117,8 @@ class _RiskTable:
     def __call__(self, horizon: float) -> Floats:
         if self.horizons is None:
             return self.risks[0]
-        matches = np.flatnonzero(np.isclose(self.horizons, horizon, rtol=1e-9, atol=0))
+        tied = (earliest_tie(horizon) <= self.horizons) & (self.horizons <= latest_tie(horizon))
+        matches = np.flatnonzero(tied)
         if not matches.size:
             given = ", ".join(f"{time:g}" for time in self.horizons)
             raise InputError(
