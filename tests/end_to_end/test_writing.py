@@ -11,14 +11,14 @@ import pytest
 from survmark import InputError
 from survmark.data.exact_csv import read_exact_csv
 from survmark.data.spreadsheets import csv_bytes, xlsx_bytes
-from survmark.data.writing import MANIFEST, check_folder, write_atomically, write_folder
+from survmark.data.writing import LOCK, MANIFEST, check_folder, write_atomically, write_folder
 
 FIRST = {"report.html": b"one", "figures/a.svg": b"a", "old/b.svg": b"b"}
 SECOND = {"report.html": b"two", "figures/a.svg": b"A", "new.csv": b"n"}
 
 
 def contents(folder):
-    files = (path for path in folder.rglob("*") if path.is_file())
+    files = (path for path in folder.rglob("*") if path.is_file() and path.name != LOCK)
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
 
 
@@ -72,18 +72,18 @@ def test_one_file_is_replaced_with_its_permissions(tmp_path):
 
 
 def test_second_run_replaces_ours_and_leaves_the_rest(tmp_path):
-    write_folder(tmp_path, FIRST | {"edited.csv": b"e"})
+    write_folder(tmp_path, FIRST)
     (tmp_path / "notes.txt").write_bytes(b"mine")
-    (tmp_path / "edited.csv").write_bytes(b"mine")
     write_folder(tmp_path, SECOND)
     found = contents(tmp_path)
     assert json.loads(found.pop(MANIFEST)).keys() == SECOND.keys()
-    assert found == SECOND | {"notes.txt": b"mine", "edited.csv": b"mine"}
+    assert found == SECOND | {"notes.txt": b"mine"}
     assert not (tmp_path / "old").exists()
 
 
 @pytest.mark.parametrize(
-    ("name", "reason"), [("report.html", "edited"), ("new.csv", "not written")]
+    ("name", "reason"),
+    [("report.html", "edited"), ("old/b.svg", "edited"), ("new.csv", "not written")],
 )
 def test_a_file_in_the_way_is_refused_before_any_change(tmp_path, name, reason):
     write_folder(tmp_path, FIRST)
@@ -100,14 +100,14 @@ def test_a_file_in_the_way_is_refused_before_any_change(tmp_path, name, reason):
 @pytest.mark.parametrize("error", [KeyboardInterrupt, PermissionError])
 def test_failure_at_any_step_restores_the_earlier_run(tmp_path, monkeypatch, failing_step, error):
     write_folder(tmp_path, FIRST)
-    before, replace, steps = contents(tmp_path), Path.replace, iter(range(99))
+    before, rename, steps = contents(tmp_path), Path.rename, iter(range(99))
 
     def fail_once(self, target):
         if next(steps) == failing_step:
             raise error
-        return replace(self, target)
+        return rename(self, target)
 
-    monkeypatch.setattr(Path, "replace", fail_once)
+    monkeypatch.setattr(Path, "rename", fail_once)
     with pytest.raises(InputError if error is PermissionError else error):
         write_folder(tmp_path, SECOND)
     assert contents(tmp_path) == before
@@ -120,11 +120,14 @@ def test_nothing_reaches_outside_the_folder(tmp_path):
     (folder / "link").symlink_to(tmp_path)
     names = ["../keep.txt", str(outside), "link/keep.txt"]
     digest = hashlib.sha256(b"keep").hexdigest()
-    (folder / MANIFEST).write_text(json.dumps({name: [digest] for name in names}))
+    (folder / MANIFEST).write_text(json.dumps({name: [digest] for name in names[:2]}))
     write_folder(folder, FIRST)
     for name in names:
         with pytest.raises(InputError):
             write_folder(folder, {name: b"lost"})
+    (folder / MANIFEST).write_text(json.dumps({"link/keep.txt": [digest]}))
+    with pytest.raises(InputError, match="in the way"):
+        write_folder(folder, {})
     assert outside.read_bytes() == b"keep"
 
 

@@ -1,137 +1,192 @@
-"""The one place that writes users' files: whole or not at all."""
+"""The one place that writes users' files: whole or not at all.
+
+Results are replaced inside their folder, and not by swapping the folder, which may be the user's
+working directory, hold their data, or have its own access rights.
+
+Nothing here uses `tempfile`. On Windows, what it makes is readable by its author alone, and it
+takes a folder that it may not write to for a clash of names, and tries again for ever.
+"""
 
 import hashlib
 import json
 import os
 import re
 import shutil
-import tempfile
+import signal
+import threading
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path, PurePosixPath
+from uuid import uuid4
 
 from survmark.data.arguments import as_path
 from survmark.errors import InputError
 
 MANIFEST = ".survmark-files.json"
+"""For each file that we wrote, a list that holds its SHA-256. Any other file is the user's."""
+LOCK = ".survmark-lock"
+STAGING = ".survmark-saving"
+_REPORT = "report.html"
+_WAIT_SECONDS = 60
 
 
 def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:
     """Create or replace one file. After a failure, the earlier file is still whole."""
-    with _refusing_os_errors(path):
+    with _refusing_os_errors(path), _signals_held():
         target = Path(os.path.realpath(as_path(path)))
         if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
             raise InputError(f"{path} is not a file that can be replaced. Choose another name.")
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with _staging(target.parent) as staging:
-            _stage(staging / "new", content, target)
-            (staging / "new").replace(target)
+        staged = _unused_name(target.parent)
+        try:
+            _stage(staged, content, target)
+            staged.replace(target)
+        finally:
+            staged.unlink(missing_ok=True)
 
 
 def check_folder(
-    folder: str | os.PathLike[str], names: Iterable[str] = ("report.html", "estimates.csv")
+    folder: str | os.PathLike[str], names: Iterable[str] = (_REPORT, "estimates.csv")
 ) -> None:
-    """Refuse now what `write_folder` would refuse after a long analysis. Changes nothing.
-
-    `names` are the files to come; those of the earlier run in `folder` are expected again.
-    """
-    root = as_path(folder)
+    """Refuse now, and not after a long analysis, a folder that cannot take the files `names`."""
+    root, names = as_path(folder), list(names)
     with _refusing_os_errors(folder):
-        earlier = _read_manifest(root)
-        _check_free(root, [*names, *earlier], earlier)
-        with _staging(next(path for path in (root, *root.parents) if path.exists())):
-            pass
+        try:
+            _earlier_results(root, names)
+        except (InputError, OSError):
+            if not ((root / MANIFEST).exists() or (root / STAGING).exists()):
+                raise
+            with _locked(root):  # another run may have been in the middle of saving
+                _earlier_results(root, names)
+        probe = _unused_name(next(path for path in (root, *root.parents) if path.exists()))
+        probe.mkdir()
+        probe.rmdir()
 
 
 def write_folder(folder: str | os.PathLike[str], files: Mapping[str, bytes]) -> None:
     """Replace the results in `folder` by `files`, whose names may hold subfolders ("a/b.svg").
 
-    A manifest keeps the hash of each file written. Only a file that still has that hash is ever
-    replaced or removed; any other in the way is refused before anything changes. A failure or
-    an interrupt restores the earlier results.
+    All the earlier results move out before any new one moves in, so two runs never mix. The
+    report leaves first and arrives last, so a folder that has one is whole, even after a kill.
     """
+    check_folder(folder, files)
     root = as_path(folder)
-    with _refusing_os_errors(folder):
-        earlier = _read_manifest(root)
-        _check_free(root, files, earlier)
-        stale = [name for name in earlier if name not in files and _is_ours(root, name, earlier)]
-        current = {name: [_digest(content)] for name, content in files.items()}
-        # Both runs are listed during the swap, so that a power cut disowns neither.
-        both = {name: earlier.get(name, []) + current.get(name, []) for name in earlier | current}
-        root.mkdir(parents=True, exist_ok=True)
-        _apply_together(
-            [
-                (root / MANIFEST, _manifest_bytes(both)),
-                *((root / name, None) for name in stale),
-                *((root / name, content) for name, content in files.items()),
-                (root / MANIFEST, _manifest_bytes(current)),
-            ],
-            root,
-        )
-    for name in stale:
-        for parent in PurePosixPath(name).parents[:-1]:
-            with suppress(OSError):  # not empty
-                (root / parent).rmdir()
-
-
-def _apply_together(changes: list[tuple[Path, bytes | None]], root: Path) -> None:
-    """Write each file, or remove it for None; undo all of it if any step fails."""
-    with _staging(root) as staging:
-        backups: dict[Path, Path | None] = {}
-        for step, (target, content) in enumerate(changes):
-            if content is not None:
-                _stage(staging / f"new{step}", content, target)
-            backup = staging / f"old{step}"
-            backups[target] = Path(shutil.copy2(target, backup)) if target.exists() else None
+    new, old = root / STAGING / "new", root / STAGING / "old"
+    hashes = {name: [_digest(content)] for name, content in files.items()}
+    with _refusing_os_errors(folder), _locked(root), _signals_held():
+        earlier = _earlier_results(root, files)
         try:
-            for step, (target, content) in enumerate(changes):
-                if content is None:
-                    target.unlink()
-                else:
-                    target.parent.mkdir(parents=True, exist_ok=True)
-                    (staging / f"new{step}").replace(target)
-        except BaseException:
-            for target, kept in reversed(backups.items()):
-                with suppress(OSError):  # a locked file was not changed either
-                    if kept:
-                        kept.replace(target)
-                    else:
-                        target.unlink()
-            raise
+            for name, content in {**files, MANIFEST: json.dumps(hashes, indent=1).encode()}.items():
+                _stage(new / name, content, root / name)
+            for name in sorted(earlier, key=lambda name: name != _REPORT):
+                _move(root / name, old / name)
+            new.rename(root / STAGING / "ready")
+        finally:
+            _finish(root)
+        for name in earlier:
+            for parent in PurePosixPath(name).parents[:-1]:
+                with suppress(OSError):  # not empty
+                    (root / parent).rmdir()
+
+
+def _finish(root: Path) -> None:
+    """End a save, however far it got: move the new results in if ready, or else the old back."""
+    staging = root / STAGING
+    ready, old = staging / "ready", staging / "old"
+    if any(path.is_symlink() for path in (staging, ready, old)):
+        raise InputError(f"{staging} is in the way. Remove it, or choose another folder.")
+    if ready.exists() and old.exists():
+        shutil.rmtree(old)
+    source = ready if ready.exists() else old
+    names = [path.relative_to(source).as_posix() for path in source.rglob("*") if path.is_file()]
+    for name in sorted(names, key=lambda name: name == _REPORT):
+        if not (_obstacle(root, name) or (root / name).exists()):  # the user's, since a kill
+            _move(source / name, root / name)
+    if staging.exists():
+        shutil.rmtree(staging)
 
 
 @contextmanager
-def _staging(parent: Path) -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix=".survmark-writing-", dir=parent) as name:
-        yield Path(name)
+def _locked(root: Path) -> Iterator[None]:
+    """Wait for other writers, and finish the save of one that was killed."""
+    from filelock import FileLock, Timeout
+
+    root.mkdir(parents=True, exist_ok=True)
+    try:
+        with FileLock(root / LOCK, timeout=_WAIT_SECONDS):
+            _finish(root)
+            yield
+    except Timeout:
+        raise InputError(
+            f"Another run has been saving to {root} for over {_WAIT_SECONDS} seconds. Let it "
+            "finish, or choose another folder."
+        ) from None
+
+
+@contextmanager
+def _signals_held() -> Iterator[None]:
+    """Put off Ctrl-C and requests to stop until the block ends. Only the main thread can."""
+    with ExitStack() as delivery, ExitStack() as handlers:
+
+        def hold(number: int, _: object) -> None:
+            delivery.callback(signal.raise_signal, number)
+
+        if threading.current_thread() is threading.main_thread():
+            for number in signal.Signals:
+                stops = number.name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
+                if stops and signal.getsignal(number) is not None:  # None: set outside Python
+                    handlers.callback(signal.signal, number, signal.signal(number, hold))
+        yield
+
+
+def _unused_name(folder: Path) -> Path:
+    return folder / f".survmark-{uuid4().hex[:16]}"
 
 
 def _stage(path: Path, content: bytes, successor_of: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("xb") as file:
+        if successor_of.exists():
+            shutil.copymode(successor_of, path)
         file.write(content)
         file.flush()
         os.fsync(file.fileno())
-    if successor_of.exists():
-        shutil.copymode(successor_of, path)
 
 
-def _check_free(root: Path, names: Iterable[str], earlier: Mapping[str, list[str]]) -> None:
+def _move(source: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    source.rename(target)
+
+
+def _earlier_results(root: Path, names: Iterable[str]) -> list[str]:
+    """The files of the last run. Refuses if one was edited, or if `names` cannot be written."""
     remedy = "Move or rename it, or choose another folder."
     if root.exists() and not root.is_dir():
         raise InputError(f"{root} is a file, but results need a folder. {remedy}")
-    for name in names:
+    hashes = _read_manifest(root)
+    for name in dict.fromkeys([*names, *hashes]):
+        path = root / name
         if not _is_plain_name(name):
             raise InputError(f"{name!r} cannot name a result: it must be a path inside {root}.")
         if obstacle := _obstacle(root, name):
             raise InputError(f"{obstacle} is in the way of the result {name}. {remedy}")
-        if (root / name).exists() and not _is_ours(root, name, earlier):
-            reason = "has been edited" if name in earlier else "was not written by survmark"
-            raise InputError(f"{root / name} {reason}, so it will not be replaced. {remedy}")
+        if not path.exists():
+            continue
+        if name not in hashes:
+            reason = "was not written by survmark"
+        elif _digest(path.read_bytes()) not in hashes[name]:
+            reason = "has been edited"
+        elif not os.access(path, os.W_OK):
+            reason = "is read-only"
+        else:
+            continue
+        raise InputError(f"{path} {reason}, so it will not be replaced. {remedy}")
+    return [name for name in (*hashes, MANIFEST) if (root / name).exists()]
 
 
 def _is_plain_name(name: str) -> bool:
     parts = name.split("/")
-    return name != MANIFEST and all(re.fullmatch(r"[^\\:\x00]*[^\\:\x00. ]", p) for p in parts)
+    reserved = parts[0] in (MANIFEST, LOCK, STAGING)
+    return not reserved and all(re.fullmatch(r"[^\\:\x00]*[^\\:\x00. ]", part) for part in parts)
 
 
 def _obstacle(root: Path, name: str) -> Path | None:
@@ -145,18 +200,8 @@ def _obstacle(root: Path, name: str) -> Path | None:
     return None
 
 
-def _is_ours(root: Path, name: str, earlier: Mapping[str, list[str]]) -> bool:
-    if name not in earlier or _obstacle(root, name) or not (root / name).exists():
-        return False
-    return _digest((root / name).read_bytes()) in earlier[name]
-
-
 def _digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
-
-
-def _manifest_bytes(hashes: Mapping[str, list[str]]) -> bytes:
-    return json.dumps(hashes, indent=1).encode()
 
 
 def _read_manifest(root: Path) -> dict[str, list[str]]:
