@@ -30,3 +30,5 @@ from .models.fixed import Risk as Risk
 from .models.proportional_odds import ProportionalOdds as ProportionalOdds
 from .models.regression.fitted import FittedModel as FittedModel
 from .models.saving import load_model as load_model
+
+__version__: str

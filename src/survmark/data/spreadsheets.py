@@ -73,11 +73,17 @@ def _sheet_names(wanted: Iterable[str]) -> Iterator[str]:
     """Names that Excel accepts: short, distinct in any case, and free of its reserved signs."""
     taken = {"history"}
     for text in wanted:
-        base = re.sub(r"[\[\]:*?/\\\x00-\x1f]", " ", text)[:_SHEET_NAME_LENGTH].strip("' ")
-        name, copies = base or "Table", 1
+        legal = re.sub(r"[\[\]:*?/\\\x00-\x1f\ud800-\udfff\ufffe\uffff]", " ", text)
+        base = _shortened(legal, _SHEET_NAME_LENGTH).strip("' ") or "Table"
+        name, copies = base, 1
         while name.lower() in taken:
             copies += 1
             suffix = f" ({copies})"
-            name = (base or "Table")[: _SHEET_NAME_LENGTH - len(suffix)] + suffix
+            name = _shortened(base, _SHEET_NAME_LENGTH - len(suffix)) + suffix
         taken.add(name.lower())
         yield name
+
+
+def _shortened(text: str, length: int) -> str:
+    """At most `length` characters as Excel counts them, in UTF-16, where an emoji is two."""
+    return text.encode("utf-16-le")[: 2 * length].decode("utf-16-le", "ignore")

@@ -16,20 +16,19 @@ DPI = 300
 
 def show(plot: Plot) -> Any:
     """Draw on a new pyplot figure, and return the two-dimensional array of its Axes."""
-    from matplotlib import pyplot
+    with style.settings(with_pyplot=True):
+        from matplotlib import pyplot
 
-    pyplot.get_backend()  # before the settings, as in `styled`
-    with style.settings():
         return _draw(plot, pyplot.figure(figsize=plot.size))
 
 
 def render(plot: Plot, formats: tuple[str, ...] = ("svg", "png")) -> dict[str, bytes]:
     """The figure in each format. The same plot gives the same bytes."""
-    from matplotlib.backends.backend_agg import FigureCanvasAgg
-    from matplotlib.figure import Figure
-
     images = {}
     with style.settings(from_defaults=True), warnings.catch_warnings():
+        from matplotlib.backends.backend_agg import FigureCanvasAgg
+        from matplotlib.figure import Figure
+
         warnings.filterwarnings("ignore", "Glyph .* missing")  # one for each letter; see below
         figure = Figure(plot.size, dpi=DPI)
         FigureCanvasAgg(figure)
@@ -41,7 +40,8 @@ def render(plot: Plot, formats: tuple[str, ...] = ("svg", "png")) -> dict[str, b
             buffer = io.BytesIO()
             figure.savefig(buffer, format=kind, dpi=DPI, metadata={"Date": None})
             images[kind] = buffer.getvalue()
-    if "png" in formats and _lacks_glyphs(figure):
+        lacks_glyphs = "png" in formats and _lacks_glyphs(figure)
+    if lacks_glyphs:
         warn("The font of the PNG figures lacks some characters of your names. Use the SVG files.")
     return images
 

@@ -4,10 +4,13 @@ Draw inside `with styled(ax) as ax:`, give each series `**line(k)` or `**points(
 `legend(ax)`. Users' text then stays text: no `$x$` is typeset, and no `_a` is dropped.
 """
 
+import os
 import re
+import sys
 import textwrap
+import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -32,6 +35,7 @@ _UNLABELLED = re.compile(r"(_child\d+|_container\d+|_nolegend_)?")
 _UNPRINTABLE = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _LEGEND_WIDTH, _LEGEND_ROWS = 44, 6
 _LEGEND_LINE = 0.16  # inches
+_DRAWING = threading.RLock()  # Matplotlib has one set of settings for all threads
 _SETTINGS: dict[Any, Any] = {
     "font.size": 9,
     "font.sans-serif": ["DejaVu Sans", "Helvetica", "Arial"],
@@ -70,22 +74,49 @@ def band(k: int) -> dict[str, Any]:
     return {"color": line(k)["color"], "alpha": 0.14, "linewidth": 0}
 
 
-def settings(*, from_defaults: bool = False) -> AbstractContextManager[None]:
-    """Our Matplotlib settings, for the length of a `with`. Saved figures ignore the user's own."""
-    import matplotlib.style
+@contextmanager
+def settings(*, from_defaults: bool = False, with_pyplot: bool = False) -> Iterator[None]:
+    """Our Matplotlib settings, for one thread at a time. Import Matplotlib only inside this.
 
-    return matplotlib.style.context(_SETTINGS, after_reset=from_defaults)
+    Args:
+        from_defaults: Ignore the user's own settings, as saved figures do.
+        with_pyplot: A pyplot figure is to be made.
+    """
+    with _DRAWING:
+        _import_matplotlib()
+        import matplotlib.style
+
+        if with_pyplot:
+            from matplotlib import pyplot
+
+            pyplot.get_backend()  # a notebook's backend sets rcParams as it loads: let those last
+        with matplotlib.style.context(_SETTINGS, after_reset=from_defaults):
+            yield
+
+
+def _import_matplotlib() -> None:
+    """Pass over an MPLBACKEND that is not installed here, on which the import would fail.
+
+    Jupyter sets one for every program that it starts, in whatever environment.
+    """
+    if "matplotlib" in sys.modules or "MPLBACKEND" not in os.environ:
+        return
+    backend = os.environ.pop("MPLBACKEND")
+    try:
+        import matplotlib
+    finally:
+        os.environ["MPLBACKEND"] = backend
+    with suppress(ValueError):
+        matplotlib.rcParams["backend"] = backend
 
 
 @contextmanager
 def styled(ax: "Axes | None" = None, size: tuple[float, float] = (5.0, 4.4)) -> "Iterator[Axes]":
     """Draw on `ax`, or on a new pyplot figure of `size` inches."""
-    if ax is None:
-        from matplotlib import pyplot
-
-        pyplot.get_backend()  # a notebook's backend sets rcParams as it loads: let those last
-    with settings():
+    with settings(with_pyplot=ax is None):
         if ax is None:
+            from matplotlib import pyplot
+
             ax = pyplot.subplots(figsize=size, layout="constrained")[1]
             ax.figure.set_gid(OWN_FIGURE)
         yield ax

@@ -1,10 +1,7 @@
 """SPSS, Stata, SAS, Parquet and RDS files, whose columns already have types."""
 
-import bz2
-import gzip
 import importlib
 import io
-import lzma
 import warnings
 from collections import Counter
 from collections.abc import Mapping
@@ -28,7 +25,8 @@ _READSTAT = {
     ".xpt": ("a SAS transport file", "read_xport"),
 }
 STATISTICAL_SUFFIXES = (*_READSTAT, ".parquet", ".pq", ".rds")
-_DECOMPRESSORS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZ": bz2, b"\xfd7": lzma}
+# Imported when needed: Python is often built without bz2 and lzma.
+_DECOMPRESSORS = {b"\x1f\x8b": "gzip", b"BZ": "bz2", b"\xfd7": "lzma"}
 
 Labelled = tuple[pd.DataFrame, Mapping[str, Mapping[Any, str]]]
 
@@ -57,6 +55,11 @@ def _library(name: str, kind: str) -> Any:
     try:
         return importlib.import_module(name)
     except ImportError as error:
+        if error.name in ("_bz2", "_lzma", "bz2", "lzma"):
+            raise InputError(
+                f"Reading {kind} needs the module {error.name.lstrip('_')}, which this Python was "
+                "built without. Use another Python, or save the table as CSV."
+            ) from None
         raise InputError(
             f"Reading {kind} needs survmark's 'formats' extra ({error}). Install it with "
             "`pip install 'survmark[formats]'`, or save the table as CSV."
@@ -123,7 +126,7 @@ def _read_rds(path: Path, options: Options) -> Labelled:
     with refusing_damage(kind), warnings.catch_warnings(action="ignore"):  # of classes like tibble
         content = path.read_bytes()
         if decompressor := _DECOMPRESSORS.get(content[:2]):
-            with decompressor.open(io.BytesIO(content)) as stream:
+            with _library(decompressor, kind).open(io.BytesIO(content)) as stream:
                 content = expand(stream, len(content))
         parsed = rdata.parser.parse_data(content, extension=".rds")
         table = rdata.conversion.convert(
