@@ -118,7 +118,8 @@ class ScoreOptions:
     saved_model: list[Path] | None = None
     """A file from `survmark fit`, to validate here. It is named after the file."""
     risk: list[str] | None = None
-    """Risks from an outside model: [NAME=]COLUMN, or NAME=HORIZON:COLUMN,HORIZON:COLUMN."""
+    """Risks from an outside model: [NAME=]COLUMN, or NAME=HORIZON:COLUMN,HORIZON:COLUMN.
+    End with :survival if the columns hold probabilities of survival."""
     model: list[str] | None = None
     """A model to fit, as [NAME=]FORMULA. Repeat it for each model."""
     marker: list[str] | None = None
@@ -156,8 +157,21 @@ class ScoreOptions:
 
 
 def _parse_risk(text: str, columns: Collection[str]) -> tuple[str, Score]:
+    text, survival = _split_survival(text, columns)
     name, value = split_name(text, columns)
     if value in columns or ":" not in value:
-        return name or value, survmark.Risk(value)
+        return name or value, survmark.Risk(value, survival=survival)
     pairs = (item.partition(":") for item in split([value]))
-    return name or value, survmark.Risk({time: column for time, _, column in pairs})
+    by_horizon = {time: column for time, _, column in pairs}
+    return name or value, survmark.Risk(by_horizon, survival=survival)
+
+
+def _split_survival(text: str, columns: Collection[str]) -> tuple[str, bool]:
+    """Split "s5:survival". In "5y:survival", that word can be the name of a column."""
+    rest = text.removesuffix(":survival")
+    if rest == text or split_name(text, columns)[1] in columns:
+        return text, False
+    value = split_name(rest, columns)[1]
+    if "survival" in columns and value not in columns and ":" not in value.rpartition(",")[2]:
+        return text, False
+    return rest, True

@@ -1,7 +1,7 @@
 """Scores that are not fitted: a marker, and risks from an outside model."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -15,6 +15,7 @@ from survmark.data.horizons import earliest_tie, latest_tie, parse_horizons
 from survmark.data.prediction import Forecast
 from survmark.data.sample import Sample
 from survmark.errors import InputError, check_choice
+from survmark.models.reversed_risks import falls_with_time, sign_of_reversal
 from survmark.models.score import Predictor, Score
 
 Column: TypeAlias = str | ArrayLike
@@ -69,11 +70,18 @@ class Risk(Score):
     Args:
         column: The risks at the one horizon, as a column name or one value for each row of the
             cohort; or a mapping of horizons to such.
+        survival: The values are probabilities of not having the event, so each risk is one minus
+            its value. Values that clearly run the other way are refused, unless the cohort names
+            their column in `accept`.
     """
 
     column: Column | Mapping[float, Column] | Mapping[str, Column]
+    _: KW_ONLY
+    survival: bool = False
 
     def __post_init__(self) -> None:
+        if not isinstance(self.survival, bool | np.bool_):
+            raise InputError(f"survival is {self.survival!r}, but must be True or False.")
         parts = self._parts
         if not parts or not all(isinstance(part, str) or _is_one_column(part) for part in parts):
             raise InputError(
@@ -98,10 +106,14 @@ class Risk(Score):
         if isinstance(self.column, Mapping):
             horizons = parse_horizons(list(self.column), sample.cohort.time_unit)
         risks = [_probabilities(part, sample)[None] for part in self._parts]
-        return _RiskPredictor(len(sample), _RiskTable(_title(self._parts[0]), horizons, risks))
+        risks = [1 - values for values in risks] if self.survival else risks
+        return _RiskPredictor(sample, _RiskTable(self._parts, horizons, risks), self.survival)
 
     def describe(self) -> str:
-        return f"risks from an outside model ({', '.join(self.columns) or 'given as values'})"
+        source = ", ".join(self.columns) or "given as values"
+        return (
+            f"risks from an outside model ({'one minus survival: ' * int(self.survival)}{source})"
+        )
 
     @property
     def _parts(self) -> list[Column]:
@@ -110,13 +122,17 @@ class Risk(Score):
 
 @dataclass(frozen=True, eq=False)
 class _RiskTable:
-    title: str
+    columns: list[Column]
     horizons: Floats | None
     risks: list[Floats]
 
     def __call__(self, horizon: float) -> Floats:
+        return self.risks[self.position(horizon)]
+
+    def position(self, horizon: float) -> int:
+        """Which column holds the risks by `horizon`."""
         if self.horizons is None:
-            return self.risks[0]
+            return 0
         tied = (earliest_tie(horizon) <= self.horizons) & (self.horizons <= latest_tie(horizon))
         matches = np.flatnonzero(tied)
         if not matches.size:
@@ -125,24 +141,46 @@ class _RiskTable:
                 f"Risk has columns for the horizons {given}, and none for {horizon:g}. "
                 "Add that horizon to its mapping, or choose one of those."
             )
-        return self.risks[int(matches[0])]
+        return int(matches[0])
 
 
 class _RiskPredictor(Predictor):
-    def __init__(self, n_subjects: int, table: _RiskTable) -> None:
+    def __init__(self, sample: Sample, table: _RiskTable, survival: bool) -> None:
         score = table.risks[0] if table.horizons is None else table
-        super().__init__(Forecast(n_subjects, score, table))
-        self._table = table
+        super().__init__(Forecast(len(sample), score, table))
+        self._sample, self._table, self._survival = sample, table, survival
 
     def check_horizons(self, horizons: Floats) -> None:
-        if self._table.horizons is None and horizons.size > 1:
+        table = self._table
+        if table.horizons is None and horizons.size > 1:
             raise InputError(
-                f"Risk has {self._table.title}, which holds the risk by one time, but "
+                f"Risk has {_title(table.columns[0])}, which holds the risk by one time, but "
                 f"{horizons.size} horizons were given. Use Risk({{horizon: column, ...}}), or "
                 "Marker to use it as a ranking only."
             )
-        for horizon in horizons:
-            self._table(horizon)
+        falling = table.horizons is not None and falls_with_time(table.risks, table.horizons)
+        for horizon in horizons.tolist() or [np.inf] * (table.horizons is None):
+            column = table.columns[table.position(horizon)]
+            if isinstance(column, str) and column in self._sample.cohort.accept:
+                continue
+            if falling:
+                self._refuse_reversed(column, "the risks fall as the horizon lengthens")
+            if evidence := sign_of_reversal(table(horizon)[0], self._sample, horizon):
+                self._refuse_reversed(column, evidence)
+
+    def _refuse_reversed(self, column: Column, evidence: str) -> None:
+        fault = f"The values in {_title(column)} look like survival probabilities, not risks"
+        remedy = "use Risk(..., survival=True), or --risk COLUMN:survival"
+        if self._survival:
+            fault = f"The values in {_title(column)} look like risks, not survival probabilities"
+            evidence, remedy = f"taken as survival, {evidence}", "leave out survival"
+        accept = "put them in a column and name it in the cohort's accept"
+        if isinstance(column, str):
+            accept = f"give the cohort accept={column!r} (--accept)"
+        raise InputError(
+            f"{fault}: {evidence}. If so, {remedy}. If not, check the cohort's event_values; to "
+            f"judge the values as they stand, {accept}."
+        )
 
 
 def _probabilities(column: Column, sample: Sample) -> Floats:
