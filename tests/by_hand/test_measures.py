@@ -21,6 +21,7 @@ COLUMNS = {
 COHORT = cohort_of(TIME, EVENT, **COLUMNS)
 B_COMPETES = cohort_of(TIME, [1, 2, 1, 0, 1, 0, 1], **COLUMNS)
 RISKS = {"old": sm.Risk("old"), "new": sm.Risk("new")}
+BY_KM = {"method": "km", "inference": "none"}
 
 
 @pytest.mark.parametrize(
@@ -94,13 +95,13 @@ def test_nri(method, cases, controls):
 
 def test_category_free_nri_and_idi():
     """B, C and F go up, with one case; D, E and G go down, with one; A stays."""
-    result = sm.reclassification(COHORT, RISKS, 3, inference="none")
+    result = sm.reclassification(COHORT, RISKS, 3, method="prospective", inference="none")
     assert pick(result, "nri", method="prospective") == pytest.approx(0)
     assert pick(result, "idi") == pytest.approx((0.6 - 0.45) - (0.6 - 0.35))
 
 
 def test_crosstab():
-    table = sm.reclassification(COHORT, RISKS, 3, thresholds=0.5, inference="none").crosstab()
+    table = sm.reclassification(COHORT, RISKS, 3, thresholds=0.5, **BY_KM).crosstab()
     assert list(table["n"]) == [0, 2, 2, 3, 2, 5, 3, 4, 7]
     assert list(table["cases"]) == pytest.approx([0, 0, 0, 1, 2, 3, 1, 2, 3.25])
     assert table["percent_lower"].iloc[5] == pytest.approx(60)
@@ -109,7 +110,7 @@ def test_crosstab():
 
 def test_a_cell_with_nobody_followed_keeps_its_last_risk_and_is_marked():
     cohort = cohort_of([1, 2, 4, 2], [1, 0, 0, 1], old=[0.1] * 4, new=[0.9, 0.9, 0.1, 0.1])
-    table = sm.reclassification(cohort, RISKS, 3, thresholds=0.5, inference="none").crosstab()
+    table = sm.reclassification(cohort, RISKS, 3, thresholds=0.5, **BY_KM).crosstab()
     assert list(table["followed"][:2]) == [True, False]
     assert table["observed_risk"][1] == 0.5
 
@@ -143,7 +144,7 @@ def test_concordance_compares_a_case_with_earlier_competing_events():
 
 def test_brier():
     brier = (0.04 + 0.16 + 1.25 * (0.36 + 0.36 + 0.04 + 0.16)) / 7
-    result = sm.brier(COHORT, RISKS["new"], 3, inference="none")
+    result = sm.brier(COHORT, RISKS["new"], 3, method="ipcw", inference="none")
     assert pick(result, "brier") == pytest.approx(brier)
     assert pick(result, "ipa") == pytest.approx(1 - brier / (3.25 * 3.75 / 49))
 
@@ -156,13 +157,13 @@ def test_integrated_brier_is_the_trapezoid_mean():
 
 
 def test_observed_over_expected():
-    result = sm.calibration(COHORT, RISKS["new"], 3, inference="none")
+    result = sm.calibration(COHORT, RISKS["new"], 3, **BY_KM)
     assert pick(result, "oe_ratio") == pytest.approx(3.25 / 3.6)
 
 
 def test_net_benefit():
     """A, B, C and F reach 0.6, and two of them are cases."""
-    result = sm.net_benefit(COHORT, RISKS["new"], 3, thresholds=0.6, inference="none")
+    result = sm.net_benefit(COHORT, RISKS["new"], 3, thresholds=0.6, **BY_KM)
     treat_all = (3.25 - 3.75 * 1.5) / 7
     assert pick(result, "net_benefit") == pytest.approx((2 - 2 * 1.5) / 7)
     assert pick(result, "net_benefit_treat_all") == pytest.approx(treat_all)

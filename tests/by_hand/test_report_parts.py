@@ -7,13 +7,10 @@ from support import cohort_of
 
 import survmark as sm
 from survmark.analyses.results.sections.subjects import incidence_curve
-from survmark.inference.estimates import results_table
-from survmark.report import answer, diagnostics, numbers, style
-from survmark.report.added_value import Nesting
+from survmark.report import diagnostics, numbers, style
 from survmark.report.characteristics import characteristics
 from survmark.report.document import Document, Table
 from survmark.report.text import to_text
-from survmark.report.view import View
 
 
 @pytest.mark.parametrize(
@@ -59,7 +56,7 @@ def test_reclassification_table_marks_a_cell_that_nobody_was_followed_in():
         [1, 5, 5, 5, 1, 2], [1, 0, 0, 0, 1, 0], old=[0.1] * 6, new=[0.1] * 4 + [0.9] * 2
     )
     scores = {"old": sm.Risk("old"), "new": sm.Risk("new")}
-    result = sm.reclassification(cohort, scores, 4, thresholds=0.5, inference="none")
+    result = sm.reclassification(cohort, scores, 4, thresholds=0.5, method="km", inference="none")
     lines = [line.split() for line in str(result).splitlines()]
     assert ["0%", "to", "<50%", "All", "4", "2", "6", "33", "33"] in lines
     assert ["Cases", "1.0", "1.0", "2.0", "50", "50"] in lines
@@ -92,46 +89,3 @@ def test_a_failed_global_test_is_a_fault_unless_a_term_explains_it(p_of_z, expec
     found = diagnostics.faults(pd.DataFrame(rows, columns=["kind", "term", "p_adjusted"]))
     assert found["term"].tolist() == expected
     assert found["fault"].tolist() == ["non-linearity", "non-proportional hazards"]
-
-
-def verdict(difference, p_value=None, validation="optimism", *, backwards=False):
-    """The first sentences on "new" against "old", from a difference and its limits."""
-    pair = ("old", "new") if backwards else ("new", "old")
-    rows = [
-        ("auc", "old", "", "apparent", 0.7, 0.6, 0.8),
-        ("auc", "new", "", "apparent", 0.7, 0.6, 0.8),
-    ]
-    rows.append(("delta_auc", *pair, validation, *difference))
-    names = ["measure", "score", "reference", "validation", "estimate", "lower", "upper"]
-    table = results_table(pd.DataFrame(rows, columns=names).assign(horizon=5.0).to_dict("list"))
-    test = pd.Series({"measure": "likelihood_ratio", "method": "model-based", "p_value": p_value})
-    nested = [] if p_value is None else [Nesting("old", "new", ["x"], test)]
-    return answer.verdicts(View.of(table, "years", 0.95, None), nested)[0]
-
-
-@pytest.mark.parametrize(
-    ("difference", "p_value", "start", "end"),
-    [
-        ((0.05, 0.02, 0.08), 1e-5, "There is strong evidence", "(95% CI 0.020 to 0.080)."),
-        ((0.01, -0.01, 0.03), 0.02, "There is evidence", "uncertain, and could be nil."),
-        ((-0.01, -0.03, 0.01), 0.02, "There is evidence", "ranking of subjects at this horizon."),
-        ((0.00, -0.01, 0.01), 0.4, "There is no clear evidence", "prove that nothing is added."),
-        ((-0.03, -0.05, -0.01), 0.4, "There is no clear evidence", "worse at this horizon."),
-        ((0.05, 0.02, 0.08), None, "“new” ranks subjects better", "0.080)."),
-        ((-0.05, -0.08, -0.02), None, "“new” ranks subjects worse", "-0.020)."),
-        ((0.05, -0.02, 0.12), None, "There is no clear difference", "0.120)."),
-        ((0.05, np.nan, np.nan), None, "“new” is compared with “old” without an", "is 0.050."),
-    ],
-)
-def test_the_verdict_follows_the_numbers(difference, p_value, start, end):
-    text = verdict(difference, p_value)
-    assert text.startswith(start)
-    assert text.endswith(end)
-
-
-def test_an_apparent_gain_is_qualified():
-    assert verdict((0.05, 0.02, 0.08), validation="apparent").startswith("Before any correction")
-
-
-def test_the_larger_model_may_be_the_reference():
-    assert verdict((-0.05, -0.08, -0.02), 0.01, backwards=True) == verdict((0.05, 0.02, 0.08), 0.01)

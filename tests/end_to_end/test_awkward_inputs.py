@@ -171,7 +171,7 @@ def test_evaluate_skips_a_marker_there_and_says_so():
     study = sm.evaluate(cohort_of(**DATA), {"x": "x"} | MODELS, 1, inference="none")
     assert "'x' is a marker" in study.notes[0]
     assert pick(study, "nri", "reference") == "old"
-    assert set(pick(study, "delta_auc", "reference")) == {"x"}
+    assert set(pick(study.roc, "delta_auc", "reference")) == {"x"}
 
 
 @pytest.mark.parametrize(
@@ -212,9 +212,9 @@ def test_one_column_of_risks_cannot_serve_two_horizons():
 
 
 def test_failed_resamples_are_counted():
-    first_event = DATA["time"][DATA["event"] == 1].nsmallest(2).max()
+    marker = np.arange(len(DATA))  # one subject is positive, and many resamples lack it
     with pytest.warns(sm.SurvmarkWarning, match=r"\d+ of 200 resamples failed"):
-        sm.roc(cohort_of(**DATA), "x", first_event, n_resamples=200, rng=0)
+        sm.roc(cohort_of(**DATA), marker, 1, cutoffs=len(DATA) - 2, n_resamples=200, rng=0)
 
 
 def test_a_subgroup_that_ends_early_is_left_empty():

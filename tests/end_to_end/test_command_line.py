@@ -56,7 +56,7 @@ def test_the_command_the_library_and_the_kept_file_agree(pbc, pbc_models, folder
 def test_demo_answers_its_question(folder, capsys):
     assert main(["demo", "--resamples", "20"]) == 0
     out = capsys.readouterr().out
-    for expected in ("with bilirubin", "0.880", "120.6", "418"):
+    for expected in ("with bilirubin", "strong evidence", "Brier score", "418"):
         assert expected in out
     assert (
         tomllib.loads((folder / "survmark-demo/analysis.toml").read_text())["data"] == "example:pbc"

@@ -17,7 +17,7 @@ from support import cohort_of, random_columns
 
 import survmark as sm
 from survmark.cli.scores import ModelSettings
-from survmark.report.document import Equation, Heading, Plot
+from survmark.report.document import Equation, Heading, Plot, Table
 from survmark.report.text import to_text
 
 pytestmark = pytest.mark.filterwarnings("ignore::survmark.SurvmarkWarning")
@@ -92,14 +92,17 @@ def saved(study, tmp_path_factory):
 
 def test_summary(study):
     text = " ".join(str(study).split())
-    auc = study.roc.table().query("measure == 'auc' and score == 'full'").iloc[0]
+    auc = study.roc.table().query("measure == 'auc' and score == 'full'")
+    auc = auc.set_index("validation").loc["optimism"]
     assert f"{auc.estimate:.3f} ({auc.lower:.3f} to {auc.upper:.3f})" in text
     assert (
         "Of 418 rows, 284 are used and 134 dropped for missing values (by column: chol 134)" in text
     )
-    assert study.models["full"].equation(4) in text
+    assert sum(isinstance(block, Table) for block in study._summary().blocks) == 1
+    page = words(study._report())
+    assert study.models["full"].equation(6) in page
     for phrase in ("Likelihood-ratio test", "Demler", "nne ipcw", "Controls", "NRI in cases"):
-        assert phrase in text
+        assert phrase in page
 
 
 def test_parts_of_a_study(study, pbc):
@@ -126,7 +129,7 @@ def test_the_page_has_every_section_in_order(study):
         *("The answer", "Subjects and follow-up", "Models", "Added value", "Discrimination"),
         *("Cut-offs", "Outcome by risk group", "Reclassification"),
         *("Calibration and clinical usefulness", "Diagnostics"),
-        *("Apparent against corrected figures", "Methods"),
+        *("Corrected against apparent figures", "Methods"),
     ]
     assert "32% of the rows were dropped" in words(study._report())
 

@@ -10,7 +10,7 @@ import survmark as sm
 from survmark.data.sample import Sample
 from survmark.kernels.incidence import incidence
 from survmark.models.cox import panels
-from survmark.models.nested import nested_tests
+from survmark.models.nested_tests import nested_tests
 
 MODELS = {
     "efron": sm.Cox("x + z"),
@@ -137,7 +137,10 @@ def test_a_constant_effect_is_nested_in_a_varying_one(shape):
 def test_nested_tests_name_their_hazard_and_skip_ridge():
     data = columns(competing=True)
     cox = compare(sm.Cox("x"), sm.Cox("x + z"), data)
-    assert [test.method for test in cox] == ["model-based, cause-specific hazard"] * 2
+    assert [test.method for test in cox] == [
+        *["model-based, cause-specific hazards"] * 2,
+        *["model-based, cause-specific hazard"] * 4,
+    ]
     (wald,) = compare(sm.FineGray("x"), sm.FineGray("x + z"), data)
     assert (wald.measure, wald.method) == ("wald", "robust, subdistribution hazard")
     assert not compare(sm.Cox("x", ridge=1), sm.Cox("x + z", ridge=1), data)

@@ -66,8 +66,9 @@ class Noisy(BaseEstimator):
 )
 def test_a_wrapped_cox_model_is_the_cox_model(estimator, analysis, weights):
     cohort = cohort_of(**DATA, **weights)
+    method = "ipcw" if analysis is sm.brier else None  # an estimator helps complete no outcome
     wrapped, native = (
-        analysis(cohort, {"m": score}, 1, validation="optimism", **QUICK).table()
+        analysis(cohort, {"m": score}, 1, method=method, validation="optimism", **QUICK).table()
         for score in (sm.Estimator(estimator, ["x", "g"]), sm.Cox("x + g", ties="breslow"))
     )
     pd.testing.assert_frame_equal(wrapped, native, atol=1e-6)
@@ -117,5 +118,5 @@ def test_refusals():
 
 def test_evaluate_cross_validates_an_estimator_by_default():
     study = sm.evaluate(COHORT, sm.Estimator(Noisy(), ["x", "z"]), 1, n_resamples=101, rng=1)
-    assert {"apparent", "optimism", "cv"} == set(pick(study, "auc", "validation"))
+    assert {"apparent", "cv"} == set(pick(study, "auc", "validation"))
     assert any("use 100 resamples" in note for note in study.notes)

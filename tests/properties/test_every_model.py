@@ -76,7 +76,9 @@ def test_every_measure_and_validation(name, competing, weighted):
     table = pd.concat([internal, external]).query("method not in ['nne'] and measure in @MEASURES")
     for validation in [*validations, "fixed"]:
         rows = table[table["validation"] == validation]
-        assert set(rows.dropna(subset=["estimate", "se"])["measure"]) == MEASURES
+        assert set(rows.dropna(subset="estimate")["measure"]) == MEASURES
+        tuned = {"oe_ratio", "calibration_slope", "ici"} if validation == "apparent" else set()
+        assert set(rows.dropna(subset="se")["measure"]) == MEASURES - tuned
         assert rows.query("measure == 'auc'")["estimate"].between(0.55, 0.95).all()
         assert rows.query("measure == 'brier'")["estimate"].between(0.1, 0.27).all()
     timed = {"inference": "none", "definition": "incident/dynamic"}

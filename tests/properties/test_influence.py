@@ -21,7 +21,7 @@ def test_influence_is_the_derivative_in_each_weight(competing, censoring):
         options = {"inference": inference, "censoring": censoring}
         results = [
             sm.roc(cohort, RISKS, 1.3, method="ipcw", **options),
-            sm.brier(cohort, RISKS, 1.3, **options),
+            sm.brier(cohort, RISKS, 1.3, method="ipcw", **options),
             sm.concordance(cohort, RISKS, 1.3, method="harrell", inference=inference),
         ]
         column = "se" if inference == "influence" else "estimate"

@@ -52,7 +52,7 @@ def test_the_seed_is_kept_and_matters():
 
 
 @either_outcome
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", ["completed", *METHODS])
 def test_auc_depends_on_ranks_alone(competing, method):
     data = random_columns(4, competing=competing)
     scores = {"x": "x", "exp": np.exp(3 * data["x"]), "minus": sm.Marker(-data["x"], "lower")}
@@ -79,6 +79,7 @@ def test_whole_weights_act_as_repeated_rows(competing, method, controls):
     data = random_columns(6, competing=competing)
     weights = np.random.default_rng(0).integers(0, 4, len(data))
     options = {"method": method, "controls": controls, "inference": "none"}
+    options |= {"estimators": "classical"}
     options |= {"span": 0.15} if method in ("conditional", "nne") else {}
     weighted = everything(data.assign(w=weights * 0.37), RISKS, **options)
     repeated = everything(data.loc[data.index.repeat(weights)], RISKS, **options)
@@ -94,8 +95,8 @@ def test_the_scale_of_sampling_weights_changes_nothing(competing):
     weights = np.random.default_rng(0).uniform(0.2, 3, len(data))
     one, other = (everything(data.assign(w=weights * scale), MODELS) for scale in (1, 1e4))
     assert_allclose(one[NUMBERS], other[NUMBERS], atol=1e-7)
-    assert "likelihood_ratio" not in set(one["measure"])
-    assert one["method"][one["measure"] == "wald"].item().startswith("robust")
+    assert one["method"][one["measure"] == "wald"].str.startswith("robust").all()
+    assert not one["method"].str.startswith("model-based").any()
 
 
 @either_outcome
@@ -110,10 +111,10 @@ def test_a_resample_is_the_whole_analysis_on_repeated_rows(competing):
     ]
     keys = ["measure", "score", "method"]
     expected = pd.concat(draws).groupby(keys)["estimate"].std()
-    measures = ["auc", "delta_auc", "nri", "idi", "c_uno", "brier", "calibration_slope"]
+    measures = ["auc", "delta_auc", "nri", "idi", "c_uno", "brier"]
     rows = study[study["measure"].isin(measures) & (study["validation"] != "optimism")]
     rows = rows.dropna(subset="se").set_index(keys)
-    assert len(rows) == 14
+    assert len(rows) == 12
     assert_allclose(rows["se"], expected[rows.index], atol=1e-6)
 
 

@@ -23,6 +23,7 @@ def with_noise(seed, n, n_markers, transform=lambda values: values):
     [
         {"inference": "none"},
         {"inference": "none", "method": "nne"},
+        {"inference": "none", "method": "completed"},
         {"inference": "influence", "method": "ipcw"},
         {"n_resamples": 30, "rng": 4},
     ],
@@ -31,7 +32,7 @@ def test_each_marker_gets_what_roc_gives_on_its_own_rows(pbc, options):
     table = sm.screen(pbc, LABS, [3000, 1100], **options).table()
     for name in LABS:
         rows = table[table["score"] == name]
-        alone = sm.roc(pbc, name, [3000, 1100], **options).table()
+        alone = sm.roc(pbc, name, [3000, 1100], **{"method": "conditional"} | options).table()
         assert_allclose(rows[NUMBERS], alone[NUMBERS], atol=1e-7)
         assert (rows["n"] == pbc.data[name].notna().sum()).all()
     assert list(table["score"][4:]) == ["bili", "copper", "albumin", "chol"]  # albumin is under 0.5
@@ -41,7 +42,7 @@ def test_added_value_is_the_gain_in_auc_with_the_likelihood_ratio_test(pbc):
     options = {"n_resamples": 20, "rng": 1, "validation": "optimism"}
     result = sm.screen(pbc, LABS[:2], 1826, adjust_for="age + edema", **options)
     models = {"old": sm.Cox("age + edema"), "new": sm.Cox("age + edema + copper")}
-    study = sm.evaluate(pbc, models, 1826, **options)
+    study = sm.evaluate(pbc, models, 1826, method="conditional", **options)
     for column in NUMBERS:
         expected = pick(study, "delta_auc", column, validation="optimism")
         assert_allclose(pick(result, "delta_auc", column, score="copper"), expected)

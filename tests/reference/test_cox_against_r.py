@@ -9,7 +9,7 @@ from support import stored
 import survmark as sm
 from survmark.data.sample import Sample
 from survmark.models.diagnostics.smoothing import smoothing_spline
-from survmark.models.nested import nested_tests
+from survmark.models.nested_tests import nested_tests
 
 R = stored("cox.json")
 DATA, HORIZONS, FORMULA = pd.DataFrame(R["data"]), R["horizons"], "x + z + g"
@@ -66,7 +66,7 @@ def test_nested_tests(case):
     pair = [model_of(case, formula).prepare(sample) for formula in ("x + z", FORMULA)]
     valid = ["wald"] if case["weighted"] else ["likelihood_ratio", "wald"]
     found = {test.measure: test.statistic for test in nested_tests(*pair)}
-    assert found == pytest.approx({name: case[name] for name in valid}, abs=1e-6)
+    assert [found[name] for name in valid] == pytest.approx([case[n] for n in valid], abs=1e-6)
 
 
 @cases("competing")

@@ -25,6 +25,7 @@ def test_score(case):
         cohort(case["time"], case["event"]),
         risks,
         R["horizons"],
+        estimators="classical",
         inference="influence",
         censoring=None if case["censoring"] == "1" else case["censoring"],
     )
@@ -53,7 +54,9 @@ def test_concordance(case):
 
 
 def test_calibration_under_competing_risks():
-    result = sm.calibration(cohort("smooth", "cause"), sm.Risk("new"), 2.6, inference="none")
+    result = sm.calibration(
+        cohort("smooth", "cause"), sm.Risk("new"), 2.6, method="km", inference="none"
+    )
     for measure, value in R["competing_calibration"].items():
         assert_allclose(pick(result, measure), value, atol=1e-6)
 
@@ -63,7 +66,12 @@ def test_net_benefit(time):
     peer = stored("net_benefit.json")
     risks = {name: sm.Risk(name) for name in ("old", "new")}
     result = sm.net_benefit(
-        cohort(time), risks, peer["horizon"], thresholds=peer["thresholds"], inference="none"
+        cohort(time),
+        risks,
+        peer["horizon"],
+        thresholds=peer["thresholds"],
+        method="km",
+        inference="none",
     )
     for name in risks:
         assert_allclose(pick(result, "net_benefit", score=name), peer[time][name], atol=1e-9)

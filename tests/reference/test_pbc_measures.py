@@ -58,7 +58,7 @@ def test_nne_auc_by_its_definition_with_heavy_ties(pbc, pbc_models):
         ("cell_km", "km", True, 1e-8),
         ("prospective", "prospective", True, 1e-8),
         ("ipcw", "ipcw", True, 1e-3),  # nricens weights cases by G(T), not G(T-)
-        ("continuous_prospective", None, False, 1e-8),
+        ("continuous_prospective", "prospective", False, 1e-8),
     ],
 )
 def test_nri(pbc, pbc_models, key, method, categories, tolerance):
@@ -68,3 +68,14 @@ def test_nri(pbc, pbc_models, key, method, categories, tolerance):
     )
     for measure in ("nri", "nri_cases", "nri_controls"):
         assert_allclose(pick(result, measure), R["nri_1826"][key][measure], atol=tolerance)
+
+
+def test_one_word_gives_the_classical_figures(pbc, pbc_models):
+    expected = R["nri_1826"]
+    options = {"thresholds": expected["thresholds"], "estimators": "classical", "inference": "none"}
+    study = sm.evaluate(pbc, pbc_models | {"bili": "bili"}, HORIZONS, **options)
+    assert_allclose(pick(study, "auc", score="bili")[:3], R["ipcw_bili"]["auc"], atol=1e-9)
+    assert_allclose(pick(study, "nri", horizon=1826), expected["cell_km"]["nri"], atol=1e-8)
+    free = pick(study, "category_free_nri", horizon=1826)
+    assert_allclose(free, expected["continuous_prospective"]["nri"], atol=1e-8)
+    assert "completed" not in set(study.table()["method"])

@@ -42,7 +42,9 @@ def test_coefficients(fitted):
 
 
 def test_external_validation(fitted, gbsg):
-    early, late = (sm.evaluate(gbsg, fitted, t, inference="none") for t in (4.99, 5))
+    early, late = (
+        sm.evaluate(gbsg, fitted, t, estimators="classical", inference="none") for t in (4.99, 5)
+    )
     assert set(late.table()["validation"]) == {"fixed"}
     # These two come from a censoring curve that keeps tied events at risk. With events removed
     # first, as here, riskRegression::Score gives the second pair.

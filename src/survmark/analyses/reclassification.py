@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Unpack
 
 from survmark.analyses.results.reclassification import ReclassificationResult
-from survmark.analyses.setup import Horizons, Scores, Setup, parse_thresholds
+from survmark.analyses.setup import Horizons, Scores, Setup, check_censoring, parse_thresholds
 from survmark.data.cohort import Cohort
 from survmark.errors import InputError, collect_warnings
 from survmark.inference.options import CommonOptions, Options
@@ -32,32 +32,33 @@ def reclassification(
         scores: Two or more scores with risks, by name.
         horizons: The times by which risk is predicted.
         thresholds: The risks that divide the categories. Without them the NRI is category-free.
-        method: `"km"` (default with thresholds), `"prospective"` (default without) or `"ipcw"`.
+        method: `"completed"` (default), `"km"` (with thresholds), `"prospective"` or `"ipcw"`.
+            With the last three, the IDI is by each score's `conditional` weights.
         controls: `"event-free"` leaves those with a competing event out of the controls.
         censoring: A formula for a Cox model of censoring, with `method="ipcw"`.
         **options: The keywords common to all analyses.
     """
-    nri = make_nri(parse_thresholds(thresholds), method, controls)
-    if censoring is not None and nri.method != "ipcw":
-        raise InputError(f"censoring applies only to method='ipcw', but it is {nri.method!r}.")
+    nri = make_nri(
+        parse_thresholds(thresholds), "completed" if method is None else method, controls
+    )
+    idi = Idi("completed" if nri.method == "completed" else "conditional", controls)
+    check_censoring(censoring, nri.method)
     with collect_warnings() as warnings:
-        setup = Setup(cohort, scores, horizons, Options.of(options), censoring=censoring)
+        setup = Setup(
+            cohort, scores, horizons, Options.of(options, "apparent"), censoring=censoring
+        )
         setup.require_risks("Reclassification")
         if len(setup.scores) < 2:
             raise InputError("Reclassification compares scores, but one was given. Give two.")
-        run = setup.run(setup.tasks(nri) + setup.tasks(Idi(controls)))
-    return ReclassificationResult(
-        setup, run.estimates, run.notes, tuple(warnings), nri.thresholds, controls
-    )
+        run = setup.run(setup.tasks(nri) + setup.tasks(idi))
+    return ReclassificationResult(setup, run.estimates, run.notes, tuple(warnings), nri)
 
 
-def make_nri(thresholds: tuple[float, ...], method: NriMethod | None, controls: Controls) -> Nri:
-    """The NRI, by the default method unless one is named."""
+def make_nri(thresholds: tuple[float, ...], method: NriMethod, controls: Controls) -> Nri:
+    """The NRI, unless there are too many categories."""
     if len(thresholds) > MAX_CATEGORY_THRESHOLDS:
         raise InputError(
             f"thresholds has {len(thresholds)} values, but a reclassification table takes at most "
             f"{MAX_CATEGORY_THRESHOLDS}. For a decision curve over many, use net_benefit."
         )
-    if method is None:
-        method = "km" if thresholds else "prospective"
     return Nri(thresholds, method, controls)

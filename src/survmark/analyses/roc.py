@@ -1,13 +1,21 @@
 """Time-dependent ROC analysis."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from numbers import Real
 from typing import Any, TypeAlias, Unpack
 
 import numpy as np
 
 from survmark.analyses.results.roc import RocResult
-from survmark.analyses.setup import MAX_THRESHOLDS, Horizons, Scores, Setup, as_tuple
+from survmark.analyses.setup import (
+    MAX_THRESHOLDS,
+    Horizons,
+    Scores,
+    Setup,
+    as_tuple,
+    check_censoring,
+)
 from survmark.arrays import Floats
 from survmark.data.cohort import Cohort
 from survmark.data.horizons import parse_horizons
@@ -21,9 +29,10 @@ from survmark.measures.covariate_roc import DEFINITIONS, Definition
 from survmark.measures.cumulative import CumulativeRoc
 from survmark.measures.cutoffs import Cutoffs, OperatingPoints, Rule
 from survmark.measures.incident import IncidentRoc, IntegratedAuc
-from survmark.measures.outcomes import Controls
+from survmark.measures.outcomes import METHODS, Controls
 
 Numbers: TypeAlias = float | Iterable[float] | None
+_FEWEST_TO_DOUBT = 5  # cases
 
 
 def roc(
@@ -54,8 +63,8 @@ def roc(
         horizons: The times at which cases and controls are defined.
         definition: Cases have the event by the horizon (cumulative) or at it (incident). Controls
             are event-free at the horizon (dynamic) or at `static_time` (static).
-        method: For cumulative cases `"conditional"` (default), `"nne"`, `"km"` or `"ipcw"`; for
-            incident cases `"rank"` (default) or `"cox"`.
+        method: For cumulative cases `"completed"` (default), `"conditional"`, `"nne"`, `"km"`
+            or `"ipcw"`; for incident cases `"rank"` (default) or `"cox"`.
         span: The half-width of a method's window, as a share of the subjects; for `"rank"`,
             of the events.
         static_time: When static controls are event-free.
@@ -75,14 +84,15 @@ def roc(
     chosen: Any = method
     estimator: RocEstimator
     if definition == "cumulative/dynamic":
-        estimator = CumulativeRoc("conditional" if method is None else chosen, span, controls)
+        estimator = CumulativeRoc("completed" if method is None else chosen, span, controls)
     else:
         estimator = IncidentRoc("rank" if method is None else chosen, span, controls, static)
-    if censoring is not None and estimator.name != "ipcw":
-        raise InputError(f"censoring applies only to method='ipcw', but it is {estimator.name!r}.")
+    check_censoring(censoring, estimator.name)
     rules = parse_rules(sensitivity, specificity, youden=youden)
     with collect_warnings() as warnings:
-        setup = Setup(cohort, scores, horizons, Options.of(options), censoring=censoring)
+        setup = Setup(
+            cohort, scores, horizons, Options.of(options, "apparent"), censoring=censoring
+        )
         check_static_time(static, setup.sample, setup.horizons)
         tasks = setup.tasks(Auc(estimator)) + cutoff_tasks(setup, estimator, cutoffs, rules)
         if isinstance(estimator, IncidentRoc):
@@ -112,22 +122,24 @@ def cutoff_tasks(
     estimator: RocEstimator,
     cutoffs: Numbers | Mapping[str, Numbers],
     rules: list[Rule],
+    *,
+    asked_for: bool = True,
 ) -> list[Task]:
     """The rates at the given cut-offs, and at those that the rules choose on all the rows."""
-    given, tasks = _cutoffs_by_score(setup, cutoffs), []
-    for name, predictor in setup.predictors.items():
-        for horizon in setup.horizons.tolist():
+    given, tasks, outcomes = _cutoffs_by_score(setup, cutoffs), [], lru_cache(1)(setup.outcomes)
+    for horizon in setup.horizons.tolist():
+        for name, predictor in setup.predictors.items():
             points: list[tuple[float, Rule | None]] = [(c, None) for c in given.get(name, ())]
             if rules:
                 with np.errstate(all="ignore"):
                     prediction = setup.prediction(name, horizon)
-                    curve = OperatingPoints(estimator, setup.outcomes(horizon), prediction)
-                    found = [curve.cutoff(rule.choose(curve.curve)[:, None]) for rule in rules]
+                    curve = OperatingPoints(estimator, outcomes(horizon), prediction)
+                    found = [curve.choose(rule) for rule in rules]
                 points += zip((predictor.sign * c.item() for c in found), rules, strict=True)
             if points:
                 measure = Cutoffs(estimator, predictor.sign, tuple(points))
-                tasks.append(Task(measure, horizon, (name,)))
-    return tasks
+                tasks.append(Task(measure, horizon, (name,), asked_for=asked_for))
+    return sorted(tasks, key=lambda task: list(setup.scores).index(task.scores[0]))
 
 
 def _cutoffs_by_score(
@@ -165,15 +177,16 @@ def doubt_aucs(setup: Setup, estimates: Estimates) -> None:
                 f"The {measure} of {row.score!r} by method 'km' is {value:.3f}, outside [0, 1]. "
                 "That method can do so in small samples; the default one cannot."
             )
-        overall = not dict(row.quantity.labels).get("group")
-        cumulative = measure == "auc" and method in ("conditional", "nne", "km", "ipcw")
-        if cumulative and overall and not row.refits:
+        cumulative = measure == "auc" and method in METHODS
+        if cumulative and not row.group and not row.refits:
             sign = setup.predictors[row.score].sign
             doubt_direction(setup.sample, row.score, sign, row.horizon, value)
 
 
 def doubt_direction(sample: Sample, name: str, sign: float, horizon: float, auc: float) -> None:
     """Warn of a marker whose cumulative AUC is under 0.5 by more than chance."""
+    if sample.n_events(horizon) < _FEWEST_TO_DOUBT:
+        return
     if auc < 0.48 and auc < 0.5 - min(3 * null_se(sample, horizon), 0.3):
         bad, remedy = ("high", "higher") if sign < 0 else ("low", "lower")
         warn(

@@ -22,8 +22,8 @@ from survmark.inference.blocks import block_size_for, run_jobs
 from survmark.inference.estimates import results_table
 from survmark.inference.options import CommonOptions, Options
 from survmark.measures.auc import Auc
-from survmark.measures.cumulative import CumulativeMethod, CumulativeRoc
-from survmark.measures.outcomes import Controls
+from survmark.measures.cumulative import CumulativeRoc
+from survmark.measures.outcomes import Controls, Method
 from survmark.models.cox.model import Cox
 from survmark.models.fixed import Marker
 from survmark.models.regression.model import Model
@@ -37,7 +37,7 @@ def screen(
     horizons: Horizons,
     *,
     adjust_for: str | Model | None = None,
-    method: CumulativeMethod | None = None,
+    method: Method | None = None,
     span: float | None = None,
     controls: Controls = "non-cases",
     fdr: float = 0.05,

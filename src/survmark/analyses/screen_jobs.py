@@ -18,7 +18,7 @@ from survmark.measures.auc import Auc
 from survmark.measures.cumulative import CumulativeRoc
 from survmark.measures.outcomes import Outcomes, Weights
 from survmark.models.fixed import Marker
-from survmark.models.nested import nested_tests
+from survmark.models.nested_tests import nested_tests
 from survmark.models.regression.model import Model
 from survmark.models.score import Score
 
@@ -54,7 +54,7 @@ class Screening:
         forecast = Forecast(len(self.sample), block)
         result = np.full((len(values), self.horizons.size, len(FIELDS)), np.nan)
         for k, horizon in enumerate(self.horizons):
-            outcomes = Outcomes(weights, horizon)
+            outcomes = Outcomes(weights, horizon, [forecast.at(horizon)])
             cases = counts[:, : outcomes.stop] @ outcomes.is_case[: outcomes.stop]
             controls = counts[:, outcomes.stop :].sum(axis=1)
             result[:, k, 5:8] = np.column_stack([weights.size, cases, controls])

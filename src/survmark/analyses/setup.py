@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,13 +15,16 @@ from survmark.data.horizons import parse_horizons
 from survmark.data.prediction import Prediction
 from survmark.data.sample import Sample, check_cohort
 from survmark.errors import InputError, check_fraction, warn
-from survmark.inference.engine import Run, run_plan
+from survmark.inference.engine import Run, refuse_too_large, run_plan
 from survmark.inference.options import Options
-from survmark.inference.plan import Plan, Task
+from survmark.inference.overfitting import memorises, overfits
+from survmark.inference.plan import EVERYONE, Plan, Task
+from survmark.inference.subsets import Subset
 from survmark.measures.censoring import CensoringModel
 from survmark.measures.measure import Measure
 from survmark.measures.outcomes import Outcomes, Weights
 from survmark.models.fixed import Marker
+from survmark.models.nested import Nesting, find_nestings
 from survmark.models.score import Predictor, Score
 
 Scores: TypeAlias = Score | str | Floats | Mapping[str, Any] | Iterable[Any]
@@ -63,6 +67,20 @@ class Setup:
         self.censoring_model = None
         if censoring is not None:
             self.censoring_model = CensoringModel(Formula(censoring), self.sample)
+        if options.adapts and self.overfitted and (n_events := self.sample.n_events()) > 1:
+            self.options = replace(
+                options.beside_apparent("cv"), folds=min(options.folds, n_events)
+            )
+
+    @property
+    def fitted(self) -> list[str]:
+        """The scores that are fitted on these subjects."""
+        return [name for name, predictor in self.predictors.items() if predictor.refits]
+
+    @cached_property
+    def overfitted(self) -> list[str]:
+        """The scores that only held-out subjects can judge."""
+        return [name for name in self.fitted if overfits(self.predictors[name], self.sample)]
 
     @property
     def with_risks(self) -> list[str]:
@@ -73,6 +91,11 @@ class Setup:
     def risk_reference(self) -> str:
         """The reference for measures of risk: the first score with risks, if its own has none."""
         return self.reference if self.reference in self.with_risks else self.with_risks[0]
+
+    @cached_property
+    def nestings(self) -> list[Nesting]:
+        """The pairs of models of which one adds terms to the other."""
+        return find_nestings(self.predictors, self.risk_reference) if self.with_risks else []
 
     def require_risks(self, analysis: str) -> None:
         """Refuse a bare marker."""
@@ -97,15 +120,35 @@ class Setup:
         others = [name for name in names if name != reference]
         return [Task(measure, time, (name, reference)) for name in others for time in times]
 
-    def run(self, tasks: list[Task], *, bands: bool = False) -> Run:
-        """Estimate the tasks from one set of resamples."""
-        plan = Plan(self.sample, self.predictors, tasks, self.groups, self.censoring_model)
-        return run_plan(plan, self.options, bands=bands)
+    def run(
+        self, tasks: list[Task], *, bands: bool = False, pairs: Iterable[tuple[str, str]] = ()
+    ) -> Run:
+        """Estimate the tasks from one set of resamples, with the differences of further `pairs`."""
+        refuse_too_large(tasks, 1 + len(self.groups), len(self.sample), self.options)
+        everyone = Subset(self.sample, self.censoring_model)
+        subsets = {group: everyone.where(members) for group, members in self.groups.items()}
+        plan = Plan({EVERYONE: everyone} | subsets, self.predictors, tasks, pairs)
+        run = run_plan(plan, self.options, bands=bands)
+        if not (self.options.adapts and "cv" in self.options.validation):
+            return run
+        # What an overfitted score seems to gain on its own subjects is mostly optimism.
+        flattered = [
+            bool(row.reference)
+            and row.validation == "apparent"
+            and not {row.score, row.reference}.isdisjoint(self.overfitted)
+            for row in run.estimates.rows
+        ]
+        return replace(run, estimates=run.estimates.blank(np.array(flattered), keep=["estimate"]))
 
-    def outcomes(self, horizon: float) -> Outcomes:
-        """All the rows used, seen from a horizon."""
+    def outcomes(self, horizon: float, names: Iterable[str] | None = None) -> Outcomes:
+        """All the rows used, seen from a horizon, and completed given these scores or all."""
         weights = Weights(self.sample, self.sample.ones(), len(self.sample), self.censoring_model)
-        return Outcomes(weights, horizon)
+        scores = [
+            self.prediction(name, horizon)
+            for name in (self.scores if names is None else names)
+            if not memorises(self.predictors[name], self.sample)
+        ]
+        return Outcomes(weights, horizon, scores)
 
     def prediction(self, name: str, horizon: float) -> Prediction:
         """A score's prediction from all the rows used."""
@@ -192,6 +235,12 @@ def parse_thresholds(thresholds: float | Iterable[float] | None) -> tuple[float,
     if len(set(values)) < len(values):
         raise InputError(f"thresholds is {list(values)}, with a value twice. Give each once.")
     return tuple(sorted(map(float, values)))
+
+
+def check_censoring(censoring: str | None, method: str) -> None:
+    """Refuse a model of censoring for a method that would not use it."""
+    if censoring is not None and method != "ipcw":
+        raise InputError(f"censoring applies only to method='ipcw', but it is {method!r}.")
 
 
 def point_only(tasks: list[Task]) -> list[Task]:

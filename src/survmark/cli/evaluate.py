@@ -31,9 +31,10 @@ def evaluate(
     settings: ModelSettings = ModelSettings(),
     thresholds: Values = None,
     by: str | None = None,
-    method: Literal["conditional", "nne", "km", "ipcw"] | None = None,
+    estimators: Literal["completed", "classical"] | None = None,
+    method: Literal["completed", "conditional", "nne", "km", "ipcw"] | None = None,
     span: float | None = None,
-    nri_method: Literal["km", "prospective", "ipcw"] | None = None,
+    nri_method: Literal["completed", "km", "prospective", "ipcw"] | None = None,
     controls: Literal["non-cases", "event-free"] | None = None,
     censoring: str | None = None,
     cutoffs: Values = None,
@@ -50,9 +51,10 @@ def evaluate(
     Args:
         thresholds: Risks that divide the categories, such as 0.1,0.2,0.5.
         by: A column within whose levels the evaluation is repeated.
-        method: The AUC that gets intervals; conditional by default.
+        estimators: classical gives the figures of the R packages; completed by default.
+        method: The AUC that gets intervals, in place of that of --estimators.
         span: That method's window, as a share of the subjects.
-        nri_method: km with thresholds and prospective without, by default.
+        nri_method: The NRI's estimator, in place of that of --estimators.
         controls: event-free leaves those with a competing event out of the controls.
         censoring: A formula for a Cox model of censoring, for the Brier score and ipcw.
         cutoffs: Where to report sensitivity and specificity, as SCORE=1.2,3.
@@ -68,6 +70,7 @@ def evaluate(
         thresholds=numbers("--thresholds", thresholds),
         reference=scores.reference,
         by=by,
+        estimators=estimators,
         method=method,
         span=span,
         nri_method=nri_method,

@@ -161,8 +161,8 @@ class Intervals:
     """Bootstrap resamples; 1000 by default."""
     confidence_level: float | None = None
     """0.95 by default."""
-    interval: Literal["wald", "percentile"] | None = None
-    """Wald by default."""
+    interval: Literal["adjusted", "wald", "percentile"] | None = None
+    """By default adjusted: Wald, allowing for skewed resamples."""
 
     def keywords(self) -> dict[str, Any]:
         """As the library's keywords."""
@@ -176,7 +176,7 @@ class Validating:
     """How fitted models are validated."""
 
     validation: Values = None
-    """Any of apparent, optimism (the default of evaluate), cv and jackknife."""
+    """Any of apparent, optimism, cv and jackknife. By default, one that suits the models."""
     folds: int | None = None
     """For cv: 10 by default."""
     repeats: int | None = None

@@ -29,9 +29,10 @@ def simulate(
     datasets: int | None = None,
     measures: Values = None,
     thresholds: Values = None,
-    method: Literal["conditional", "nne", "km", "ipcw"] | None = None,
+    estimators: Literal["completed", "classical"] | None = None,
+    method: Literal["completed", "conditional", "nne", "km", "ipcw"] | None = None,
     span: float | None = None,
-    nri_method: Literal["km", "prospective", "ipcw"] | None = None,
+    nri_method: Literal["completed", "km", "prospective", "ipcw"] | None = None,
     controls: Literal["non-cases", "event-free"] | None = None,
     output: Output = Output(),
     validating: Validating = Validating(),
@@ -49,9 +50,10 @@ def simulate(
         measures: Any of auc, likelihood_ratio, nri, category_free_nri, idi, concordance, brier,
             calibration and net_benefit; by default the first three.
         thresholds: Risks that divide the categories, such as 0.1,0.2,0.5.
-        method: The AUC's estimator; conditional by default.
+        estimators: classical gives the estimators of the R packages; completed by default.
+        method: The AUC's estimator, in place of that of --estimators.
         span: That method's window, as a share of the subjects.
-        nri_method: km with thresholds and prospective without, by default.
+        nri_method: The NRI's estimator, in place of that of --estimators.
         controls: event-free leaves those with a competing event out of the controls.
     """
     population = scenario.build()
@@ -61,6 +63,7 @@ def simulate(
         measures=split(measures),
         thresholds=numbers("--thresholds", thresholds),
         reference=scores.reference,
+        estimators=estimators,
         method=method,
         span=span,
         nri_method=nri_method,

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 
-from survmark.arrays import Flags, Floats
+from survmark.arrays import Flags, Floats, Indices
 from survmark.kernels.ranking import Ranking, rank
 
 Value = TypeVar("Value")
@@ -19,6 +19,10 @@ class Memo:
 
     def __init__(self) -> None:
         self._known: dict[Hashable, Any] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """What was remembered is left out of a pickle."""
+        return vars(self) | {"_known": {}}
 
     def once(self, key: Hashable, make: Callable[[], Value]) -> Value:
         """The value of `make()`, remembered under `key`."""
@@ -53,13 +57,25 @@ class Forecast(Memo):
         self.failed = np.zeros(1, np.bool_) if failed is None else failed
         self._room = _KEPT_VALUES // (n_subjects * self.failed.size)
         self._by_horizon: dict[float, Memo] = {}
+        self._latest: dict[float, Memo] = {}
 
     def at(self, horizon: float) -> "Prediction":
         """The prediction for one horizon."""
-        memo = self._by_horizon.get(horizon, Memo())
+        memo = self._by_horizon.get(horizon) or self._latest.get(horizon) or Memo()
         if len(self._by_horizon) < self._room:
             self._by_horizon[horizon] = memo
+        self._latest = {horizon: memo}
         return Prediction(self, horizon, memo)
+
+    def among(self, rows: Indices) -> "Forecast":
+        """The forecast for some of the subjects."""
+
+        def narrowed(name: str) -> ByHorizon:
+            return lambda horizon: getattr(self.at(horizon), name).take(rows, axis=1)
+
+        score = narrowed("score") if callable(self.score) else self.score.take(rows, axis=1)
+        risk, cloglog = self.risk and narrowed("risk"), self.cloglog and narrowed("cloglog")
+        return Forecast(rows.size, score, risk, cloglog, self.failed)
 
 
 class Prediction:

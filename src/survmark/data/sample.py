@@ -139,6 +139,11 @@ class Sample:
             )
 
 
+def effective_size(weights: Floats) -> float:
+    """How many subjects of equal weight would tell as much as these (Kish)."""
+    return round(float(weights.sum() ** 2 / (weights @ weights)), 6) if weights.size else 0.0
+
+
 def check_cohort(cohort: object) -> None:
     """Refuse a bare table where a cohort belongs."""
     if not isinstance(cohort, Cohort):

@@ -1,5 +1,6 @@
 """Runs a plan under the chosen inference and validations."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,15 +10,17 @@ from survmark.arrays import Flags, Floats, Indices
 from survmark.errors import InputError, warn
 from survmark.inference import holdout
 from survmark.inference.estimates import Estimates, Row, mean_of_defined
+from survmark.inference.evidence import Evidence
 from survmark.inference.intervals import Spread, summarise
 from survmark.inference.options import Options
-from survmark.inference.plan import Evaluation, Plan
+from survmark.inference.plan import Evaluation, Plan, Task
 from survmark.inference.resampler import Resampler
 from survmark.kernels.resampling import bootstrap_counts
 
 MAX_KEPT_VALUES = 500_000_000
 _TOLERATED_FAILURES = 0.01  # a larger share is a warning as well as a note
 _INFLUENCE_CHUNK, _DRAWS_AT_A_TIME = 8192, 256  # to keep temporary arrays small
+_FURTHEST_GAP = 6  # quartile ranges from the median
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,35 +34,73 @@ class Run:
 def run_plan(plan: Plan, options: Options, *, bands: bool = False) -> Run:
     """Estimate every row of the plan, once for each validation that applies to it."""
     _refuse_unsupported(plan, options, bands)
-    resampler, notes = Resampler(plan, options), list[str]()
-    validated = np.array(
-        [
-            row.refits and row.quantity.held_out is not None and not task.point_only
-            for row, task in zip(plan.rows, plan.owners, strict=True)
-        ]
-    )
+    resampler, evidence, notes = Resampler(plan, options), Evidence(plan, options), list[str]()
+    refits, tuned, searched, can_hold_out = np.array(
+        [(r.refits, r.quantity.tuned, r.quantity.searched, r.quantity.held_out) for r in plan.rows],
+        np.bool_,
+    ).T
+    with_interval, asked_for = np.array([(not t.point_only, t.asked_for) for t in plan.owners]).T
+    validated = refits & can_hold_out & with_interval
+    reported = with_interval & asked_for & ~evidence.too_few
     validations = options.validation if validated.any() else ("apparent",)
-    apparent, spread = _apparent(plan, options)
     shown = ~validated | ("apparent" in validations)
-    to_correct = np.flatnonzero(validated[: plan.n_measured] & ("optimism" in validations))
-    if (options.inference == "bootstrap" and shown.any()) or to_correct.size:
+    # A cut-off that was searched for is corrected for that, whether or not a validation was asked.
+    corrected = validated & ("optimism" in validations)
+    if options.inference == "bootstrap":
+        corrected |= searched & (~refits | (validations == ("apparent",)))
+    in_place = corrected & ~refits  # a fixed score has one row for each estimate
+    apparent, spread = _apparent(plan, options)
+    to_correct = np.flatnonzero(corrected[: plan.n_measured])
+    if (options.inference == "bootstrap" and (shown & ~(tuned & refits)).any()) or to_correct.size:
         resampled, gaps = _bootstrap(resampler, to_correct)
-        with_interval = np.array([not task.point_only for task in plan.owners])
-        notes += report_failures(plan.rows, resampled, with_interval & ~np.isnan(apparent))
+        notes += report_failures(plan.rows, resampled, reported & ~np.isnan(apparent))
         spread = Spread(resampled) if options.inference == "bootstrap" else spread
-    parts = [summarise(plan.rows, "apparent", apparent, spread, options, bands=bands).where(shown)]
-    for validation in validations:
-        if validation == "optimism":
-            part = _corrected(resampler, apparent, spread, gaps, to_correct, bands)
-        elif validation != "apparent":
-            estimate, draws = holdout.validate(resampler, validation, notes)
-            if draws is not None:
-                notes += report_failures(plan.rows, draws, validated & ~np.isnan(estimate))
-            part = summarise(plan.rows, validation, estimate, Spread(draws), options, bands=bands)
-        else:
-            continue
-        parts.append(part.where(validated))
-    return Run(Estimates.join(parts), tuple(notes))
+    # Fitting tunes these on every resample, so their apparent spread means nothing.
+    plain = summarise(
+        plan.rows, "apparent", apparent, spread, options, bands=bands, skewed=_skewed(plan)
+    )
+    parts = {"apparent": plain.blank(tuned & refits, keep=["estimate"])}
+    if to_correct.size:
+        parts["optimism"] = _corrected(
+            resampler, apparent, spread, gaps, to_correct, tuned & corrected, bands
+        )
+        parts["apparent"] = parts["apparent"].replaced(in_place, parts["optimism"])
+    for validation in (kind for kind in validations if kind in ("cv", "jackknife")):
+        estimate, draws = holdout.validate(resampler, validation, notes)
+        if draws is not None:
+            notes += report_failures(plan.rows, draws, validated & reported & ~np.isnan(estimate))
+        parts[validation] = summarise(
+            plan.rows,
+            validation,
+            estimate,
+            Spread(draws),
+            options,
+            bands=bands,
+            skewed=_skewed(plan),
+        )
+    kept = {"apparent": shown, "optimism": corrected & refits}
+    order = [
+        kind for kind in dict.fromkeys(["apparent", *validations, "optimism"]) if kind in parts
+    ]
+    joined = [evidence.limit(parts[kind], kind).where(kept.get(kind, validated)) for kind in order]
+    return Run(Estimates.join(joined), (*evidence.notes(), *notes))
+
+
+def refuse_too_large(tasks: Sequence[Task], n_groups: int, n: int, options: Options) -> None:
+    """Refuse a run whose intervals would not fit in memory, before any of it is laid out."""
+    n_rows = n_groups * sum(
+        1 + (quantity.compared and task.reference not in ("", *task.scores))
+        for task in tasks
+        for quantity in task.measure.quantities()
+    )
+    kept = n_rows * options.n_resamples * options.resamples
+    if options.inference == "influence":
+        kept = n_rows * (n_rows + n // 2)
+    if kept > MAX_KEPT_VALUES:
+        raise InputError(
+            f"Intervals for these {n_rows:,} estimates would keep {kept:,} numbers; the "
+            f"limit is {MAX_KEPT_VALUES:,}. Use fewer resamples, scores, horizons or subgroups."
+        )
 
 
 def report_failures(rows: list[Row], draws: Floats, expected: Flags) -> list[str]:
@@ -97,19 +138,20 @@ def _apparent(plan: Plan, options: Options) -> tuple[Floats, Spread]:
 
 
 def _corrected(
-    resampler: Resampler, apparent: Floats, spread: Spread, gaps: Floats, at: Indices, bands: bool
-) -> Estimates:
+    resampler: Resampler, apparent: Floats, spread: Spread, gaps: Floats, at: Indices,
+    tuned: Flags, bands: bool,
+) -> Estimates:  # fmt: skip
     """Subtract the mean gap from the measured columns `at`, and move the apparent interval with it.
 
-    A model is well calibrated on every resample that it is fitted to, so that interval says
-    nothing about its calibration elsewhere. There the gaps' own spread gives the interval; it
-    overwrites those columns of `spread`.
+    The `tuned` columns have no apparent interval. There a resample's gap stands for the estimate's
+    error, so the gaps' spread gives the interval; it overwrites those columns of `spread`.
     """
     plan, options = resampler.plan, resampler.options
+    for column in np.flatnonzero([plan.rows[k].quantity.tuned_by_fitting for k in at]):
+        gaps[:, column] = _without_outliers(gaps[:, column])
     mean_gap = np.zeros((1, plan.n_measured))
-    mean_gap[0, at] = mean_of_defined(gaps)
+    mean_gap[0, at] = mean_of_defined(gaps) * [plan.rows[k].quantity.gap_factor for k in at]
     optimism = plan.expand(mean_gap)[0]
-    tuned = np.array([row.quantity.tuned_by_fitting for row in plan.rows])
     if spread.draws is not None and tuned.any():
         for start in range(0, len(gaps), _DRAWS_AT_A_TIME):
             draws, gap = (part[start : start + _DRAWS_AT_A_TIME] for part in (spread.draws, gaps))
@@ -117,21 +159,53 @@ def _corrected(
             errors[:, at] = gap
             draws[:, tuned] = (apparent - plan.expand(errors))[:, tuned]
     estimate, shift = apparent - optimism * tuned, -optimism * ~tuned
-    return summarise(plan.rows, "optimism", estimate, spread, options, shift=shift, bands=bands)
+    return summarise(
+        plan.rows,
+        "optimism",
+        estimate,
+        spread,
+        options,
+        shift=shift,
+        bands=bands,
+        skewed=_skewed(plan),
+    )
+
+
+def _skewed(plan: Plan) -> Flags:
+    """The rows whose precision changes with their value, on the scale of their interval."""
+    return np.array(
+        [
+            row.quantity.skewed
+            or (row.refits and row.quantity.scale == "linear" and not row.quantity.tuned)
+            for row in plan.rows
+        ]
+    )
+
+
+def _without_outliers(gaps: Floats) -> Floats:
+    """Draw in the gaps of a ratio whose denominator was near zero, which would swamp the mean."""
+    if not (known := gaps[~np.isnan(gaps)]).size:
+        return gaps
+    low, middle, high = np.quantile(known, [0.25, 0.5, 0.75])
+    reach = _FURTHEST_GAP * (high - low) or np.inf
+    return gaps.clip(middle - reach, middle + reach)
 
 
 def _bootstrap(resampler: Resampler, to_correct: Indices) -> tuple[Floats, Floats]:
     """Each resample's estimates, and for `to_correct` how its fit differs on the original rows."""
     plan, options, n = resampler.plan, resampler.options, len(resampler.plan.sample)
     corrected = {plan.owners[column] for column in to_correct}
+    refits = any(predictor.refits for predictor in plan.predictors.values())
 
     def work(resamples: range) -> Floats:
         counts = bootstrap_counts(options.seed, resamples, n)
-        evaluations = [Evaluation(counts, n)]
+        evaluations = [Evaluation(counts)]
         if corrected:
-            evaluations.append(Evaluation(np.ones_like(counts), n, corrected.__contains__))
-        own, *original = plan.measure(plan.forecasts(counts), *evaluations)
-        return np.hstack([plan.expand(own), *((own - other)[:, to_correct] for other in original)])
+            everyone = np.ones((len(counts) if refits else 1, n))
+            evaluations.append(Evaluation(everyone, corrected.__contains__))
+        own, *original = plan.measure(plan.forecasts(counts), *evaluations, training=counts)
+        gaps = ((own.values - other.values)[:, to_correct] for other in original)
+        return np.hstack([plan.expand(own.values), *gaps])
 
     width = len(plan.rows) + to_correct.size
     values = resampler.run(work, options.n_resamples, width, "Resampling")
@@ -139,14 +213,6 @@ def _bootstrap(resampler: Resampler, to_correct: Indices) -> tuple[Floats, Float
 
 
 def _refuse_unsupported(plan: Plan, options: Options, bands: bool) -> None:
-    kept = len(plan.rows) * options.n_resamples * options.resamples
-    if options.inference == "influence":
-        kept = len(plan.rows) * (len(plan.rows) + len(plan.sample) // 2)
-    if kept > MAX_KEPT_VALUES:
-        raise InputError(
-            f"Intervals for these {len(plan.rows):,} estimates would keep {kept:,} numbers; the "
-            f"limit is {MAX_KEPT_VALUES:,}. Use fewer resamples, scores, horizons or subgroups."
-        )
     if bands and options.inference == "none":
         raise InputError("bands need inference='bootstrap' or 'influence', but it is 'none'.")
     if options.inference != "influence":
@@ -160,7 +226,7 @@ def _refuse_unsupported(plan: Plan, options: Options, bands: bool) -> None:
     for row, task in zip(plan.rows, plan.owners, strict=True):
         if not (task.point_only or task.measure.has_influence):
             raise InputError(
-                "inference='influence' covers the AUC with method='ipcw', the Brier score and "
+                "inference='influence' covers the AUC and the Brier score by method='ipcw', and "
                 f"concordance, but not {row.quantity.measure} by {row.quantity.method!r}. Use one "
                 "of those, or inference='bootstrap'."
             )

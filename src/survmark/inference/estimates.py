@@ -1,8 +1,8 @@
 """Estimates with their intervals and tests, and the one results table."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -37,10 +37,15 @@ class Row:
     refits: bool
     validation: str = ""
 
+    @property
+    def group(self) -> str:
+        """Its subgroup; empty for everyone."""
+        return str(dict(self.quantity.labels).get("group", ""))
+
     def minus(self, other: "Row") -> "Row":
         """The row of a paired difference."""
         name = f"delta_{self.quantity.measure}"
-        quantity = replace(self.quantity, measure=name, scale="linear", null=0.0)
+        quantity = replace(self.quantity, measure=name, scale="linear", null=0.0, bias=0.0)
         return Row(quantity, self.score, other.score, self.horizon, self.refits or other.refits)
 
 
@@ -66,6 +71,21 @@ class Estimates:
         at = np.flatnonzero([keep(row) for row in self.rows] if callable(keep) else keep)
         numbers = {name: values[at] for name, values in self.numbers.items()}
         return Estimates(tuple(self.rows[k] for k in at), numbers)
+
+    def blank(self, rows: Flags, keep: Collection[str] = ()) -> "Estimates":
+        """With NaN in these rows, in all columns but those to `keep`."""
+        numbers = {
+            name: values if name in keep else np.where(rows, np.nan, values)
+            for name, values in self.numbers.items()
+        }
+        return Estimates(self.rows, numbers)
+
+    def replaced(self, rows: Flags, other: "Estimates") -> "Estimates":
+        """With the numbers of `other` in these rows."""
+        numbers = {
+            name: np.where(rows, other.numbers[name], own) for name, own in self.numbers.items()
+        }
+        return Estimates(self.rows, numbers)
 
     def table(self) -> pd.DataFrame:
         """The results table."""
@@ -101,10 +121,17 @@ def mean_of_defined(values: Floats, weights: Floats | None = None) -> Floats:
 
 def standard_errors(draws: Floats) -> Floats:
     """The standard deviation of each column over the resamples that did not fail."""
+    return np.sqrt(central_moment(draws, 2))
+
+
+def central_moment(draws: Floats, order: Literal[2, 3]) -> Floats:
+    """Of each column, over the resamples that did not fail, with their number less one below."""
     mean, count = mean_of_defined(draws), len(draws) - np.isnan(draws).sum(axis=0)
-    parts = np.array_split(draws, 1 + draws.size // 50_000)  # no copy of all the draws
-    squares = sum(np.nansum((part - mean) ** 2, axis=0) for part in parts)
-    return np.asarray(np.sqrt(squares / np.where(count > 1, count - 1, np.nan)))
+    total = np.zeros(draws.shape[1])
+    for part in np.array_split(draws, 1 + draws.size // 50_000):  # no copy of all the draws
+        error = part - mean
+        total += np.nansum(error * error * (error if order == 3 else 1.0), axis=0)
+    return np.asarray(total / np.where(count > 1, count - 1, np.nan))
 
 
 def wald(
@@ -112,8 +139,8 @@ def wald(
 ) -> dict[str, Floats]:
     """Intervals of `critical` standard errors, and two-sided tests, on each estimate's `Scale`.
 
-    An estimate outside its scale's range falls back to linear. No spread is no certainty: a rate of
-    0 or 1, or an estimate away from its null, then gets no interval and no test.
+    An estimate outside its scale's range falls back to linear. A rate of 0 or 1, or an estimate
+    away from its null, that is the same in every resample gets no interval and no test.
     """
     on_edge = (scale == "logit") & (np.abs(estimate - 0.5) > 0.5 - 1e-9) & (se < 1e-9)
     stuck = (se < 1e-12) & (np.abs(estimate - null) >= 1e-12)

@@ -4,18 +4,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import exprel
 
-from survmark.arrays import Floats
+from survmark.arrays import Flags, Floats
 from survmark.inference.estimates import (
     Estimates,
     Row,
     band_critical_value,
+    central_moment,
     critical_value,
     mean_of_defined,
     standard_errors,
     wald,
 )
 from survmark.inference.options import Options
+
+_MOST_GROWTH = 1 / 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,10 +55,13 @@ def summarise(
     *,
     shift: Floats | None = None,
     bands: bool = False,
+    skewed: Flags | None = None,
 ) -> Estimates:
     """Intervals and tests for `estimate`, all moved by `shift` (an optimism correction).
 
     With `bands`, the AUC and its differences also get limits that hold at all horizons at once.
+    Under `interval="adjusted"`, the `skewed` rows follow the skewness of their resamples, and any
+    known bias is added to the standard error in quadrature.
     """
     scale = np.array([row.quantity.scale for row in rows])
     # A model's accuracy on its own data is above chance even for noise, so it gets no test.
@@ -63,7 +70,20 @@ def summarise(
     )
     se = np.where(np.isnan(estimate), np.nan, spread.se(len(rows)))
     critical = critical_value(options.confidence_level)
-    numbers = wald(estimate, se, scale, null - (0.0 if shift is None else shift), critical)
+    null -= 0.0 if shift is None else shift
+    stretch = np.ones((2, len(rows)))
+    if options.interval == "adjusted" and skewed is not None and spread.draws is not None:
+        stretch[:, skewed] = _stretches(spread.draws, se, critical)[:, skewed]
+        stretch *= np.hypot(1.0, [row.quantity.bias for row in rows] / np.fmax(se, 1e-12))
+
+    def limits(critical: Floats | float) -> dict[str, Floats]:
+        below = above = wald(estimate, se * stretch[0], scale, null, critical)
+        if (stretch[0] != stretch[1]).any():
+            above = wald(estimate, se * stretch[1], scale, null, critical)
+        p_value = np.where(estimate > null, below["p_value"], above["p_value"])
+        return below | {"se": se, "upper": above["upper"], "p_value": p_value}
+
+    numbers = limits(critical)
     if options.interval == "percentile" and spread.draws is not None:
         ends = np.full((2, len(rows)), np.nan)
         tail, known = (1 - options.confidence_level) / 2, ~np.isnan(se)
@@ -72,13 +92,27 @@ def summarise(
             ends += estimate - mean_of_defined(spread.draws)
         numbers["lower"], numbers["upper"] = ends
     if bands and not np.isnan(se).all():
-        wide = wald(estimate, se, scale, null, _band_criticals(rows, spread, options))
+        wide = limits(_band_criticals(rows, spread, options))
         numbers["band_lower"], numbers["band_upper"] = wide["lower"], wide["upper"]
     if shift is not None:
         for name in numbers.keys() - {"se", "p_value"}:
             numbers[name] = numbers[name] + shift
     labelled = (replace(row, validation=validation if row.refits else "fixed") for row in rows)
     return Estimates(tuple(labelled), numbers)
+
+
+def _stretches(draws: Floats, se: Floats, critical: float) -> Floats:
+    """(2, columns): what the standard error is multiplied by below each estimate, and above.
+
+    A fitted model's gain is less precise the larger it is, which skews its resamples. If the
+    standard error grows by the share a for each one moved, the limit lies (exp(a z) - 1) / a of
+    them away. Theory puts a between a third of the skewness and two thirds; this takes a half.
+    """
+    with np.errstate(all="ignore"):
+        growth = np.nan_to_num(central_moment(draws, 3) / se**3 / 2) * (se > 1e-12)
+    return np.asarray(
+        exprel(np.outer([-critical, critical], growth.clip(-_MOST_GROWTH, _MOST_GROWTH)))
+    )
 
 
 def _band_criticals(rows: Sequence[Row], spread: Spread, options: Options) -> Floats:

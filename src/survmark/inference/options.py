@@ -3,7 +3,7 @@
 import os
 import secrets
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias, TypedDict
 
 import numpy as np
@@ -12,6 +12,7 @@ from survmark.errors import InputError, check_choice, check_count, check_fractio
 
 Inference: TypeAlias = Literal["bootstrap", "influence", "none"]
 Validation: TypeAlias = Literal["apparent", "optimism", "cv", "jackknife"]
+Interval: TypeAlias = Literal["adjusted", "wald", "percentile"]
 Seed: TypeAlias = int | np.random.Generator | np.random.SeedSequence | None
 MAX_RESAMPLES = 1_000_000
 
@@ -23,7 +24,7 @@ class CommonOptions(TypedDict, total=False):
     validation: Validation | Sequence[Validation]
     n_resamples: int
     confidence_level: float
-    interval: Literal["wald", "percentile"]
+    interval: Interval
     rng: Seed
     reference: str | None
     by: str | None
@@ -44,7 +45,7 @@ class Options:
     validation: tuple[Validation, ...] = ("apparent",)
     n_resamples: int = 1000
     confidence_level: float = 0.95
-    interval: Literal["wald", "percentile"] = "wald"
+    interval: Interval = "adjusted"
     reference: str | None = None
     """The score that the others are compared with; the first by default."""
     by: str | None = None
@@ -58,10 +59,16 @@ class Options:
     """By default a bar appears when the work is long and someone is watching."""
     block_size: int | None = None
     """Resamples per kernel call. It changes memory and speed, never a result."""
+    adapts: bool = False
+    """Whether `validation` is a default, which becomes cross-validation if a score overfits."""
 
     @classmethod
-    def of(cls, given: CommonOptions) -> "Options":
-        """Check the caller's keywords."""
+    def of(cls, given: CommonOptions, usual: Validation | None = None) -> "Options":
+        """Check the caller's keywords.
+
+        Under the bootstrap, `usual` is the validation beside the apparent figures unless one is
+        given or a score overfits.
+        """
         values: dict[str, Any] = dict(given)
         if unknown := values.keys() - CommonOptions.__annotations__.keys():
             raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
@@ -72,11 +79,17 @@ class Options:
         for name, needed in (("folds", "cv"), ("repeats", "cv"), ("leave_out", "jackknife")):
             if name in given and needed not in validation:
                 raise InputError(f"{name} applies only to validation={needed!r}. Leave it out.")
+        if usual and "validation" not in given and options.inference == "bootstrap":
+            return replace(options.beside_apparent(usual), adapts=True)
         return options
+
+    def beside_apparent(self, *validations: Validation) -> "Options":
+        """With these validations after the apparent one."""
+        return replace(self, validation=tuple(dict.fromkeys(("apparent", *validations))))
 
     def __post_init__(self) -> None:
         check_choice("inference", self.inference, ("bootstrap", "influence", "none"))
-        check_choice("interval", self.interval, ("wald", "percentile"))
+        check_choice("interval", self.interval, ("adjusted", "wald", "percentile"))
         for validation in self.validation:
             check_choice("validation", validation, ("apparent", "optimism", "cv", "jackknife"))
         check_count("n_resamples", self.n_resamples, 2, MAX_RESAMPLES)

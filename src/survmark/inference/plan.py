@@ -1,25 +1,27 @@
 """What an analysis will estimate, and its values for any block of weights."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import product
+from functools import partial
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from survmark.arrays import Flags, Floats
+from survmark.arrays import Floats
 from survmark.data.horizons import format_time
-from survmark.data.prediction import Forecast
-from survmark.data.sample import Sample
+from survmark.data.prediction import Forecast, Memo, Prediction
 from survmark.errors import warn
 from survmark.inference.blocks import block_size_for, run_blocks
 from survmark.inference.estimates import Row
-from survmark.measures.censoring import CensoringModel
-from survmark.measures.measure import Measure
+from survmark.inference.overfitting import memorises
+from survmark.inference.subsets import Subset
+from survmark.measures.measure import Measure, Quantity
 from survmark.measures.outcomes import Outcomes, Weights
 from survmark.models.score import Predictor
 
 EVERYONE = ""
 """The `group` of the whole cohort."""
+_ROUNDING = 1e-12  # two scores that differ by less, as when both treat everyone, do not differ
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,54 +34,68 @@ class Task:
     reference: str = ""
     """The score whose values are subtracted to give the `delta_` rows."""
     point_only: bool = False
+    asked_for: bool = True
+    """If not, resamples that fail for it are not reported."""
 
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    """A block of counts to evaluate on. `size` is the number of subjects that a row stands for."""
+    """A block of counts, (B, n), on which to measure the `wanted` tasks."""
 
     counts: Floats
-    size: int
     wanted: Callable[[Task], bool] = lambda task: not task.point_only
+    share: float = 1.0
+    """The part of the subjects that a row of counts stands for."""
+    held_out: bool = False
+    """Whether no score was fitted to these subjects."""
     use_censoring_model: bool = True
+    weight: Literal["size", "cases"] | None = None
+    """For an average over held-out sets, what a set counts by if its measure does not say."""
 
 
-@dataclass(eq=False)
-class _Pass:
-    """An evaluation under way: its weights by group, and the values found so far."""
+class Measured(NamedTuple):
+    """The measured columns of one evaluation, (B, n_measured); NaN where undefined."""
 
-    blocks: dict[str, Weights]
-    wanted: Callable[[Task], bool]
     values: Floats
-    influence: Floats | None = None
-    precision: Floats | None = None
-
-    def finish(self) -> Floats:
-        return np.where(np.isinf(self.values), np.nan, self.values)
+    weights: Floats
+    """How much each counts in an average over held-out sets."""
 
 
 class Plan:
-    """Lays tasks out as columns: the measured ones, then integrals, then differences."""
+    """Lays tasks out as columns: the measured ones, then integrals, then differences.
+
+    Args:
+        subsets: By group, `EVERYONE` and then any subgroups.
+        predictors: The scores by name.
+        tasks: What to measure in each group.
+        pairs: Scores to compare, each with another than its task's reference.
+    """
 
     def __init__(
         self,
-        sample: Sample,
+        subsets: Mapping[str, Subset],
         predictors: Mapping[str, Predictor],
         tasks: Sequence[Task],
-        groups: Mapping[str, Flags],
-        censoring_model: CensoringModel | None,
+        pairs: Iterable[tuple[str, str]] = (),
     ) -> None:
-        self.sample, self.predictors, self.groups = sample, predictors, groups
-        self.censoring_model = censoring_model
+        self.subsets, self.predictors, self.sample = subsets, predictors, subsets[EVERYONE].sample
+        self.index_scores = [n for n, p in predictors.items() if not memorises(p, self.sample)]
+        """The scores that may help to complete the outcomes that they were fitted to."""
         self.rows: list[Row] = []
         self.owners: list[Task] = []
-        self._jobs: dict[float, dict[str, list[tuple[Task, slice]]]] = {}
-        for group in (EVERYONE, *groups):
-            for task in tasks:
-                self._add(task, group)
+        self.jobs: dict[float, dict[str, list[tuple[Task, slice]]]] = {}
+        """By horizon and group, each task with its columns."""
+        quantities = [task.measure.quantities() for task in tasks]
+        for group in subsets:
+            reached = {h: self._reaches(group, h) for h in dict.fromkeys(t.horizon for t in tasks)}
+            for task, own in zip(tasks, quantities, strict=True):
+                columns = self._add(task, own, group)
+                if reached[task.horizon]:
+                    jobs = self.jobs.setdefault(task.horizon, {})
+                    jobs.setdefault(group, []).append((task, columns))
         self.n_measured = len(self.rows)
         self._integrals = self._add_integrals()
-        self._differences = self._add_differences()
+        self._differences = self._add_differences(list(pairs))
 
     def forecasts(self, counts: Floats | None) -> dict[str, Forecast]:
         """Every score, fitted to each row of `counts`, or to all the rows for None."""
@@ -88,93 +104,63 @@ class Plan:
             for name, predictor in self.predictors.items()
         }
 
-    def measure(self, forecasts: Mapping[str, Forecast], *evaluations: Evaluation) -> list[Floats]:
-        """For each evaluation the measured columns, (B, n_measured); NaN where undefined."""
-        size = max(len(part.failed) for part in forecasts.values())
-        passes = [self._start(evaluation, size) for evaluation in evaluations]
-        for horizon in self._jobs:
-            self._fill(horizon, forecasts, passes)
-        return [one.finish() for one in passes]
+    def measure(
+        self,
+        forecasts: Mapping[str, Forecast],
+        *evaluations: Evaluation,
+        training: Floats | None = None,
+    ) -> list[Measured]:
+        """Measure a block of fits on each evaluation.
 
-    def held_out(self, counts: Floats | float, held: Floats, size: int) -> tuple[Floats, Floats]:
-        """Fit without the `held` subjects, and measure on them.
-
-        Returns every column, and its weight in an average over held-out sets.
+        Cut-offs are chosen again on the `training` counts. Without them, they stay as reported.
         """
-        one = self._start(Evaluation(counts * held, size), len(held))
-        one.precision = np.ones((len(held), len(self.rows)))
-        forecasts = self.forecasts(counts * (1.0 - held))
-        for horizon in self._jobs:
-            self._fill(horizon, forecasts, [one])
-        n_held = (held * self.sample.sampling).sum(axis=1, keepdims=True)
-        return self.expand(one.finish()), one.precision * n_held
+        block = _Block(self, forecasts, evaluations, training)
+        for horizon in self.jobs:
+            block.fill(horizon)
+        return block.finish()
 
     def apparent(self, n_jobs: int | None, influence: Floats | None = None) -> Floats:
         """(1, n_measured): every task on all the rows. Fills `influence`, (n_measured, n), too."""
-        everything = Evaluation(self.sample.ones(), len(self.sample), lambda task: True)
-        one, horizons = self._start(everything, 1), list(self._jobs)
-        one.influence = influence
+        everything = Evaluation(self.sample.ones(), lambda task: True)
+        block, horizons = _Block(self, self.forecasts(None), [everything], None), list(self.jobs)
 
-        def work(block: range) -> None:
-            for k in block:
-                self._fill(horizons[k], self.forecasts(None), [one])
+        def work(items: range) -> None:
+            for k in items:
+                block.fill(horizons[k], influence)
 
         size = block_size_for(len(self.sample))
         run_blocks(work, len(horizons), size, label="Estimating", n_jobs=n_jobs, progress=False)
-        return one.finish()
+        return block.finish()[0].values
 
     def expand(self, measured: Floats) -> Floats:
         """Add the derived columns, which are linear in the measured ones."""
         integrals = [(measured[:, at] * by).sum(axis=1) for at, by in self._integrals]
         values = np.column_stack([measured, *integrals])
-        new, old = self._differences
-        return np.hstack([values, values[:, new] - values[:, old]])
+        new, old = (values[:, columns] for columns in self._differences)
+        differences = new - old
+        differences[np.abs(differences) < _ROUNDING * np.abs(old)] = 0.0
+        return np.hstack([values, differences])
 
-    def _fill(self, horizon: float, forecasts: Mapping[str, Forecast], passes: list[_Pass]) -> None:
-        at_horizon = {name: forecast.at(horizon) for name, forecast in forecasts.items()}
-        for one, (group, jobs) in product(passes, self._jobs[horizon].items()):
-            outcomes = Outcomes(one.blocks[group], horizon)
-            for task, columns in jobs:
-                if one.wanted(task):
-                    predictions = [at_horizon[name] for name in task.scores]
-                    one.values[:, columns] = task.measure.compute(outcomes, predictions)
-                    for name in task.scores:
-                        one.values[forecasts[name].failed.nonzero()[0], columns] = np.nan
-                    if one.precision is not None:
-                        one.precision[:, columns] = task.measure.precision(outcomes, predictions)
-                    if one.influence is not None and not task.point_only:
-                        one.influence[columns] = task.measure.influence(outcomes, predictions[0])
-
-    def _start(self, evaluation: Evaluation, n_fits: int) -> _Pass:
-        model = self.censoring_model if evaluation.use_censoring_model else None
-        counts, size = evaluation.counts, evaluation.size
-        blocks = {EVERYONE: Weights(self.sample, counts, size, model)}
-        for group, members in self.groups.items():
-            share = max(round(size * members.mean()), 2)
-            blocks[group] = Weights(self.sample, counts * members, share, model)
-        values = np.full((max(n_fits, len(counts)), self.n_measured), np.nan)
-        return _Pass(blocks, evaluation.wanted, values)
-
-    def _add(self, task: Task, group: str) -> None:
+    def _add(self, task: Task, quantities: Iterable[Quantity], group: str) -> slice:
         start = len(self.rows)
         score, reference = (*task.scores, "", "")[:2]
         refits = any(self.predictors[name].refits for name in task.scores)
-        labels = (("group", group),) if self.groups else ()
-        for quantity in task.measure.quantities():
+        labels = (("group", group),) if len(self.subsets) > 1 else ()
+        for quantity in quantities:
             labelled = replace(quantity, labels=labels + quantity.labels) if labels else quantity
             self.rows.append(Row(labelled, score, reference, task.horizon, refits))
             self.owners.append(task)
-        if group == EVERYONE or self._reaches(group, task.horizon):
-            jobs = self._jobs.setdefault(task.horizon, {}).setdefault(group, [])
-            jobs.append((task, slice(start, len(self.rows))))
+        return slice(start, len(self.rows))
 
     def _reaches(self, group: str, horizon: float) -> bool:
-        members, stop = self.groups[group], self.sample.stop(horizon)
-        has_case = (self.sample.status[:stop][members[:stop]] == 1).any()
-        if has_case and (members[stop:].any() or horizon == np.inf):
+        sample = self.subsets[group].sample
+        if group == EVERYONE:
+            return True
+        has_case = sample.n_events(horizon) > 0
+        if has_case and (sample.stop(horizon) < len(sample) or horizon == np.inf):
             return True
         lack = "nobody followed to" if has_case else "no event by"
-        when = format_time(horizon, self.sample.cohort.time_unit)
+        when = format_time(horizon, sample.cohort.time_unit)
         warn(f"The subgroup {group!r} has {lack} {when}, so its estimates there are left empty.")
         return False
 
@@ -196,13 +182,113 @@ class Plan:
                 self.owners.append(self.owners[columns[-1]])
         return integrals
 
-    def _add_differences(self) -> tuple[list[int], list[int]]:
+    def _add_differences(self, pairs: list[tuple[str, str]]) -> tuple[list[int], list[int]]:
         found = {(r.quantity, r.score, r.horizon): k for k, r in enumerate(self.rows)}
+        compared = [k for k, row in enumerate(self.rows) if row.quantity.compared]
+        compared = [k for k in compared if self.owners[k].reference]
+        wanted = [(k, self.owners[k].reference) for k in compared]
+        wanted += [
+            (k, other) for one, other in pairs for k in compared if self.rows[k].score == one
+        ]
         new, old = [], []
-        for column, (row, task) in enumerate(list(zip(self.rows, self.owners, strict=True))):
-            if row.quantity.compared and task.reference not in ("", row.score):
+        for column, reference in dict.fromkeys(wanted):
+            row, task = self.rows[column], self.owners[column]
+            if reference != row.score and (row.quantity, reference, row.horizon) in found:
                 new.append(column)
-                old.append(found[row.quantity, task.reference, row.horizon])
+                old.append(found[row.quantity, reference, row.horizon])
                 self.rows.append(row.minus(self.rows[old[-1]]))
                 self.owners.append(task)
         return new, old
+
+
+class _Block(Memo):
+    """One block of fits being measured. Its evaluations share what they have in common."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        forecasts: Mapping[str, Forecast],
+        evaluations: Sequence[Evaluation],
+        training: Floats | None,
+    ) -> None:
+        super().__init__()
+        self._plan, self._forecasts, self._evaluations = plan, forecasts, evaluations
+        self._training = None if training is None else Evaluation(training)
+        n_fits = max(len(forecast.failed) for forecast in forecasts.values())
+        shapes = [(2, max(n_fits, len(one.counts)), plan.n_measured) for one in evaluations]
+        if training is not None:
+            shapes = [(2, len(training), plan.n_measured)] * len(shapes)
+        self._results = [Measured(*np.full(shape, np.nan)) for shape in shapes]
+
+    def fill(self, horizon: float, influence: Floats | None = None) -> None:
+        """Measure the tasks of one horizon."""
+        seen = Memo()  # of this horizon alone
+        for one, result in zip(self._evaluations, self._results, strict=True):
+            for group, subset in self._plan.subsets.items():
+                jobs = [
+                    job for job in self._plan.jobs[horizon].get(group, ()) if one.wanted(job[0])
+                ]
+                if not jobs:
+                    continue
+                outcomes, at_horizon = self._view(one, subset, horizon, seen)
+                for task, columns in jobs:
+                    measure = seen.once(task, partial(self._measure_of, task, seen))
+                    predictions = [at_horizon[name] for name in task.scores]
+                    result.values[:, columns] = measure.compute(outcomes, predictions)
+                    for name in task.scores:
+                        result.values[self._forecasts[name].failed.nonzero()[0], columns] = np.nan
+                    if one.weight is not None:
+                        result.values[~outcomes.reached, columns] = np.nan
+                        result.weights[:, columns] = _weight(one, measure, outcomes, predictions)
+                    if influence is not None and not task.point_only:
+                        influence[columns] = 0.0
+                        rows = slice(None) if subset.rows is None else subset.rows
+                        influence[columns, rows] = measure.influence(outcomes, predictions[0])
+
+    def finish(self) -> list[Measured]:
+        """The values of each evaluation."""
+        for result in self._results:
+            result.values[np.isinf(result.values)] = np.nan
+        return self._results
+
+    def _measure_of(self, task: Task, seen: Memo) -> Measure:
+        if self._training is None or not task.measure.searches:
+            return task.measure
+        everyone = self._plan.subsets[EVERYONE]
+        training, at_horizon = self._view(self._training, everyone, task.horizon, seen)
+        return task.measure.chosen_on(training, [at_horizon[name] for name in task.scores])
+
+    def _view(
+        self, one: Evaluation, subset: Subset, horizon: float, seen: Memo
+    ) -> tuple[Outcomes, dict[str, Prediction]]:
+        """A subset's outcomes, and each score's prediction for it."""
+        key = (id(one.counts), subset)
+
+        def weigh() -> Weights:
+            size = max(round(one.share * len(subset.sample)), 2)
+            model = subset.censoring_model if one.use_censoring_model else None
+            return Weights(subset.sample, subset.take(one.counts), size, model)
+
+        def narrow() -> Mapping[str, Forecast]:
+            if (rows := subset.rows) is None:
+                return self._forecasts
+            return {name: forecast.among(rows) for name, forecast in self._forecasts.items()}
+
+        def view() -> tuple[Outcomes, dict[str, Prediction]]:
+            forecasts = self.once(subset, narrow)
+            at_horizon = {name: forecast.at(horizon) for name, forecast in forecasts.items()}
+            scores = [
+                at_horizon[n] for n in (forecasts if one.held_out else self._plan.index_scores)
+            ]
+            return Outcomes(self.once(key, weigh), horizon, scores), at_horizon
+
+        return seen.once(key, view)
+
+
+def _weight(
+    one: Evaluation, measure: Measure, outcomes: Outcomes, predictions: Sequence[Prediction]
+) -> Floats:
+    if (own := measure.weight(outcomes, predictions)) is not None:
+        return own
+    counted = outcomes.is_case if one.weight == "cases" else True
+    return np.asarray((outcomes.weights * counted).sum(axis=1, keepdims=True))

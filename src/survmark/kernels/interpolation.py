@@ -41,6 +41,14 @@ def read_grid(table: Floats, place: float) -> float:
 
 
 @kernel
+def read_shares(table: Floats, shares: Floats, result: Floats) -> None:
+    """Fill `result`, (B, n), from values that stand evenly from the share 0 to the share 1."""
+    for b in range(result.shape[0]):
+        for i in range(result.shape[1]):
+            result[b, i] = read_grid(table, shares[b, i] * (table.size - 1))
+
+
+@kernel
 def add_to_grid(table: Floats, place: float, weight: float) -> None:
     """Share a weight between the two points around `place`, which keeps its mean."""
     below, part = cell(place, table.size)

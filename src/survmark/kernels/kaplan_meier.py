@@ -163,48 +163,78 @@ def neighbour_windows(
 
 @kernel
 def conditional_risk(
-    time: Floats, censored: Flags, hit: Flags, stop: int, weights: Floats, level: Indices,
-    mid_rank: Floats, span: Floats,
+    time: Floats, censored: Flags, hit: Flags, stop: int, weights: Floats, mid_rank: Floats,
+    span: Floats, relative: Floats,
 ) -> Floats:  # fmt: skip
-    """Each subject's probability of being a case, given its score and its follow-up, (B, n).
+    """Each subject's probability of being a case, given its `mid_rank` and its follow-up, (B, n).
 
     Anchors stand half a span apart, each with the subjects within one span, so a subject is in
     four windows. A censored subject interpolates between the two anchors around it.
+
+    Unless `relative` is empty, it holds each subject's relative hazard. A window's risk is then
+    raised or lowered by the subject's hazard over the mean of those at risk there, and a window
+    with nobody at risk takes the subject's own probability.
     """
-    size = mid_rank.shape[0]
+    size, n, tilted = mid_rank.shape[0], time.size, relative.size > 0
     everyone = int(2.0 / span.min()) + 5  # window g is anchor g - 1, and the last holds everyone
-    risk = np.zeros((size, time.size))
-    at_risk, cases, place = np.empty(everyone + 1), np.empty(everyone + 1), np.empty(time.size)
+    risk = np.zeros((size, n))
+    # By window: the weight at risk, its cases, and its sum of relative hazards.
+    sums = np.empty((everyone + 1, 3))
+    waiting, chances, chance = np.empty(stop, np.intp), np.empty((stop, 5)), np.empty(5)
     for b in range(size):
-        weight, levels, per_unit = weights[b % len(weights)], level[b % len(level)], 2.0 / span[b]
-        for i in range(time.size):
-            place[i] = mid_rank[b, np.uintp(levels[i])] * per_unit
-        for g in range(everyone + 1):
-            at_risk[g] = cases[g] = 0.0
-        for i in range(stop, time.size):
-            at_risk[np.uintp(place[i])] += weight[i]
-        at_risk[everyone] = at_risk.sum()
-        for g in range(everyone - 1, 0, -1):
-            for back in range(1, min(g, 3) + 1):
-                at_risk[g] += at_risk[g - back]
-        entered = stop
+        weight, ranks, per_unit = weights[b % len(weights)], mid_rank[b], 2.0 / span[b]
+        sums[:] = 0.0
+        for i in range(stop, n):
+            window = np.uintp(ranks[i] * per_unit)
+            sums[window, 0] += weight[i]
+            sums[window, 2] += weight[i] * relative[b, i] if tilted else 0.0
+        for k in (0, 2):
+            sums[everyone, k] = sums[:, k].sum()
+            for g in range(everyone - 1, 0, -1):
+                for back in range(1, min(g, 3) + 1):
+                    sums[g, k] += sums[g - back, k]
+        n_waiting = 0
         for i in range(stop - 1, -1, -1):
-            if not censored[i]:
-                risk[b, i] = hit[i]
+            risk[b, i] = hit[i]
+            if weight[i] > 0:
+                place, own = ranks[i] * per_unit, relative[b, i] if tilted else 0.0
+                g = int(place)
+                chance[0] = chance[1] = chance[2] = chance[3] = chance[4] = risk[b, i]
+                if censored[i]:
+                    for k in range(4):
+                        chance[k] = _chance(sums, g + k, own)
+                    has_left, has_right = sums[g + 1, 0] > 0, sums[g + 2, 0] > 0
+                    part = place - g if has_left and has_right else 1.0 * has_right
+                    risk[b, i] = (1 - part) * chance[1] + part * chance[2]
+                    if not (has_left or has_right):
+                        risk[b, i] = _chance(sums, everyone, own)
+                    chance[4] = risk[b, i] if tilted else _chance(sums, everyone, 0.0)
+                    for k in range(4 if tilted else 0):
+                        chance[k] = chance[k] if sums[g + k, 0] > 0 else risk[b, i]
+                for k in range(5):
+                    chances[n_waiting, k] = chance[k]
+                waiting[n_waiting] = i
+                n_waiting += 1
+            # Those censored together outlast none of one another, so they enter together.
+            if censored[i] and i > 0 and censored[i - 1] and time[i - 1] == time[i]:
                 continue
-            while time[entered - 1] > time[i]:
-                entered -= 1
-                j, g = entered, int(place[entered])
-                if weight[j] > 0:
-                    _enter(at_risk, cases, g, g + 4, weight[j], censored[j], hit[j])
-                    _enter(at_risk, cases, everyone, everyone + 1, weight[j], censored[j], hit[j])
-            g = int(place[i])
-            part, left, right = place[i] - g, g + 1, g + 2
-            if at_risk[left] == 0:
-                left = right if at_risk[right] > 0 else everyone
-            if at_risk[right] == 0:
-                right = left
-            if at_risk[left] > 0:
-                risk[b, i] = (1 - part) * cases[left] / at_risk[left]
-                risk[b, i] += part * cases[right] / at_risk[right]
+            for m in range(n_waiting):
+                j = np.uintp(waiting[m])
+                g, own = int(ranks[j] * per_unit), relative[b, j] if tilted else 0.0
+                for k in range(5):
+                    window = np.uintp(g + k if k < 4 else everyone)
+                    sums[window, 0] += weight[j]
+                    sums[window, 1] += weight[j] * chances[m, k]
+                    sums[window, 2] += weight[j] * own
+            n_waiting = 0
     return risk
+
+
+@kernel
+def _chance(sums: Floats, window: int, relative: float) -> float:
+    """The risk in a window, for a subject with this relative hazard if that is above zero."""
+    at_risk, cases, hazards = sums[window, 0], sums[window, 1], sums[window, 2]
+    share = cases / at_risk if at_risk > 0 else 0.0
+    if relative > 0 and 0 < share < 1:
+        return float(1.0 - np.exp(np.log(1.0 - share) * relative * at_risk / hazards))
+    return float(share)

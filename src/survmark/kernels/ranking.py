@@ -123,6 +123,11 @@ def _fill_mid_ranks(mass: Floats, result: Floats) -> None:
             result[b, k] = result[b, k] / below if below > 0 else 0.0
 
 
+def subject_mid_ranks(ranking: Ranking, weights: Floats) -> Floats:
+    """Each subject's mid-rank between 0 and 1, (B, n)."""
+    return look_up(mid_ranks(tally(ranking.level, weights, ranking.n_levels)), ranking.level)
+
+
 def weighted_quantiles(values: Floats, weights: Floats, levels: Floats) -> Floats:
     """(B, levels): R's default quantiles, with weights of mean one taken as repeated rows."""
     ranking = rank(values)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from survmark.arrays import Floats
 from survmark.data.prediction import Prediction
+from survmark.data.sample import Sample
 from survmark.kernels.ranking import Curve, look_up, roc_curve
 from survmark.measures.measure import HeldOut, Measure, Quantity
 from survmark.measures.outcomes import Outcomes
@@ -15,6 +16,7 @@ class RocEstimator(ABC):
     """Says how much each subject counts as a case and as a control."""
 
     held_out: HeldOut = "pair"
+    uses_later_events = False
 
     @property
     @abstractmethod
@@ -58,6 +60,13 @@ class Auc(Measure):
 
     def compute(self, outcomes: Outcomes, predictions: Sequence[Prediction]) -> Floats:
         return self.estimator.area(outcomes, predictions[0])[:, None]
+
+    def evidence(self, sample: Sample, horizon: float) -> dict[str, Floats]:
+        evidence = super().evidence(sample, horizon)
+        if self.estimator.uses_later_events:
+            del evidence["events by"]
+            evidence["events before or after"] = sample.sampling[sample.status == 1]
+        return evidence
 
     @property
     def has_influence(self) -> bool:

@@ -9,13 +9,14 @@ import numpy as np
 from survmark.arrays import Floats
 from survmark.data.prediction import Prediction
 from survmark.data.splines import distinct_knots, rcs_basis
+from survmark.errors import check_choice
 from survmark.kernels.cox import PartialLikelihood
 from survmark.kernels.linear import linear_predictor, row_dots
 from survmark.kernels.newton import Maximum, maximise
 from survmark.kernels.ranking import weighted_quantiles
 from survmark.kernels.risk_sets import risk_sets
 from survmark.measures.measure import Measure, Quantity
-from survmark.measures.outcomes import Outcomes
+from survmark.measures.outcomes import GroupMethod, Outcomes
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,23 +32,43 @@ class Calibration(Measure):
     centre: float
     knots: Floats | None
     """None where there are too few distinct risks for a spline."""
+    method: GroupMethod = "completed"
+    """Of the observed risk in O/E."""
+    offset: float = 0.0
+    """How far the curve's mean risk is from the completed outcomes'."""
     needs_risk = True
 
+    def __post_init__(self) -> None:
+        check_choice("method", self.method, ("completed", "km"))
+
     @classmethod
-    def of(cls, apparent: Prediction) -> "Calibration":
+    def of(cls, apparent: Prediction, method: GroupMethod = "completed") -> "Calibration":
         """Fix the knots from the predictions for all the rows used."""
         values = apparent.cloglog[0]
         knots = distinct_knots(values, 3)
-        return cls(float(values.mean()), knots if knots.size == 3 else None)
+        return cls(float(values.mean()), knots if knots.size == 3 else None, method)
+
+    def allowing_for_dropout(self, outcomes: Outcomes, prediction: Prediction) -> "Calibration":
+        """With its `offset`. The curve knows one score, and dropout may depend on the others."""
+        with np.errstate(all="ignore"):
+            mean = row_dots(outcomes.weights, self.regress(outcomes, prediction)[1])
+            offset = mean / outcomes.block.total - outcomes.observed_risk(self.method)
+        return replace(self, offset=float(np.nan_to_num(offset[0])))
 
     def quantities(self) -> list[Quantity]:
         tuned = partial(Quantity, tuned_by_fitting=True)
         return [
-            tuned("oe_ratio", "km", "log", compared=False),
-            tuned("calibration_slope", "regression", null=1.0, compared=False),
-            tuned("ici", "spline", "positive"),
-            tuned("e50", "spline", "root"),
-            tuned("e90", "spline", "positive"),
+            tuned("oe_ratio", self.method, "log", compared=False),
+            tuned(
+                "calibration_slope",
+                "regression",
+                null=1.0,
+                compared=False,
+                suffers_from_pooling=True,
+            ),
+            tuned("ici", "spline", "positive", bias=self.offset),
+            tuned("e50", "spline", "root", bias=self.offset),
+            tuned("e90", "spline", "positive", bias=self.offset),
         ]
 
     def compute(self, outcomes: Outcomes, predictions: Sequence[Prediction]) -> Floats:
@@ -57,18 +78,18 @@ class Calibration(Measure):
         unit_weights = weights * (outcomes.block.counts.sum(axis=1) / total)[:, None]
         return np.column_stack(
             [
-                outcomes.observed_risk * total / row_dots(weights, risk),
+                outcomes.observed_risk(self.method) * total / row_dots(weights, risk),
                 slope,
                 row_dots(weights, gap) / total,
                 weighted_quantiles(gap, unit_weights, np.array([0.5, 0.9])),
             ]
         )
 
-    def precision(self, outcomes: Outcomes, predictions: Sequence[Prediction]) -> Floats:
+    def weight(self, outcomes: Outcomes, predictions: Sequence[Prediction]) -> Floats:
         """A plain mean of ratios or slopes from small sets is too high. With these weights the
         means are total observed over total expected, and nearly the slope stratified by set.
         """
-        slope, total = self.regress(outcomes, predictions[0])[0], outcomes.block.total
+        slope = self.regress(outcomes, predictions[0])[0]
         at_one = self._likelihood(outcomes, predictions[0])(
             np.ones((slope.size, 1)), np.arange(slope.size)
         )
@@ -76,7 +97,7 @@ class Calibration(Measure):
             np.abs(slope - 1) > 1e-3, at_one[1][:, 0] / (slope - 1), at_one[2][:, 0, 0]
         )
         expected = row_dots(outcomes.weights, predictions[0].risk)
-        return np.column_stack([expected / total, secant / total, np.ones((slope.size, 3))])
+        return np.column_stack([expected, secant, *[outcomes.block.total] * 3])
 
     def regress(self, outcomes: Outcomes, prediction: Prediction) -> tuple[Floats, Floats]:
         """The slope, (B,), and the smooth curve at each subject's risk, (B, n)."""

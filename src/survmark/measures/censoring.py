@@ -1,10 +1,11 @@
 """The chance of staying uncensored, G: a Kaplan-Meier curve, or a Cox model."""
 
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
 
-from survmark.arrays import Floats
+from survmark.arrays import Floats, Indices
 from survmark.data.formulas.formula import Formula
 from survmark.data.prediction import Memo
 from survmark.data.sample import Sample
@@ -66,6 +67,14 @@ class CensoringModel:
                 f"{', '.join(repr(design.names[j]) for j in faulty)} is constant, collinear, or "
                 "separates the censored subjects from the rest. Remove it from `censoring`."
             )
+
+    def among(self, sample: Sample, rows: Indices) -> "CensoringModel":
+        """The same model for `sample`, which holds some `rows` of this one's."""
+        model, x = copy(self), self.likelihood.x.take(rows, axis=2)
+        sets = censoring_sets(sample, len(sample))
+        model.sample = sample
+        model.likelihood = PartialLikelihood(sets, x, sample.ones(), sample.sampling)
+        return model
 
 
 class CoxCensoring:

@@ -8,6 +8,7 @@ import numpy as np
 
 from survmark.arrays import Floats, Indices
 from survmark.data.prediction import Prediction
+from survmark.data.sample import Sample
 from survmark.errors import check_choice
 from survmark.kernels.linear import row_dots
 from survmark.kernels.pairs import weight_below
@@ -38,6 +39,9 @@ class Concordance(Measure):
     def compute(self, outcomes: Outcomes, predictions: Sequence[Prediction]) -> Floats:
         pairs = _Pairs(outcomes, predictions[0])
         return np.stack([pairs.concordance(method) for method in self.methods], axis=1)
+
+    def evidence(self, sample: Sample, horizon: float) -> dict[str, Floats]:
+        return {"events by": super().evidence(sample, horizon)["events by"]}
 
     @property
     def has_influence(self) -> bool:

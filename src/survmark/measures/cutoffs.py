@@ -1,20 +1,25 @@
 """Sensitivity, specificity and predictive values at cut-offs, and rules that choose a cut-off."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Literal
 
 import numpy as np
 
 from survmark.arrays import Floats, Indices
 from survmark.data.prediction import Prediction
+from survmark.data.sample import Sample
 from survmark.kernels.ranking import Curve
-from survmark.measures.auc import RocEstimator
-from survmark.measures.measure import HeldOut, Measure, Quantity
+from survmark.measures.auc import Auc, RocEstimator
+from survmark.measures.measure import Measure, Quantity
 from survmark.measures.outcomes import Outcomes
 
 RATES = ("sensitivity", "specificity", "ppv", "npv")
 _ROUNDING = 1e-12
+# A resample's curve has twice the sample's noise, and its gap shows only the half that is new. So
+# the true optimism of a maximum is 2^(1/3) times the gap at a smooth peak, and 2^(1/2) on noise.
+_YOUDEN_FACTOR = 4 / 3
 
 
 class OperatingPoints:
@@ -28,10 +33,14 @@ class OperatingPoints:
         if whole != estimator:
             self._whole = None if whole is None else whole.curve(outcomes, prediction)
 
-    def locate(self, cutoffs: Sequence[float]) -> Indices:
+    def locate(self, cutoffs: Sequence[float | Floats]) -> Indices:
         """(B, cutoffs): the points at which scores above each cut-off are positive."""
-        counts = [(self._values <= cutoff).sum(axis=1) for cutoff in cutoffs]
-        return np.broadcast_to(np.stack(counts, axis=1), (len(self.curve.area), len(counts)))
+        counts = [(self._values <= np.reshape(cutoff, (-1, 1))).sum(axis=1) for cutoff in cutoffs]
+        return np.stack(np.broadcast_arrays(*counts, self.curve.area)[:-1], axis=1)
+
+    def choose(self, rule: "Rule") -> Floats:
+        """(B,) the cut-off that a rule picks on each curve."""
+        return self.cutoff(rule.choose(self.curve)[:, None])[:, 0]
 
     def cutoff(self, points: Indices) -> Floats:
         """The highest negative score at each point."""
@@ -40,6 +49,10 @@ class OperatingPoints:
 
     def rates(self, points: Indices) -> Floats:
         """(B, points, 4) in the order of `RATES`."""
+        return np.asarray(np.divide(*self.fractions(points)))
+
+    def fractions(self, points: Indices) -> tuple[Floats, Floats]:
+        """The numerators of the rates, and their denominators."""
 
         def split(sums: Floats) -> tuple[Floats, Floats]:
             negative = np.take_along_axis(sums, points, axis=1)
@@ -47,13 +60,8 @@ class OperatingPoints:
 
         (missed, found), (cleared, flagged) = split(self.curve.cases), split(self.curve.controls)
         others = (np.nan, np.nan) if self._whole is None else split(self._whole.controls)
-        rates = (
-            found / (found + missed),
-            cleared / (cleared + flagged),
-            found / (found + others[1]),
-            cleared / (missed + others[0]),
-        )
-        return np.stack(rates, axis=2)
+        wholes = (found + missed, cleared + flagged, found + others[1], missed + others[0])
+        return np.stack([found, cleared, found, cleared], axis=2), np.stack(wholes, axis=2)
 
 
 @dataclass(frozen=True)
@@ -84,39 +92,59 @@ class Rule:
         return np.asarray(np.argmax(merit >= best - _ROUNDING, axis=1))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Cutoffs(Measure):
-    """The rates of one score at its cut-offs, which are in the caller's units.
-
-    A cut-off that a rule chose is held fixed for its rates, so their intervals belong to the
-    cut-off that is reported; its own interval comes from choosing again in each resample.
-    """
+    """The rates of one score at its cut-offs, which are in the caller's units."""
 
     estimator: RocEstimator
     sign: float
     cutoffs: tuple[tuple[float, Rule | None], ...]
+    """Each as given, or as its rule chose it on all the rows."""
+    chosen: Mapping[Rule, Floats] = field(default_factory=dict)
+    """What stands in for those in a block of resamples or folds, on the scale that is ranked."""
 
     def quantities(self) -> list[Quantity]:
-        method, rates, chosen = self.estimator.name, [], []
+        rates, chosen = [], []
         for cutoff, rule in self.cutoffs:
             labels = (("cutoff", cutoff), ("rule", str(rule or "given")))
-            held_out: HeldOut | None = None if rule else "group"
+            named = partial(Quantity, method=self.estimator.name, labels=labels, compared=False)
+            factor = _YOUDEN_FACTOR if rule and rule.kind == "youden" else 1.0
             rates += [
-                Quantity(rate, method, "logit", None, labels, compared=False, held_out=held_out)
-                for rate in RATES
+                named(rate, scale="logit", searched=bool(rule), gap_factor=factor) for rate in RATES
             ]
-            if rule:
-                chosen.append(
-                    Quantity("cutoff", method, labels=labels, compared=False, held_out=None)
-                )
+            chosen += [named("cutoff", held_out=None)] if rule else []
         return rates + chosen
 
+    @property
+    def searches(self) -> bool:
+        return any(rule for _, rule in self.cutoffs)
+
+    def chosen_on(self, training: Outcomes, predictions: Sequence[Prediction]) -> "Cutoffs":
+        rules = [rule for _, rule in self.cutoffs if rule]
+        curve = OperatingPoints(self.estimator, training, predictions[0])
+        return replace(self, chosen={rule: curve.choose(rule) for rule in rules})
+
     def compute(self, outcomes: Outcomes, predictions: Sequence[Prediction]) -> Floats:
-        curve = OperatingPoints(self.estimator, outcomes, predictions[0])
-        rates = curve.rates(curve.locate([self.sign * cutoff for cutoff, _ in self.cutoffs]))
-        chosen = [
-            self.sign * curve.cutoff(rule.choose(curve.curve)[:, None])
-            for _, rule in self.cutoffs
-            if rule
+        rates = np.divide(*self._fractions(outcomes, predictions[0]))
+        at = zip(self._in_use(), self.cutoffs, strict=True)
+        chosen = [np.full(len(rates), self.sign * cutoff) for cutoff, (_, rule) in at if rule]
+        return np.column_stack([rates, *chosen])
+
+    def weight(self, outcomes: Outcomes, predictions: Sequence[Prediction]) -> Floats:
+        """The denominators, so that an average over held-out sets is the rate over them all."""
+        wholes = self._fractions(outcomes, predictions[0])[1]
+        return np.pad(wholes, ((0, 0), (0, sum(bool(rule) for _, rule in self.cutoffs))))
+
+    def evidence(self, sample: Sample, horizon: float) -> dict[str, Floats]:
+        return Auc(self.estimator).evidence(sample, horizon)
+
+    def _in_use(self) -> list[float | Floats]:
+        return [
+            self.chosen[rule] if rule and self.chosen else self.sign * cutoff
+            for cutoff, rule in self.cutoffs
         ]
-        return np.hstack([rates.reshape(len(rates), -1), *chosen])
+
+    def _fractions(self, outcomes: Outcomes, prediction: Prediction) -> list[Floats]:
+        curve = OperatingPoints(self.estimator, outcomes, prediction)
+        parts = curve.fractions(curve.locate(self._in_use()))
+        return [part.reshape(len(part), -1) for part in parts]

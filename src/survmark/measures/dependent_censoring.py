@@ -5,7 +5,7 @@ from scipy.special import chdtrc
 
 from survmark.data.prediction import Prediction
 from survmark.kernels.cox import PartialLikelihood
-from survmark.kernels.ranking import look_up, mid_ranks, tally
+from survmark.kernels.ranking import subject_mid_ranks
 from survmark.measures.censoring import censoring_sets
 from survmark.measures.outcomes import Outcomes
 
@@ -13,8 +13,7 @@ from survmark.measures.outcomes import Outcomes
 def dependence_p_value(outcomes: Outcomes, prediction: Prediction) -> float:
     """The unweighted log-rank trend test of censoring before the horizon against a score's rank."""
     sample, ones = outcomes.sample, outcomes.sample.ones()
-    level, _, n_levels = prediction.ranking
-    ranks = look_up(mid_ranks(tally(level, ones, n_levels)), level) - 0.5
+    ranks = subject_mid_ranks(prediction.ranking, ones) - 0.5
     sets = censoring_sets(sample, outcomes.stop)
     likelihood = PartialLikelihood(sets, ranks[None], ones, ones[0], efron=False)
     _, gradient, information = likelihood(np.zeros((1, 1)), np.arange(1))

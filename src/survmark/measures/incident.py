@@ -41,6 +41,7 @@ class IncidentRoc(RocEstimator):
     controls: Controls = "non-cases"
     static_time: float | None = None
     held_out: HeldOut = "group"
+    uses_later_events = True
 
     def __post_init__(self) -> None:
         check_choice("For incident cases, method", self.method, ("rank", "cox"))

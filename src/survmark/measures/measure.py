@@ -2,11 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 from survmark.arrays import Floats
 from survmark.data.prediction import Prediction
+from survmark.data.sample import Sample
 from survmark.measures.outcomes import Outcomes
 
 Scale: TypeAlias = Literal["linear", "logit", "log", "root", "positive"]
@@ -31,8 +32,23 @@ class Quantity:
     """The smallest held-out set that it is defined on; None if it is never validated."""
     tuned_by_fitting: bool = False
     """Whether fitting sets it near its ideal in every resample, which hides its uncertainty."""
+    suffers_from_pooling: bool = False
+    """Whether the baselines of different fits bias it, so that it is best taken set by set."""
+    searched: bool = False
+    """Whether it is at a setting that was chosen from the outcomes, as even a fixed score's is."""
+    skewed: bool = False
+    """Whether its precision changes with its value even for a fixed score."""
+    bias: float = field(default=0.0, compare=False)
+    """How far these data suggest that it may be off, beyond chance."""
+    gap_factor: float = 1.0
+    """What the bootstrap's estimate of its optimism must be multiplied by."""
     integral: str | None = None
     """The name of its average over the horizons, if that is reported."""
+
+    @property
+    def tuned(self) -> bool:
+        """Whether its spread over refitted resamples says nothing of new subjects."""
+        return self.tuned_by_fitting or self.searched
 
 
 class Measure(ABC):
@@ -50,9 +66,24 @@ class Measure(ABC):
     def compute(self, outcomes: Outcomes, predictions: Sequence[Prediction]) -> Floats:
         """(B, quantities), with NaN where a row of weights leaves a quantity undefined."""
 
-    def precision(self, outcomes: Outcomes, predictions: Sequence[Prediction]) -> Floats | float:
-        """How much each value counts, per subject, in an average over held-out sets."""
-        return 1.0
+    def weight(self, outcomes: Outcomes, predictions: Sequence[Prediction]) -> Floats | None:
+        """How much each value counts in an average over held-out sets, if not by their size."""
+        return None
+
+    @property
+    def searches(self) -> bool:
+        """Whether a setting of it was chosen from the outcomes."""
+        return False
+
+    def chosen_on(self, training: Outcomes, predictions: Sequence[Prediction]) -> "Measure":
+        """This measure with its settings chosen again, for each row of `training`."""
+        return self
+
+    def evidence(self, sample: Sample, horizon: float) -> dict[str, Floats]:
+        """The sampling weights of each kind of subject of whom an interval needs enough."""
+        stop = sample.stop(horizon)
+        cases = sample.sampling[:stop][sample.status[:stop] == 1]
+        return {"events by": cases, "subjects followed to": sample.sampling[stop:]}
 
     @property
     def has_influence(self) -> bool:

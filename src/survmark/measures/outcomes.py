@@ -1,17 +1,37 @@
-"""A block of evaluation weights, and what they say about who is a case at a horizon."""
+"""Who is a case at a horizon, and who a control: every way round censoring, for every measure."""
 
+from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
 import numpy as np
 
 from survmark.arrays import Flags, Floats, Indices
-from survmark.data.prediction import Memo
+from survmark.data.prediction import Memo, Prediction
 from survmark.data.sample import Sample
-from survmark.kernels.kaplan_meier import window_cases
+from survmark.kernels.kaplan_meier import conditional_risk, neighbour_windows, window_cases
+from survmark.kernels.ranking import look_up, mid_ranks, subject_mid_ranks, tally
 from survmark.measures.censoring import CensoringCurve, CensoringModel, CoxCensoring
+from survmark.measures.prognostic_index import PrognosticIndex, prognostic_index
 
 Controls: TypeAlias = Literal["non-cases", "event-free"]
 CONTROLS = ("non-cases", "event-free")
+Method: TypeAlias = Literal["completed", "conditional", "nne", "km", "ipcw"]
+"""What is made of a subject who is censored before the horizon.
+
+- `completed`: its risk among those still followed who are like it in an index of all the scores.
+- `conditional` (Li, Greene and Hu 2018): the same, among those who are like it in one score.
+- `nne` (Heagerty, Lumley and Pepe 2000): everyone has the Kaplan-Meier risk of its neighbours.
+- `km` (same paper): each group, such as those above a cut-off, has its own Kaplan-Meier risk.
+- `ipcw` (Blanche, Dartigues and Jacqmin-Gadda 2013): known outcomes alone, weighted by 1 / G.
+"""
+GroupMethod: TypeAlias = Literal["completed", "km"]
+"""The methods that give the observed risk of any group of subjects."""
+METHODS = ("completed", "conditional", "nne", "km", "ipcw")
+
+
+def default_span(method: str, n_subjects: int | Floats) -> float | Floats:
+    """The half-width of a method's window, as a share of the subjects."""
+    return (0.125 if method == "completed" else 0.25) * np.maximum(n_subjects, 1) ** -0.2
 
 
 class Weights(Memo):
@@ -55,11 +75,19 @@ class Weights(Memo):
 
 
 class Outcomes(Memo):
-    """A block of weights seen from one horizon. Measures share work through `once`."""
+    """A block of weights seen from one horizon. Measures share work through `once`.
 
-    def __init__(self, block: Weights, horizon: float) -> None:
+    Args:
+        block: The subjects and their weights.
+        horizon: The time by which a case has the event.
+        scores: The predictions given which outcomes are `completed`.
+    """
+
+    def __init__(
+        self, block: Weights, horizon: float, scores: Sequence[Prediction] | None = None
+    ) -> None:
         super().__init__()
-        self.block, self.horizon = block, horizon
+        self.block, self.horizon, self._scores = block, horizon, scores
         self.sample, self.weights = block.sample, block.values
         self.stop = self.sample.stop(horizon)
         """Rows from here on are known to be event-free at the horizon."""
@@ -83,19 +111,68 @@ class Outcomes(Memo):
         return self.once("inverse", self._inverse_censoring)
 
     @property
-    def observed_risk(self) -> Floats:
-        """(B,) the Kaplan-Meier or Aalen-Johansen risk of everyone."""
-        return self.once("risk", self._observed_risk)
+    def reached(self) -> Flags:
+        """(B,) whether follow-up settles the risk: someone reaches the horizon, or none is lost."""
+        followed = self.weights[:, self.stop :].any(axis=1) | (self.horizon == np.inf)
+        return np.asarray(followed | ~self._loses_anyone)
 
-    def in_windows(
-        self, low: Indices, high: Indices, n_windows: int, hit: Flags | None = None
+    def weigh(
+        self,
+        method: Method,
+        controls: Controls = "non-cases",
+        score: Prediction | None = None,
+        span: float | None = None,
     ) -> tuple[Floats, Floats]:
-        """Estimated cases (or other `hit` events) and whole weight in overlapping groups.
+        """How much each subject counts as a case and as a control, each (B, n).
 
-        Subject i is in the groups from `low[:, i]` to `high[:, i]`.
+        `conditional`, `nne` and `km` need the `score` that is being judged.
         """
-        hit = self.is_case if hit is None else hit
-        return window_cases(self.censored, hit, self.stop, self.weights, low, high, n_windows)
+        own = None if method in ("completed", "ipcw") else score
+
+        def weigh() -> tuple[Floats, Floats]:
+            weights = self.inverse_censoring if method == "ipcw" else self.weights
+            case = weights * self._probability(method, self.is_case, own, span)
+            if (excluded := self.not_control(controls)) is self.is_case:
+                return case, weights - case
+            return case, weights * (1.0 - self._probability(method, excluded, own, span))
+
+        return self.once((method, controls, own, span), weigh)
+
+    def in_groups(
+        self, method: Method, group: Indices, n_groups: int, controls: Controls = "non-cases"
+    ) -> tuple[Floats, Floats]:
+        """The cases and the controls in each group, (B, n_groups)."""
+        if method != "km":
+            case, control = self.weigh(method, controls)
+            return tally(group, case, n_groups), tally(group, control, n_groups)
+        cases, everyone = self._in_windows(group, group + 1, n_groups, self.is_case)
+        if (excluded := self.not_control(controls)) is self.is_case:
+            return cases, everyone - cases
+        return cases, everyone - self._in_windows(group, group + 1, n_groups, excluded)[0]
+
+    def in_tails(self, method: Method, level: Indices, n_levels: int) -> tuple[Floats, Floats]:
+        """The cases and the non-cases at or above each level, (B, n_levels)."""
+        if method == "km":
+            lowest = np.zeros((1, level.shape[1]), np.intp)
+            cases, everyone = self._in_windows(lowest, level + 1, n_levels, self.is_case)
+            return cases, everyone - cases
+        cases, others = (
+            np.cumsum(part[:, ::-1], axis=1)[:, ::-1]
+            for part in self.in_groups(method, level, n_levels)
+        )
+        return cases, others
+
+    def totals(self, method: Method, controls: Controls = "non-cases") -> tuple[Floats, Floats]:
+        """(B,) all the cases, and all the controls."""
+        everyone = np.zeros((1, len(self.sample)), np.intp)
+        cases, others = self.once(
+            ("totals", method, controls), lambda: self.in_groups(method, everyone, 1, controls)
+        )
+        return cases[:, 0], others[:, 0]
+
+    def observed_risk(self, method: Method = "km") -> Floats:
+        """(B,) everyone's risk. Under competing risks, `km` is Aalen-Johansen's."""
+        return np.asarray(self.totals(method)[0] / self.block.total)
 
     def influence(self, gradient: Floats, *, direct: Floats) -> Floats:
         """The influence of inverse-censoring estimates, (K, n).
@@ -117,7 +194,60 @@ class Outcomes(Memo):
         np.divide(self.weights[:, self.stop :], np.maximum(late, floor), out=result[:, self.stop :])
         return result
 
-    def _observed_risk(self) -> Floats:
-        low = np.zeros((1, len(self.sample)), np.intp)
-        cases, everyone = self.in_windows(low, low + 1, 1)
-        return np.asarray(cases[:, 0] / everyone[:, 0])
+    @property
+    def _loses_anyone(self) -> Flags:
+        """(B,) whether anyone is censored before the horizon."""
+        lost = self.censored[: self.stop]
+        return self.once("loses", lambda: np.asarray(self.weights[:, : self.stop] @ lost > 0))
+
+    @property
+    def _index(self) -> PrognosticIndex:
+        scores = self._scores
+        assert scores is not None, "outcomes are completed given the scores of the analysis"
+        return self.once(
+            "index", lambda: prognostic_index(scores, self.sample.time, self.is_case, self.weights)
+        )
+
+    def _probability(
+        self, method: Method, hit: Flags, score: Prediction | None, span: float | None
+    ) -> Floats | Flags:
+        """Each subject's probability of a `hit` event by the horizon."""
+        if method == "ipcw" or (method == "completed" and not self._loses_anyone.any()):
+            return hit
+        width = span or default_span(method, self.block.size)
+        if score is None:
+            return self._given(hit, *self._index, width)
+        if method == "conditional":
+            mid_rank = subject_mid_ranks(score.ranking, self.weights)
+            return self._given(hit, mid_rank, np.empty((0, 0)), width)
+        level, _, n_levels = score.ranking
+        mass = tally(level, self.weights, n_levels)
+        if method == "km":
+            # Window k is everyone from level k up; differences give each level's own cases.
+            above, _ = self._in_windows(np.zeros_like(level), level + 1, n_levels, hit)
+            return look_up(_share(-np.diff(above, append=0.0), mass), level)
+        widths = np.full(len(mass), width, float)
+        own, low, high, count = neighbour_windows(level, mass, mid_ranks(mass), widths)
+        return look_up(_share(*self._in_windows(low, high, count, hit)), own)
+
+    def _given(
+        self, hit: Flags, mid_rank: Floats, relative_hazard: Floats, span: float | Floats
+    ) -> Floats:
+        return conditional_risk(
+            self.sample.time, self.censored, hit, self.stop, self.weights, mid_rank,
+            np.full(len(mid_rank), span, float), relative_hazard,
+        )  # fmt: skip
+
+    def _in_windows(
+        self, low: Indices, high: Indices, n_windows: int, hit: Flags
+    ) -> tuple[Floats, Floats]:
+        """Kaplan-Meier's `hit` events, and the whole weight, in overlapping groups.
+
+        Subject i is in the groups from `low[:, i]` to `high[:, i]`.
+        """
+        return window_cases(self.censored, hit, self.stop, self.weights, low, high, n_windows)
+
+
+def _share(part: Floats, whole: Floats) -> Floats:
+    """`part / whole`, and 0 where there is nobody."""
+    return np.asarray(part / (whole + (whole == 0)))

@@ -10,30 +10,19 @@ from survmark.arrays import Floats, Indices
 from survmark.data.prediction import Prediction
 from survmark.errors import InputError, check_choice
 from survmark.kernels.linear import row_dots
-from survmark.kernels.ranking import categorise, tally
-from survmark.measures.cumulative import CumulativeRoc
+from survmark.kernels.ranking import categorise
 from survmark.measures.measure import Measure, Quantity
-from survmark.measures.outcomes import CONTROLS, Controls, Outcomes
+from survmark.measures.outcomes import CONTROLS, Controls, Method, Outcomes
 
-NriMethod: TypeAlias = Literal["km", "prospective", "ipcw"]
+NriMethod: TypeAlias = Literal["completed", "km", "prospective", "ipcw"]
 _ROUNDING = 1e-10  # one model written two ways gives risks this close, and moves nobody
-
-
-def cases_and_controls(
-    outcomes: Outcomes, group: Indices, n_groups: int, controls: Controls
-) -> tuple[Floats, Floats, Floats]:
-    """The estimated cases, controls and whole weight of each group, by its own Kaplan-Meier."""
-    cases, everyone = outcomes.in_windows(group, group + 1, n_groups)
-    excluded = outcomes.not_control(controls)
-    if excluded is outcomes.is_case:
-        return cases, everyone - cases, everyone
-    return cases, everyone - outcomes.in_windows(group, group + 1, n_groups, excluded)[0], everyone
 
 
 @dataclass(frozen=True)
 class Nri(Measure):
     """(up - down) among cases plus (down - up) among controls. Category-free without thresholds.
 
+    - `completed`: proportions among the completed outcomes.
     - `km` (French et al. 2016): a Kaplan-Meier risk in each cell of the table.
     - `prospective` (Pencina, D'Agostino and Steyerberg 2011): one for all who move up, and one
       for all who move down.
@@ -48,12 +37,12 @@ class Nri(Measure):
     n_scores = 2
 
     def __post_init__(self) -> None:
-        check_choice("method", self.method, ("km", "prospective", "ipcw"))
+        check_choice("method", self.method, ("completed", "km", "prospective", "ipcw"))
         check_choice("controls", self.controls, CONTROLS)
         if self.method == "km" and not self.thresholds:
             raise InputError(
                 "method 'km' needs the cells of a table, but no thresholds were given. Give "
-                "thresholds, or use 'prospective' or 'ipcw' for the category-free NRI."
+                "thresholds, or leave method out for the category-free NRI."
             )
 
     def quantities(self) -> list[Quantity]:
@@ -62,15 +51,9 @@ class Nri(Measure):
 
     def compute(self, outcomes: Outcomes, predictions: Sequence[Prediction]) -> Floats:
         group, move = self._groups(predictions[0].risk, predictions[1].risk)
-        if self.method == "ipcw":
-            weights = CumulativeRoc("ipcw", None, self.controls).weigh(outcomes, predictions[0])
-            cases, controls = (tally(group, weight, move.size) for weight in weights)
-            all_cases, all_controls = cases.sum(axis=1), controls.sum(axis=1)
-        else:
-            cases, controls, _ = cases_and_controls(outcomes, group, move.size, self.controls)
-            all_cases, all_controls = outcomes.once(
-                ("totals", self.controls), lambda: self._totals(outcomes)
-            )
+        method: Method = "km" if self.method == "prospective" else self.method
+        cases, controls = outcomes.in_groups(method, group, move.size, self.controls)
+        all_cases, all_controls = outcomes.totals(method, self.controls)
         gain_cases = (cases * move).sum(axis=1) / all_cases
         gain_controls = (controls * -move).sum(axis=1) / all_controls
         return np.stack([gain_cases + gain_controls, gain_cases, gain_controls], axis=1)
@@ -86,31 +69,27 @@ class Nri(Measure):
         steps = np.arange(len(self.thresholds) + 1.0)
         return start * steps.size + to, np.sign(steps - steps[:, None]).ravel()
 
-    def _totals(self, outcomes: Outcomes) -> tuple[Floats, Floats]:
-        everyone = np.zeros((1, len(outcomes.sample)), np.intp)
-        cases, controls, _ = cases_and_controls(outcomes, everyone, 1, self.controls)
-        return cases[:, 0], controls[:, 0]
-
 
 @dataclass(frozen=True)
 class Idi(Measure):
     """The change in the mean risk of cases less that of controls (Pencina et al. 2008).
 
-    Each score's means use its own `conditional` case and control weights.
+    By `conditional`, each score's means use its own case and control weights.
     """
 
+    method: Literal["completed", "conditional"] = "completed"
     controls: Controls = "non-cases"
     needs_risk = True
     n_scores = 2
 
     def quantities(self) -> list[Quantity]:
-        return [Quantity("idi", "conditional", null=0, held_out="pair")]
+        return [Quantity("idi", self.method, null=0, held_out="pair")]
 
     def compute(self, outcomes: Outcomes, predictions: Sequence[Prediction]) -> Floats:
         new, old = (self._slope(outcomes, prediction) for prediction in predictions)
         return (new - old)[:, None]
 
     def _slope(self, outcomes: Outcomes, prediction: Prediction) -> Floats:
-        weights = CumulativeRoc(controls=self.controls).weigh(outcomes, prediction)
+        weights = outcomes.weigh(self.method, self.controls, prediction)
         cases, controls = (row_dots(prediction.risk, w) / w.sum(axis=1) for w in weights)
         return np.asarray(cases - controls)

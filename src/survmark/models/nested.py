@@ -1,88 +1,109 @@
-"""Tests of added value between nested models."""
+"""Which of an analysis's models are nested, and what each adds."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import combinations
+from typing import Any
 
-import numpy as np
-from scipy.special import chdtrc
-
-from survmark.arrays import Floats
-from survmark.models.cox.model import CoxFitter
-from survmark.models.cox.time_varying import VaryingHazard
-from survmark.models.fine_gray import FineGray
-from survmark.models.regression.model import Fitter
+from survmark.data.formulas.formula import Formula
+from survmark.errors import InputError, collect_warnings
+from survmark.models.nested_tests import NestedTest, is_testable, is_within, nested_tests, spans
+from survmark.models.regression.model import Fitter, Model
 from survmark.models.score import Predictor
 
 
-@dataclass(frozen=True)
-class NestedTest:
-    """A chi-squared test of the terms that the larger model adds."""
+@dataclass(frozen=True, eq=False)
+class Nesting:
+    """Two fitted models, of which the larger adds terms to the smaller."""
 
-    measure: str
-    method: str
-    statistic: float
-    df: int
+    smaller: str
+    larger: str
+    base: Fitter
+    """The larger model without those terms: the smaller one, unless their forms also differ."""
+    full: Fitter
+    same_form: bool
+    is_step: bool = True
+    """Whether no other score lies between the two."""
 
     @property
-    def p_value(self) -> float:
-        """The upper tail."""
-        return float(chdtrc(self.df, self.statistic))
+    def terms(self) -> list[str]:
+        """The added terms; none if only the form of a term is richer."""
+        known = self.base.encoding.design.terms
+        return [term for term in self.full.encoding.design.terms if term not in known]
+
+    @cached_property
+    def tests(self) -> list[NestedTest]:
+        """The tests, with the one to quote first."""
+        return nested_tests(self.base, self.full)
 
 
-def nested_tests(one: Predictor, other: Predictor) -> list[NestedTest]:
-    """The likelihood-ratio and Wald tests, as far as they are valid for this pair.
-
-    Two models are nested if their settings agree and the columns of one span those of the other,
-    so `x` is nested in `rcs(x, 4)`. Under competing risks the method names the hazard that is
-    tested. Neither statistic is chi-squared under a ridge penalty, so that gives no test.
-    """
-    if not (isinstance(one, Fitter) and isinstance(other, Fitter) and _comparable(one, other)):
-        return []
-    (small, few, _), (large, many, scaling) = sorted(
-        ((fitter, *_terms(fitter)) for fitter in (one, other)), key=lambda each: len(each[1])
-    )
-    contrasts = _added_directions(few, many)
-    if contrasts is None:
-        return []
-    summary, reduced = large.summarise(), small.summarise()
-    contrasts = contrasts @ scaling
-    df, width = contrasts.shape
-    added = contrasts @ summary.estimate[:width]
-    variance = contrasts @ summary.covariance[:width, :width] @ contrasts.T
-    wald = float(added @ np.linalg.solve(variance, added))
-    method = "robust" if summary.robust else "model-based"
-    if large.sample.competing:
-        hazard = "subdistribution" if isinstance(large.model, FineGray) else "cause-specific"
-        method += f", {hazard} hazard"
-    tests = [NestedTest("wald", method, wald, df)]
-    if summary.loglik is not None and reduced.loglik is not None:
-        gain = max(2 * (summary.loglik - reduced.loglik), 0.0)  # below zero only by rounding
-        tests.insert(0, NestedTest("likelihood_ratio", method, gain, df))
-    return tests
+def find_nestings(predictors: Mapping[str, Predictor], reference: str) -> list[Nesting]:
+    """Each step of a ladder of models, and each model that is nested with the reference."""
+    fitters = {n: p for n, p in predictors.items() if isinstance(p, Fitter) and is_testable(p)}
+    pairs = []
+    for names in combinations(fitters, 2):
+        small, large = sorted(names, key=lambda name: fitters[name].n_coefficients)
+        if is_within(fitters[small], fitters[large]) or _new_columns(
+            fitters[small], fitters[large]
+        ):
+            pairs.append((small, large))
+        elif _new_columns(fitters[large], fitters[small]):
+            pairs.append((large, small))
+    found, known = [], set(pairs)
+    for small, large in pairs:
+        is_step = not any({(small, name), (name, large)} <= known for name in fitters)
+        if is_step or reference in (small, large):
+            base = _base(fitters[small], fitters[large])
+            if base is not None:
+                same_form = base is fitters[small]
+                found.append(Nesting(small, large, base, fitters[large], same_form, is_step))
+    return found
 
 
-def _comparable(one: Fitter, other: Fitter) -> bool:
-    """Whether the two differ in their terms alone, and neither is penalised or searched for."""
-    if not (one.comparable and other.comparable and type(one.model) is type(other.model)):
-        return False
-    terms = {"formula": None, "time_varying": None}
-    settings = vars(one.model) | terms
-    return settings == vars(other.model) | terms and not settings.get("ridge")
+def matching_models(nestings: Iterable[Nesting], name: str, changed: Model) -> dict[str, Model]:
+    """By name, what the models nested with `name` must become if its form is `changed`."""
+    models = {}
+    for pair in (one for one in nestings if one.same_form and name in (one.smaller, one.larger)):
+        new = _new_columns(pair.base, pair.full)
+        with suppress(InputError):  # the formula would pass a limit on size
+            if new and name == pair.smaller:
+                formula = " + ".join([changed.formula, *pair.terms])
+                models[pair.larger] = replace(changed, formula=formula)
+            elif new and _without(changed, new) != _without(pair.full.model, new):
+                models[pair.smaller] = _without(changed, new)
+    return models
 
 
-def _terms(fitter: Fitter) -> tuple[Floats, Floats]:
-    """The standardised terms, and the matrix from the table's coefficients to theirs."""
-    if isinstance(fitter, CoxFitter) and isinstance(fitter.hazard, VaryingHazard):
-        return fitter.hazard.terms_at_own_time(fitter.inputs.x)
-    return fitter.inputs.x, np.diag(fitter.encoding.spread)
+def _without(model: Model, columns: set[str]) -> Model:
+    """The model less every term that uses one of these columns."""
+    kept = [t for t in Formula(model.formula).terms if columns.isdisjoint(Formula(t).columns)]
+    changes: dict[str, Any] = {"formula": " + ".join(kept) or "1"}
+    if varying := getattr(model, "time_varying", None):
+        own = [term for term in varying if term in kept]
+        shaped = {term: varying[term] for term in own} if isinstance(varying, Mapping) else own
+        changes["time_varying"] = shaped or type(varying)()
+    return replace(model, **changes)
 
 
-def _added_directions(small: Floats, large: Floats) -> Floats | None:
-    """The contrasts of the large model's coefficients that are zero in the small one."""
-    if len(small) == len(large):
-        return None
-    cross = large @ small.T
-    mix = np.linalg.lstsq(large @ large.T, cross)[0]
-    unexplained = 1 - (mix * cross).sum(axis=0) / np.einsum("jn,jn->j", small, small)
-    if unexplained.max(initial=0.0) > 1e-8:
-        return None
-    return np.asarray(np.linalg.svd(mix)[0][:, len(small) :].T)
+def _new_columns(small: Fitter, large: Fitter) -> set[str]:
+    """The columns that only the larger formula has, if it has all those of the smaller."""
+    old, new = (set(fitter.encoding.design.formula.columns) for fitter in (small, large))
+    return new - set(small.model.columns) if old <= new else set()
+
+
+def _base(small: Fitter, large: Fitter) -> Fitter | None:
+    """What to test the larger model against, so that a marker is credited with its own terms."""
+    if not (new := _new_columns(small, large)):
+        return small
+    model = _without(large.model, new)
+    if model == _without(small.model, new):
+        return small
+    with suppress(InputError), collect_warnings(quiet=True):
+        base = model.prepare(large.sample)
+        if base.n_coefficients == small.n_coefficients and spans(base, small):
+            return small
+        if set(small.encoding.design.formula.columns) <= set(model.columns):
+            return base
+    return small if is_within(small, large) else None

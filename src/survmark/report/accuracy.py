@@ -51,7 +51,10 @@ def calibration_tables(view: View, *, full: bool) -> list[Block]:
     gaps = [Column(name, name.upper()) for name in ("ici", "e50", "e90")]
     note = "The ratio and the slope should be 1"
     if "apparent" in view.distinct("validation"):
-        note += ", and nearly always are on the subjects that a model was fitted on"
+        note += (
+            ". Fitting puts them near 1 on a model's own subjects, so there they have no interval: "
+            "validation gives one"
+        )
     meaning = "ICI is the mean gap between predicted and observed risk"
     if not full:
         return view.table("Calibration", [*overall, gaps[0]], f"{note}. {meaning}.")

@@ -1,54 +1,33 @@
-"""The tests of nested models."""
-
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+"""The table of the tests of nested models."""
 
 import pandas as pd
 
+from survmark.report.answer import test_name
 from survmark.report.document import Block, Paragraph, Table
 from survmark.report.numbers import fixed, listing, p_value, sentence_case
-
-_TEST_NAMES = {"likelihood_ratio": "likelihood-ratio", "wald": "Wald"}
-
-
-@dataclass(frozen=True)
-class Nesting:
-    """Two models, of which the larger adds `terms`, and the row of their test."""
-
-    smaller: str
-    larger: str
-    terms: Sequence[str]
-    test: Any
-
-    @property
-    def test_name(self) -> str:
-        """Such as "robust Wald test on the cause-specific hazard"."""
-        variance, _, hazard = self.test.method.partition(", ")
-        name = f"{_TEST_NAMES[self.test.measure]} test"
-        name = f"robust {name}" if variance == "robust" else name
-        return f"{name} on the {hazard}" if hazard else name
+from survmark.report.view import View
 
 
-def added_value_blocks(pairs: list[Nesting]) -> list[Block]:
-    """The table of the pairs' tests, and why they come before the others."""
-    if not pairs:
+def added_value_blocks(tests: View, terms: dict[frozenset[str], list[str]]) -> list[Block]:
+    """Each pair's test, and why it stands for the others. `terms` holds what each pair adds."""
+    lines, names = [], dict[str, None]()
+    for pair, added in terms.items():
+        own = tests.only(score=list(pair), reference=list(pair))
+        for row in own.rows("likelihood_ratio") or own.rows("wald"):
+            cause = getattr(row, "cause", "")
+            names |= {} if cause else {test_name(row): None}
+            numbers = [fixed(row.estimate, 2), int(row.df), p_value(row.p_value) or "n/a"]
+            models = f"{row.score} vs {row.reference}"
+            lines.append([models, listing(added, 4) or "form", cause or "all", *numbers])
+    if not lines:
         return []
-    lines = [
-        [
-            f"{pair.larger} vs {pair.smaller}",
-            listing(pair.terms, 4),
-            fixed(pair.test.estimate, 2),
-            int(pair.test.df),
-            p_value(pair.test.p_value),
-        ]
-        for pair in pairs
-    ]
-    kinds = listing(dict.fromkeys(pair.test_name for pair in pairs))
-    frame = pd.DataFrame(lines, columns=["Models", "Added", "Chi-squared", "df", "p"])
-    faults = (
-        "For nested models, this is the test of added value. When a marker adds nothing, the "
-        "Wald p-value of the AUC difference is too conservative, and that of the NRI can be too "
-        "small (Demler 2012; Vickers 2011; Pepe 2015): use those measures for the size of a gain."
+    frame = pd.DataFrame(lines, columns=["Models", "Added", "Cause", "Chi-squared", "df", "p"])
+    note = "n/a: too few events for so many coefficients." if (frame["p"] == "n/a").any() else ""
+    if (frame["Cause"] == "all").all():
+        del frame["Cause"]
+    reason = (
+        "For nested models, this is the test of added value. Tests of the differences in AUC, NRI "
+        "and the like do not hold their level when a marker adds nothing (Demler 2012; Vickers "
+        "2011; Pepe 2015), so those measures have no p-value: they give the size of a gain."
     )
-    return [Table(sentence_case(kinds), frame), Paragraph(faults)]
+    return [Table(sentence_case(listing(names)), frame, note, stub=2), Paragraph(reason)]

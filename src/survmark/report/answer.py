@@ -1,211 +1,250 @@
-"""The findings in plain words. Every claim is read off the estimates, at the chosen level."""
+"""A study's claims in plain words. No sentence gives a verdict that is not one of them."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-from math import isnan
-from typing import Any
+from collections.abc import Iterator, Sequence
+from math import isnan, nan
+from typing import Any, Literal, NamedTuple, TypeAlias
 
-from survmark.report.added_value import Nesting
-from survmark.report.numbers import fixed, level, listing, p_clause, percent
-from survmark.report.view import CORRECTED, PLAIN, View
+import pandas as pd
 
-_MOST_COMPARISONS = 3
+from survmark.report.numbers import fixed, level, listing, p_clause, plural
+from survmark.report.view import CORRECTED, View
+
+Finding: TypeAlias = Literal["better", "worse", "unclear"]
+_MOST_IN_FULL = 4  # comparisons
 _STRONG = 0.001
+_OPPOSITE: dict[Finding, Finding] = {"better": "worse", "worse": "better", "unclear": "unclear"}
 
 
-def verdicts(view: View, nestings: Sequence[Nesting]) -> list[str]:
-    """A few sentences for each comparison, the main one first. A line break ends its claim.
+class Claim(NamedTuple):
+    """A verdict on a row of the results table: how its score compares with its reference."""
 
-    `view` holds everyone's rows at one horizon, with the AUC by one method.
+    row: Any
+    finding: Finding
+    p_adjusted: float = nan
+    """For a comparison's lead question, allowing for the other comparisons."""
+
+    def of(self, score: str) -> "Claim":
+        """Seen from the side of `score`, which may be the row's reference."""
+        if (row := self.row).score == score:
+            return self
+        row = row._replace(estimate=-row.estimate, lower=-row.upper, upper=-row.lower)
+        return Claim(row, _OPPOSITE[self.finding], self.p_adjusted)
+
+
+class Comparison(NamedTuple):
+    """A new score against an old one, or with no old one against chance."""
+
+    new: str
+    old: str
+    claims: Sequence[Claim]
+    terms: Sequence[str] = ()
+    """What the new model adds, if the old one is nested in it."""
+    tests: Sequence[Any] = ()
+    """The rows that test those terms: over all the causes, and then for each."""
+    same_form: bool = True
+    """Whether the models differ in those terms alone."""
+
+    @property
+    def is_tested(self) -> bool:
+        """Whether a test of added value stands for the tests of the differences."""
+        return bool(self.tests) and not isnan(self.tests[0].p_value)
+
+    def claims_on(self, measure: str) -> list[Claim]:
+        """Its claims about one measure, from the side of the new score."""
+        return [claim.of(self.new) for claim in self.claims if claim.row.measure == measure]
+
+
+def claims_table(comparisons: Sequence[Comparison]) -> pd.DataFrame:
+    """See `Study.claims`."""
+    labels = ["score", "reference", "measure", "validation", "finding", "horizon", "threshold"]
+    numbers = ["estimate", "lower", "upper", "p_value", "p_adjusted"]
+    rows = [
+        claim.row._asdict() | {"finding": claim.finding, "p_adjusted": claim.p_adjusted}
+        for comparison in comparisons
+        for claim in comparison.claims
+    ]
+    table = pd.DataFrame(rows).reindex(columns=[*labels, *numbers])
+    table["measure"] = table["measure"].replace("wald", "likelihood_ratio")
+    table["horizon"] = table["horizon"].replace(float("inf"), nan)
+    return table.drop_duplicates(labels, ignore_index=True)
+
+
+def test_name(row: Any) -> str:
+    """Such as "robust Wald test on the cause-specific hazard"."""
+    variance, _, hazard = row.method.partition(", ")
+    name = "Wald test" if row.measure == "wald" else "likelihood-ratio test"
+    name = name if variance == "model-based" else f"{variance} {name}"
+    return f"{name} on the {hazard}" if hazard else name
+
+
+def verdicts(view: View, comparisons: Sequence[Comparison]) -> list[str]:
+    """A few sentences for each comparison. A line break ends its claim.
+
+    `view` holds everyone's rows at one horizon, in the validation to quote, with one kind of AUC.
     """
-    when, scores = (
-        view.when(view.distinct("horizon")[0]),
-        view.only(measure="auc").distinct("score"),
-    )
-    if len(scores) == 1:
-        return [_alone(view, scores[0], when)]
-    pairs = dict.fromkeys((row.score, row.reference) for row in view.rows("delta_auc"))
-    nested = [{nesting.smaller, nesting.larger} for nesting in nestings]
-    others = [pair for pair in pairs if set(pair) not in nested]
-    texts = [_added(view, nesting, when) for nesting in nestings[:_MOST_COMPARISONS]]
-    texts += [_compared(view, *pair, when) for pair in others[: _MOST_COMPARISONS - len(texts)]]
-    if (left := len(nestings) + len(others) - len(texts)) > 0:
-        texts.append(f"These are the first {len(texts)} comparisons; the tables have {left} more.")
-    if len(scores) > 2 and not nestings:
-        texts[:0] = _highest(view, scores, when)
+    if not comparisons[0].old:
+        return [_alone(view, comparisons[0].claims[0])]
+    texts = [
+        _added(view, pair) if pair.is_tested else _compared(view, pair)
+        for pair in comparisons[:_MOST_IN_FULL]
+    ]
+    if rest := comparisons[_MOST_IN_FULL:]:
+        texts.append(_in_brief(rest))
     return texts
 
 
-def consequences(view: View, score: str, reference: str, nri_name: str) -> list[str]:
-    """What using `score` in place of `reference` would do to risks and decisions."""
-    own, texts = _oriented(view, score, reference), []
-    nri, cases, controls = (own.best(name) for name in ("nri", "nri_cases", "nri_controls"))
-    if nri and cases and controls:
+def consequences(view: View, pair: Comparison) -> list[str]:
+    """What using the new score in place of the old would do to risks and decisions."""
+    texts = []
+    for claim in pair.claims_on("delta_brier"):
+        side = {"better": "smaller", "worse": "larger", "unclear": "not clearly different"}
         texts.append(
-            f"Reclassification: on balance, “{score}” moves {percent(abs(cases.estimate))} of "
-            f"those with the event {'up' if cases.estimate >= 0 else 'down'} in risk, and "
-            f"{percent(abs(controls.estimate))} of those without it "
-            f"{'down' if controls.estimate >= 0 else 'up'}. The {_kind(nri)}{nri_name} is "
-            f"{view.quote(nri, percent)}."
+            f"Predicted risks: the {_kind(claim.row)}Brier score changes by "
+            f"{view.quote(claim.row)} with “{pair.new}”, so their error is {side[claim.finding]}."
         )
-    if brier := own.best("delta_brier"):
+    if claims := pair.claims_on("delta_net_benefit"):
+        side = {"better": "higher", "worse": "lower", "unclear": "not clearly different"}
+        found: dict[str, list[str]] = {}
+        for claim in claims:
+            found.setdefault(side[claim.finding], []).append(level(claim.row.threshold))
+        sides = "; ".join(
+            f"{way} at {listing(thresholds, 20)}" for way, thresholds in found.items()
+        )
         texts.append(
-            f"Predicted risks: their error is {_side(brier, 0, 'larger', 'smaller')}. The "
-            f"{_kind(brier)}Brier score changes by {view.quote(brier)}."
+            f"Decisions by a risk threshold: the {_kind(claims[0].row)}net benefit is {sides}."
         )
-    if best := own.best("delta_net_benefit"):
-        sides: dict[str, list[str]] = {}
-        for row in own.rows("delta_net_benefit", validation=best.validation):
-            sides.setdefault(_side(row, 0, "higher", "lower"), []).append(level(row.threshold))
-        found = "; ".join(f"{side} at {listing(thresholds)}" for side, thresholds in sides.items())
-        texts.append(f"Decisions by a risk threshold: the {_kind(best)}net benefit is {found}.")
     return texts
 
 
-def over_horizons(view: View, new: str, old: str) -> list[str]:
+def over_horizons(view: View, pair: Comparison) -> list[str]:
     """The range of the difference in AUC, or with one score of the AUC, over all the horizons."""
-    horizons = view.only(measure="auc").distinct("horizon")
-    rows = view.rows("auc") if new == old else _oriented(view, new, old).rows("delta_auc")
-    if not (
-        known := sorted((r for r in rows if not isnan(r.estimate)), key=lambda row: row.estimate)
-    ):
+    names = [pair.new, pair.old]
+    rows = view.rows("delta_auc" if pair.old else "auc", score=names, reference=names)
+    turned = (Claim(row, "unclear").of(pair.new).row for row in rows if not isnan(row.estimate))
+    if not (known := sorted(turned, key=lambda row: row.estimate)):
         return []
     low, high = (f"{fixed(r.estimate)} at {view.when(r.horizon)}" for r in (known[0], known[-1]))
-    what = "AUC" if new == old else "difference in AUC"
-    what = f"apparent {what}" if known[0].validation == "apparent" else what
-    return [f"Over the {len(horizons)} horizons, the {what} ranges from {low} to {high}."]
+    what = f"{_kind(known[0])}{'difference in AUC' if pair.old else 'AUC'}"
+    return [f"Over the {len(rows)} horizons, the {what} ranges from {low} to {high}."]
 
 
-def miscalibration(view: View) -> list[str]:
+def miscalibration(view: View) -> Iterator[str]:
     """A line for each fixed score whose risks clearly miss the observed ones."""
-    texts = []
     for row in view.rows("oe_ratio", validation="fixed"):
-        if way := _sign(row, 1):
-            texts.append(
-                f"The risks of “{row.score}” are too {'low' if way > 0 else 'high'} on average "
-                f"here: observed over expected is {view.quote(row, lambda x: fixed(x, 2))}."
+        if row.lower > 1 or row.upper < 1:
+            yield (
+                f"The risks of “{row.score}” are too {'low' if row.lower > 1 else 'high'} on "
+                f"average here: observed over expected is {view.quote(row, lambda x: fixed(x, 2))}."
             )
     for row in view.rows("calibration_slope", validation="fixed"):
-        if way := _sign(row, 1):
-            texts.append(
-                f"The risks of “{row.score}” vary too {'little' if way > 0 else 'much'} here: the "
-                f"calibration slope is {view.quote(row, lambda x: fixed(x, 2))}."
+        if row.lower > 1 or row.upper < 1:
+            yield (
+                f"The risks of “{row.score}” vary too {'little' if row.lower > 1 else 'much'} "
+                f"here: the calibration slope is {view.quote(row, lambda x: fixed(x, 2))}."
             )
-    return texts
 
 
-def _alone(view: View, score: str, when: str) -> str:
-    plain, best = view.best("auc", validation=PLAIN), view.best("auc")
-    if plain is None:
-        return f"The AUC of “{score}” at {when} cannot be estimated from these subjects."
-    claims = {
-        1: f"predicts who has the event by {when} better than chance",
-        0: f"is not clearly better than chance at predicting who has the event by {when}",
-        -1: f"ranks subjects the wrong way round for the event by {when}",
-    }
-    text = f"“{score}” {claims[_sign(best, 0.5)]}.\nIts AUC is {view.quote(plain)}"
-    if best.validation == "apparent" or isnan(best.lower):
-        text = f"At {when}, “{score}” has an AUC of {view.quote(plain)}"
-    if best.validation in CORRECTED:
-        text += f"; the {_kind(best)}AUC is {view.quote(best)}"
-    return f"{text}. With one score, this does not say what it adds to anything else."
+def _alone(view: View, claim: Claim) -> str:
+    row, when = claim.row, view.when(claim.row.horizon)
+    if isnan(row.estimate):
+        return f"The AUC of “{row.score}” at {when} cannot be estimated from these subjects."
+    closing = "With one score, this does not say what it adds to anything else."
+    if row.validation == "apparent" or isnan(row.lower):
+        return f"At {when}, the {_kind(row)}AUC of “{row.score}” is {view.quote(row)}. {closing}"
+    verdict = {
+        "better": f"predicts who has the event by {when} better than chance",
+        "unclear": f"is not clearly better than chance at predicting who has the event by {when}",
+        "worse": f"ranks subjects the wrong way round for the event by {when}",
+    }[claim.finding]
+    return f"“{row.score}” {verdict}.\nIts {_kind(row)}AUC is {view.quote(row)}. {closing}"
 
 
-def _highest(view: View, scores: Sequence[str], when: str) -> list[str]:
-    rows = [row for name in scores if (row := view.best("auc", score=name))]
-    if (top := max(rows, key=lambda row: row.estimate, default=None)) is None:
-        return []
-    kind = "apparent " if top.validation == "apparent" else _kind(top)
-    return [
-        f"Of {len(scores)} scores, “{top.score}” has the highest {kind}AUC at {when}: "
-        f"{view.quote(top)}.\nThe highest of several tends to be flattered by chance, and need not "
-        "differ clearly from the rest."
-    ]
+def _added(view: View, pair: Comparison) -> str:
+    test, (_, *by_cause) = pair.claims[0], pair.tests
+    adds = test.finding != "unclear"
+    strength = "no clear " if not adds else "strong " if test.p_adjusted < _STRONG else ""
+    terms = f"{listing(pair.terms, 4)} {'adds' if len(pair.terms) == 1 else 'add'}"
+    base = f"“{pair.old}”" if pair.same_form else f"the other terms of “{pair.new}”"
+    text = (
+        f"There is {strength}evidence that {terms} prognostic information to {base} "
+        f"({test_name(test.row)}, {p_clause(test.row.p_value)}{_adjustment(view, test)}).\n"
+    )
+    if causes := [f"{p_clause(r.p_value)} for {r.cause}" for r in by_cause if not isnan(r.p_value)]:
+        text += f"By cause, {listing(causes)}. "
+    text += _change(view, pair)
+    if not pair.same_form:
+        return (
+            f"{text} But the two models also differ in form, so that is not due to "
+            f"{listing(pair.terms, 4)} alone. To measure its part, give both the same form."
+        )
+    (auc,) = pair.claims_on("delta_auc")
+    if auc.finding == "worse":
+        return f"{text} So the larger model ranks subjects worse at this horizon."
+    if not adds:
+        return f"{text} That does not prove that nothing is added."
+    if auc.finding == "better" or isnan(auc.row.lower):
+        return text
+    if auc.row.estimate <= 0:
+        return f"{text} So it is not shown to improve the ranking of subjects at this horizon."
+    return f"{text} So the gain in ranking subjects is uncertain, and could be nil."
 
 
-def _added(view: View, nesting: Nesting, when: str) -> str:
-    test, terms = nesting.test, listing(nesting.terms, 4)
-    evidence = f"({nesting.test_name}, {p_clause(test.p_value)})"
-    adds = test.p_value < 1 - view.confidence_level
-    strength = "no clear " if not adds else "strong " if test.p_value < _STRONG else ""
-    verb = "adds" if len(nesting.terms) == 1 else "add"
-    text = f"There is {strength}evidence that {terms} {verb} prognostic information to "
-    text += f"“{nesting.smaller}” {evidence}."
-    change, best = _change(view, nesting.larger, nesting.smaller, when)
-    if best is None:
-        closing = f"For an interval of the difference, make “{nesting.smaller}” the reference."
-    elif _sign(best, 0) < 0:
-        closing = "So the larger model ranks subjects worse at this horizon."
-    elif not adds:
-        closing = "That does not prove that nothing is added."
-    elif best.estimate <= 0:
-        closing = "So it does not improve the ranking of subjects at this horizon."
-    elif isnan(best.lower) or _sign(best, 0):
-        closing = ""
-    else:
-        closing = "So the gain in ranking subjects is uncertain, and could be nil."
-    return f"{text}\n{change} {closing}".strip()
+def _compared(view: View, pair: Comparison) -> str:
+    new, old, lead, change = pair.new, pair.old, pair.claims[0], _change(view, pair)
+    if lead.row.measure == "auc":
+        return (
+            f"“{lead.row.score}” ranks subjects the wrong way round, so “{new}” cannot be compared "
+            f"fairly with “{old}” until its direction is reversed.\n{change}"
+        )
+    if isnan(lead.row.lower):
+        return f"“{new}” is compared with “{old}” without an interval.\n{change}"
+    verdict = {
+        "better": f"“{new}” ranks subjects better than “{old}”.",
+        "unclear": f"There is no clear difference in how well “{new}” and “{old}” rank subjects.",
+        "worse": f"“{new}” ranks subjects worse than “{old}”.",
+    }[lead.of(new).finding]
+    if lead.row.validation == "apparent":
+        verdict = f"Before any correction for overfitting: {verdict[0].lower()}{verdict[1:]}"
+    if adjustment := _adjustment(view, lead):
+        change += f" For that, {p_clause(lead.row.p_value)}{adjustment}."
+    return f"{verdict}\n{change}"
 
 
-def _compared(view: View, score: str, reference: str, when: str) -> str:
-    change, best = _change(view, score, reference, when)
-    for name in (score, reference):
-        if (own := view.best("auc", score=name, validation="fixed")) and _sign(own, 0.5) < 0:
-            return (
-                f"“{name}” ranks subjects the wrong way round, so “{score}” cannot be compared "
-                f"fairly with “{reference}” until its direction is reversed.\n{change}"
-            )
-    if best is None or isnan(best.lower):
-        return f"“{score}” is compared with “{reference}” without an interval.\n{change}"
-    claims = {
-        1: f"“{score}” ranks subjects better than “{reference}”.",
-        0: f"There is no clear difference in how well “{score}” and “{reference}” rank subjects.",
-        -1: f"“{score}” ranks subjects worse than “{reference}”.",
-    }
-    claim = claims[_sign(best, 0)]
-    if best.validation == "apparent":
-        claim = f"Before any correction for overfitting: {claim[0].lower()}{claim[1:]}"
-    return f"{claim}\n{change}"
+def _in_brief(comparisons: Sequence[Comparison]) -> str:
+    """The lead claim of each, with those that found something named first."""
+    found: dict[Finding, list[str]] = {"better": [], "worse": [], "unclear": []}
+    for pair in comparisons:
+        lead = pair.claims[0]
+        finding = "unclear" if lead.row.measure == "auc" else lead.of(pair.new).finding
+        found[finding].append(f"“{pair.new}” against “{pair.old}”")
+    words = {"better": "Better", "worse": "Worse", "unclear": "No clear difference"}
+    parts = [f"{words[way]}: {listing(pairs, 100)}." for way, pairs in found.items() if pairs]
+    return " ".join([f"In brief, {plural(len(comparisons), 'more comparison')}.", *parts])
 
 
-def _change(view: View, new: str, old: str, when: str) -> tuple[str, Any]:
-    """A sentence on the AUCs of two scores, and the best-validated row of their difference."""
-    before, after = (view.best("auc", score=name, validation=PLAIN) for name in (old, new))
-    if before is None or after is None:
-        return f"The AUC at {when} cannot be estimated from these subjects.", None
-    text = f"At {when}, the AUC of “{new}” is {fixed(after.estimate)} against "
-    text += fixed(before.estimate)
-    pair = _oriented(view, new, old)
-    plain, best = pair.best("delta_auc", validation=PLAIN), pair.best("delta_auc")
-    if best is None and (row := view.best("auc", score=new)).validation in CORRECTED:
-        text += f"; {CORRECTED[row.validation]}, {fixed(row.estimate)} against "
-        text += fixed(view.best("auc", score=old).estimate)
-    if plain is not None:
-        text += f", a difference of {view.quote(plain)}"
-    if best is not None and best.validation in CORRECTED:
-        text += f"; the {_kind(best)}difference is {view.quote(best)}"
-    return f"{text}.", best
+def _adjustment(view: View, claim: Claim) -> str:
+    """The adjusted p-value, where that is what changed the finding."""
+    if claim.row.p_value < 1 - view.confidence_level <= claim.p_adjusted:
+        return f", but {p_clause(claim.p_adjusted)} after allowing for the other comparisons"
+    return ""
 
 
-def _oriented(view: View, new: str, old: str) -> View:
-    """The comparisons of `new` with `old`, turned round if `new` was the reference."""
-    back = view.only(score=old, reference=new).frame
-    back = back.assign(estimate=-back["estimate"], lower=-back["upper"], upper=-back["lower"])
-    return replace(view, frame=back) if len(back) else view.only(score=new, reference=old)
-
-
-def _sign(row: Any, null: float) -> int:
-    """1 if the whole interval is above `null`, -1 if below, and otherwise 0."""
-    return int(row.lower > null) - int(row.upper < null)
-
-
-def _side(row: Any, null: float, above: str, below: str) -> str:
-    if not isnan(row.lower):
-        return {1: above, 0: "not clearly different", -1: below}[_sign(row, null)]
-    if isnan(row.estimate) or row.estimate == null:
-        return "not clearly different"
-    return f"{above if row.estimate > null else below} (untested)"
+def _change(view: View, pair: Comparison) -> str:
+    """A sentence on the two AUCs and their difference."""
+    names = [pair.new, pair.old]
+    (row,) = view.rows("delta_auc", score=names, reference=names)
+    when, row = view.when(row.horizon), Claim(row, "unclear").of(pair.new).row
+    if isnan(row.estimate):
+        return f"The AUC at {when} cannot be estimated from these subjects."
+    after, before = (fixed(view.rows("auc", score=name)[0].estimate) for name in names)
+    return (
+        f"At {when}, the {_kind(row)}difference in AUC is {view.quote(row)}: {after} for "
+        f"“{pair.new}” against {before} for “{pair.old}”."
+    )
 
 
 def _kind(row: Any) -> str:
-    return f"{CORRECTED[row.validation]} " if row.validation in CORRECTED else ""
+    """Such as "cross-validated ", to stand before a measure."""
+    return {"fixed": "", "apparent": "apparent "}.get(
+        row.validation, f"{CORRECTED.get(row.validation)} "
+    )

@@ -20,10 +20,13 @@ def category_names(thresholds: tuple[float, ...]) -> list[str]:
     return [f"{low} to <{high}" for low, high in pairwise(edges)] + [f"{edges[-1]} to 100%"]
 
 
-def reclassification_table(cells: pd.DataFrame, when: str, estimator: str, *, full: bool) -> Table:
+def reclassification_table(
+    cells: pd.DataFrame, when: str, estimator: str | None, *, full: bool
+) -> Table:
     """One pair of scores at one horizon, from their rows of `crosstab()`; the total comes last.
 
-    Without `full`, cells have no percent, so that four categories fit a terminal.
+    `estimator` names the risk in each cell; None for completed outcomes. Without `full`, cells
+    have no percent, so that four categories fit a terminal.
     """
     score, reference = cells["score"].iloc[0], cells["reference"].iloc[0]
     grid: list[list[Any]] = [
@@ -34,14 +37,17 @@ def reclassification_table(cells: pd.DataFrame, when: str, estimator: str, *, fu
     header = [("", f"Risk by “{reference}”"), ("", "")]
     header += [(top, cell.category) for cell in grid[0][:-1]] + [(top, "Total")]
     header += [("Moved, %", way) for way in ("Down", "Up", "Any")]
-    note = (
-        f"Risk is the observed ({estimator}) risk in the cell, which gives its cases and controls; "
-        "so they are not whole numbers, and need not add up to the totals."
-    )
+    note = "A subject censored early is shared between cases and controls, by its estimated risk."
+    if estimator:
+        note = (
+            f"Risk is the observed ({estimator}) risk in the cell, which gives its cases and "
+            "controls; so they are not whole numbers, and need not add up to the totals."
+        )
     if full:
         note += " Percent is of the row's total; in the total column, of everyone."
     if not cells["followed"].all():
-        note += f" {_MARK} Nobody in the cell was followed to {when}: this is the last risk seen."
+        note += f" {_MARK} Nobody in the cell was followed to {when}"
+        note += ": this is the last risk seen." if estimator else "."
     frame = pd.DataFrame(lines, columns=pd.MultiIndex.from_tuples(header))
     return Table(f"Reclassification of the risk by {when}", frame, note, stub=2)
 

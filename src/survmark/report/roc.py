@@ -6,7 +6,7 @@ from typing import Any
 
 from survmark.report.document import Block
 from survmark.report.numbers import brief, fixed, level
-from survmark.report.view import Column, View
+from survmark.report.view import PLAIN, Column, View
 
 _RATES = {"sensitivity": "Sensitivity", "specificity": "Specificity", "ppv": "PPV", "npv": "NPV"}
 
@@ -14,11 +14,8 @@ _RATES = {"sensitivity": "Sensitivity", "specificity": "Specificity", "ppv": "PP
 def auc_tables(view: View, definition: str, method: str, reference: str) -> list[Block]:
     """AUCs and their differences, with other methods beside; then any bands and averages."""
     own = [Column("auc", "AUC", method=method), Column("delta_auc", "Difference", test=True)]
-    others = [name for name in view.only(measure="auc").distinct("method") if name != method]
-    note = f"{definition.capitalize()} AUC by the {method} method"
-    note += f"; {' and '.join(others)} give it by others." if others else "."
-    note += view.differences_note("delta_auc", reference)
-    blocks = view.table("AUC", own + [Column("auc", name, method=name) for name in others], note)
+    note = f"{definition.capitalize()} AUC by the {method} method."
+    blocks = view.table("AUC", own, note + view.differences_note("delta_auc", reference))
     if "band_lower" in view.frame:
         ends = {"lower": view.frame["band_lower"], "upper": view.frame["band_upper"]}
         bands = replace(view, frame=view.frame.assign(**ends))
@@ -35,7 +32,21 @@ def auc_tables(view: View, definition: str, method: str, reference: str) -> list
     return blocks + view.table(f"AUC averaged from time zero to {last}", averages, dated=False)
 
 
-def cutoff_table(view: View, signs: Mapping[str, float], note: str, *, full: bool) -> list[Block]:
+def other_aucs(view: View, method: str) -> list[Block]:
+    """The apparent AUC by each estimator, if there are several."""
+    methods = view.only(measure="auc").distinct("method")
+    rows = view.only(measure="auc", validation=PLAIN)
+    rows = replace(rows, frame=rows.frame.assign(lower=float("nan")))
+    columns = [Column("auc", name, method=name) for name in dict.fromkeys([method, *methods])]
+    note = (
+        "Without correction for overfitting." if "apparent" in rows.distinct("validation") else ""
+    )
+    return rows.table("AUC by other estimators", columns, note) if len(columns) > 1 else []
+
+
+def cutoff_table(
+    view: View, signs: Mapping[str, float], note: str, *, full: bool, corrected: bool
+) -> list[Block]:
     """Rates at cut-offs, in percent. A score whose sign is negative is positive below them."""
     if "rule" not in view.frame:
         return []
@@ -50,8 +61,13 @@ def cutoff_table(view: View, signs: Mapping[str, float], note: str, *, full: boo
     known = view.frame.dropna(subset="estimate")["measure"]
     columns = [column for column in rates if (known == column.measure).any()]
     if set(view.only(measure="sensitivity").distinct("rule")) - {"given"}:
-        note += "Rates at a cut-off that was chosen on these subjects are optimistic."
-    blocks = view.table("Cut-offs", columns, note.strip(), {"Positive if": positive})
+        note += "Rates at a cut-off that was chosen on these subjects are "
+        note += (
+            "corrected for that choice."
+            if corrected
+            else "optimistic; the bootstrap corrects them."
+        )
+    blocks = view.as_quoted().table("Cut-offs", columns, note.strip(), {"Positive if": positive})
     if full and view.only(measure="cutoff").frame["lower"].notna().any():
         chosen = [Column("cutoff", "Cut-off", brief)]
         note = "The interval comes from choosing again in each resample."

@@ -8,15 +8,13 @@ from survmark.report.document import Block
 from survmark.report.numbers import fixed, level, percent
 from survmark.report.view import CORRECTED, Column, View
 
-_MAIN = {
+_NAMES = {
     "auc": "AUC",
     "delta_auc": "AUC difference",
     "c_harrell": "Harrell's C",
     "nri": "NRI",
     "brier": "Brier score",
     "calibration_slope": "Calibration slope",
-}
-_FURTHER = {
     "c_uno": "Uno's C",
     "idi": "IDI",
     "delta_brier": "Brier difference",
@@ -27,25 +25,23 @@ _FURTHER = {
 }
 
 
-def validation_tables(view: View, method: str, *, full: bool) -> list[Block]:
+def validation_tables(view: View, method: str) -> list[Block]:
     """A column for each kind of validation, or nothing if there was none. `method` is the AUC's."""
-    kinds = [kind for kind in view.distinct("validation") if kind in CORRECTED]
+    kinds = [kind for kind in view.only(measure="auc").distinct("validation") if kind in CORRECTED]
     if not kinds:
         return []
-    names = _MAIN | _FURTHER if full else _MAIN
-    rows = view.only(validation=["apparent", *kinds]).ordered(list(names)).frame
+    rows = view.only(validation=["apparent", *kinds]).ordered(list(_NAMES)).frame
     rows = rows[(rows["measure"] != "auc") | (rows["method"] == method)]
     at = rows.get("threshold", pd.Series(float("nan"), rows.index))
     labels = [
-        names[measure] if pd.isna(threshold) else f"{names[measure]} at {level(threshold)}"
+        _NAMES[measure] if pd.isna(threshold) else f"{_NAMES[measure]} at {level(threshold)}"
         for measure, threshold in zip(rows["measure"], at, strict=True)
     ]
     turned = rows.assign(label=labels, measure=rows["validation"], validation="apparent")
     turned["form"] = rows["measure"].map(lambda name: percent if name in ("nri", "idi") else fixed)
-    columns = [Column("apparent", "Apparent")]
-    columns += [Column(kind, CORRECTED[kind].capitalize()) for kind in kinds]
+    columns = [Column(kind, name.capitalize()) for kind, name in CORRECTED.items() if kind in kinds]
+    columns.append(Column("apparent", "Apparent"))
     keys = {"Measure": lambda row: row.label, "Score": lambda row: row.score}
     note = "Apparent figures judge a model on the subjects that it was fitted on. Corrected ones "
-    note += "estimate how it would do on new, similar subjects. Other tables are apparent unless "
-    note += "they say otherwise."
+    note += "estimate how it would do on new, similar subjects."
     return replace(view, frame=turned).table("Internal validation", columns, note, keys)

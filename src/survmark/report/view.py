@@ -18,6 +18,16 @@ CORRECTED = {
     "optimism": "optimism-corrected",
 }
 """The kinds of internal validation, with the one to quote first."""
+_NOT_LABELS = {
+    "validation",
+    "estimate",
+    "se",
+    "lower",
+    "upper",
+    "p_value",
+    "band_lower",
+    "band_upper",
+}
 
 
 @dataclass(frozen=True)
@@ -66,11 +76,6 @@ class View:
         """The matching rows, with their columns as attributes."""
         return list(self.only(measure=measure, **labels).frame.itertuples(index=False))
 
-    def best(self, measure: str, **labels: Any) -> Any:
-        """The matching row that is best validated, or None if none has an estimate."""
-        rows = [row for row in self.rows(measure, **labels) if not np.isnan(row.estimate)]
-        return min(rows, key=lambda r: (*CORRECTED, *PLAIN).index(r.validation), default=None)
-
     def first_validation(self) -> "View":
         """One row for each estimate: the apparent one, or else the first kind of validation."""
         used = self.distinct("validation")
@@ -79,8 +84,22 @@ class View:
 
     def best_validation(self) -> "View":
         """One row for each estimate: validated if it can be."""
-        used = [kind for kind in CORRECTED if kind in self.distinct("validation")]
-        return self.only(validation=["fixed", *used[:1]]) if used else self
+        frame = self.frame
+        order = (
+            frame["validation"].map([*CORRECTED, *PLAIN].index).to_numpy().argsort(kind="stable")
+        )
+        keys = [name for name in frame if name not in _NOT_LABELS]
+        estimate = frame.groupby(keys, sort=False, dropna=False).ngroup().to_numpy()
+        return replace(
+            self, frame=frame.iloc[order[np.unique(estimate[order], return_index=True)[1]]]
+        )
+
+    def as_quoted(self) -> "View":
+        """`best_validation` under one name, since a fixed score's figures need no correction."""
+        frame = self.best_validation().frame
+        if not (used := [kind for kind in CORRECTED if (frame["validation"] == kind).any()]):
+            return replace(self, frame=frame)
+        return replace(self, frame=frame.replace({"validation": {"fixed": used[0]}}))
 
     def distinct(self, column: str) -> list[Any]:
         """A column's values, in order of appearance."""

@@ -37,7 +37,7 @@ Bands: TypeAlias = PointwiseBands | PercentileBands
 
 def empty_bands(estimate: Floats, options: Options) -> Bands:
     """Bands around (curves, points), ready for their resamples."""
-    if options.interval == "wald":
+    if options.interval != "percentile":
         return PointwiseBands(estimate)
     if len(estimate) * options.n_resamples > MAX_KEPT_CURVES:
         raise InputError(

@@ -58,8 +58,8 @@ def fit_check(model: MarkerModel, horizons: Floats) -> pd.DataFrame:
         with np.errstate(all="ignore"):
             case = block.values * fit.times.risk(outcomes.stop, index)
             modelled = roc_curve(prediction.ranking, case, block.values - case).area.item()
-            observed = CumulativeRoc().area(outcomes, prediction).item()
-        rows.append((horizon, case.mean(), outcomes.observed_risk.item(), modelled, observed))
+            observed = CumulativeRoc("conditional").area(outcomes, prediction).item()
+        rows.append((horizon, case.mean(), outcomes.observed_risk().item(), modelled, observed))
     columns = ["horizon", "modelled_risk", "observed_risk", "modelled_auc", "observed_auc"]
     return pd.DataFrame(rows, columns=columns)
 

@@ -69,7 +69,7 @@ class CalibrationResult(Result):
     def groups(self, n_groups: int = 10) -> pd.DataFrame:
         """`score, horizon, n, predicted, observed` in groups of equal size by predicted risk."""
         check_count("n_groups", n_groups, 2, 100)
-        grouped = partial(calibration_groups, n_groups=n_groups)
+        grouped = partial(calibration_groups, method=self.section.method, n_groups=n_groups)
         return stacked(grouped, self.setup, self.setup.with_risks)
 
 
@@ -86,4 +86,5 @@ class NetBenefitResult(Result):
 
     def curves(self) -> pd.DataFrame:
         """`score, horizon, threshold, net_benefit, treat_all`, at thresholds from 1% to 99%."""
-        return stacked(decision_curve, self.setup, self.setup.with_risks)
+        curve = partial(decision_curve, method=self.section.method)
+        return stacked(curve, self.setup, self.setup.with_risks)

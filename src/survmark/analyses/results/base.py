@@ -1,9 +1,9 @@
 """What every result of an evaluation has in common."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -52,6 +52,10 @@ class Result(Presentable):
         """The scores that are models, by name: fitted on the rows used, or as given if fixed."""
         return fitted_models(self.setup)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle leaves out what printing worked out and kept."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
     def table(self) -> pd.DataFrame:
         """Every estimate, one to a row."""
         return self.estimates.table()
@@ -76,10 +80,10 @@ class Result(Presentable):
             self.section.draw(axes, time, list(self.setup.scores))
         return axes
 
-    def _notices(self, fewest: int = MOST_DETAILED_HORIZONS) -> list[Block]:
-        """Warnings and notes. `fewest` is how many horizons the shortest table has room for."""
+    def _notices(self) -> list[Block]:
+        """Warnings and notes."""
         notes = list(self.notes)
-        if self.setup.horizons.size > len(self.section.horizons(fewest)):
+        if self.setup.horizons.size > len(self.section.horizons(MOST_DETAILED_HORIZONS)):
             notes.append(
                 f"Some tables show only part of the {self.setup.horizons.size} horizons. All are "
                 "in table() and estimates.csv."

@@ -27,7 +27,8 @@ def python_call(function: str, *arguments: Any, **keywords: Any) -> str:
 
 def option_keywords(options: Options) -> dict[str, Any]:
     """The common keywords that differ from their defaults and can change a number, and the seed."""
-    skipped = ("seed", "n_jobs", "progress", "block_size")
+    skipped: tuple[str, ...] = ("seed", "n_jobs", "progress", "block_size", "adapts")
+    skipped += ("validation", "folds") * options.adapts  # the same data lead to the same choice
     return {
         field.name: getattr(options, field.name)
         for field in dataclasses.fields(options)

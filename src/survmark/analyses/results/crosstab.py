@@ -6,16 +6,15 @@ import pandas as pd
 from survmark.analyses.setup import Setup
 from survmark.arrays import Floats, Indices
 from survmark.kernels.ranking import categorise, tally
-from survmark.measures.outcomes import Controls, Outcomes
-from survmark.measures.reclassification import cases_and_controls
+from survmark.measures.outcomes import GroupMethod, Outcomes
+from survmark.measures.reclassification import Nri
 from survmark.report.reclassification import category_names
 
 
-def cross_tabulate(
-    setup: Setup, name: str, horizon: float, thresholds: tuple[float, ...], controls: Controls
-) -> pd.DataFrame:
+def cross_tabulate(setup: Setup, name: str, horizon: float, nri: Nri) -> pd.DataFrame:
     """One score against the reference: a row for each cell and each margin."""
     outcomes, reference = setup.outcomes(horizon), setup.risk_reference
+    thresholds = nri.thresholds
     labels = [*category_names(thresholds), "total"]
     size = len(labels)
     new, old = (
@@ -24,7 +23,7 @@ def cross_tabulate(
     )
     margin = np.full_like(new, size - 1)
     groups = (start * size + to for start in (old, margin) for to in (new, margin))
-    counts = sum(_count(outcomes, group, size * size, controls) for group in groups)
+    counts = sum(_count(outcomes, group, size * size, nri) for group in groups)
     n_cases, n_controls, n, followed = np.reshape(counts, (4, size, size))
     with np.errstate(invalid="ignore"):
         columns = {"n": n, "cases": n_cases, "controls": n_controls, "observed_risk": n_cases / n}
@@ -47,11 +46,12 @@ def cross_tabulate(
     )
 
 
-def _count(outcomes: Outcomes, group: Indices, n_groups: int, controls: Controls) -> Floats:
+def _count(outcomes: Outcomes, group: Indices, n_groups: int, nri: Nri) -> Floats:
     """Cases, controls, everyone, and whether the outcomes at the horizon settle the risk."""
     last_seen = np.zeros(n_groups, np.intp)
     np.maximum.at(last_seen, group[0], np.arange(group.shape[1]))
     settled = (last_seen >= outcomes.stop) | ~outcomes.censored[last_seen]
-    present = tally(group, outcomes.weights, n_groups) > 0
-    counts = cases_and_controls(outcomes, group, n_groups, controls)
-    return np.vstack([*counts, settled & present])
+    method: GroupMethod = "completed" if nri.method == "completed" else "km"
+    cases, controls = outcomes.in_groups(method, group, n_groups, nri.controls)
+    everyone = tally(group, outcomes.weights, n_groups)
+    return np.vstack([cases, controls, everyone, settled & (everyone > 0)])

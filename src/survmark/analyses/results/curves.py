@@ -13,6 +13,7 @@ from survmark.measures.auc import RocEstimator
 from survmark.measures.calibration import Calibration
 from survmark.measures.cutoffs import RATES, OperatingPoints
 from survmark.measures.net_benefit import NetBenefit, TreatAll
+from survmark.measures.outcomes import GroupMethod
 from survmark.report.style import thin
 
 Columns: TypeAlias = dict[str, Any]
@@ -65,23 +66,28 @@ def calibration_curve(setup: Setup, name: str, horizon: float) -> Columns:
     return {"predicted": prediction.risk[0, at], "observed": observed[at]}
 
 
-def calibration_groups(setup: Setup, name: str, horizon: float, n_groups: int = 10) -> Columns:
+def calibration_groups(
+    setup: Setup, name: str, horizon: float, method: GroupMethod, n_groups: int = 10
+) -> Columns:
     """Predicted and observed risk, in groups of equal size."""
     outcomes, risk = setup.outcomes(horizon), setup.prediction(name, horizon).risk
     edges = weighted_quantiles(risk, outcomes.weights, np.arange(1, n_groups) / n_groups)
     group = categorise(risk, edges[0])
-    cases, n = outcomes.in_windows(group, group + 1, n_groups)
+    cases, n = (
+        outcomes.in_groups(method, group, n_groups)[0],
+        tally(group, outcomes.weights, n_groups),
+    )
     expected = tally(group, risk * outcomes.weights, n_groups)
     n, cases, expected = (values[n > 0] for values in (n, cases, expected))
     return {"n": n, "predicted": expected / n, "observed": cases / n}
 
 
-def decision_curve(setup: Setup, name: str, horizon: float) -> Columns:
+def decision_curve(setup: Setup, name: str, horizon: float, method: GroupMethod) -> Columns:
     """Net benefit at thresholds from 1% to 99%."""
     outcomes, predictions = setup.outcomes(horizon), [setup.prediction(name, horizon)]
-    values = NetBenefit(_DECISION_GRID).compute(outcomes, predictions)[0]
+    values = NetBenefit(_DECISION_GRID, method).compute(outcomes, predictions)[0]
     return {
         "threshold": _DECISION_GRID,
         "net_benefit": values[: len(_DECISION_GRID)],
-        "treat_all": TreatAll(_DECISION_GRID).compute(outcomes, ())[0],
+        "treat_all": TreatAll(_DECISION_GRID, method).compute(outcomes, ())[0],
     }

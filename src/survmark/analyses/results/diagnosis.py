@@ -1,10 +1,10 @@
 """The result of checking a Cox model."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, fields
 from functools import partial
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import pandas as pd
 
@@ -103,9 +103,23 @@ class Diagnosis(Presentable):
         panels[0].draw(ax)
         return ax
 
-    def blocks(self) -> list[Block]:
-        """The findings, their table and the plots, with no subject's point."""
-        blocks = diagnostics.verdict(self.checks.findings, _write_remedy)
+    def blocks(
+        self, matching: Callable[[Any], Mapping[str, Any]] = lambda model: {}
+    ) -> list[Block]:
+        """The findings, their table and the plots, with no subject's point.
+
+        `matching` gives, by name, the other models that must change along with a mended one.
+        """
+
+        def write(model: Cox) -> str:
+            others = matching(model).items()
+            also = (
+                f"# and, to compare like with like, for “{n}”:\n{_write_remedy(m)}"
+                for n, m in others
+            )
+            return "\n".join([_write_remedy(model), *also])
+
+        blocks = diagnostics.verdict(self.checks.findings, write)
         blocks += [diagnostics.findings_table(self.table()), *map(Notice, self.checks.notes)]
         for kind, caption in _CAPTIONS.items():
             if panels := self._panels(kind, None, subjects=False):

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import pandas as pd
 
+from survmark.analyses.estimators import Estimators
 from survmark.analyses.results.accuracy import (
     BrierResult,
     CalibrationResult,
@@ -17,13 +18,17 @@ from survmark.analyses.results.base import Result
 from survmark.analyses.results.reclassification import ReclassificationResult
 from survmark.analyses.results.roc import RocResult
 from survmark.analyses.results.sections.methods import methods_blocks
-from survmark.analyses.results.sections.models import model_blocks
 from survmark.analyses.results.sections.study import StudySection
 from survmark.analyses.results.sections.subjects import rows_used
 from survmark.errors import InputError
-from survmark.report.document import Document, Heading, Paragraph
+from survmark.report.answer import claims_table
+from survmark.report.document import Document, Paragraph, notices
 
 Part = TypeVar("Part", bound=Result)
+_THE_REST = (
+    "The report has the rest: .save(folder), or --out on the command line. In Python, see also "
+    ".claims(), .table(), .models and each part, such as .roc."
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,12 +38,23 @@ class Study(Result):
     parts: Mapping[str, Result]
     """By analysis: `roc`, `concordance` and, as far as the scores have risks, `reclassification`,
     `brier`, `calibration` and `net_benefit`. Each is also an attribute."""
-    thresholds: tuple[float, ...] = ()
+    estimators: Estimators
 
     @cached_property
     def section(self) -> StudySection:
         parts = {name: part.section for name, part in self.parts.items()}
-        return StudySection(self.setup, self.estimates, self.roc.section, parts, self.thresholds)
+        return StudySection(self.setup, self.estimates, self.roc.section, parts, self.estimators)
+
+    def claims(self) -> pd.DataFrame:
+        """One row for each verdict in the answer, with the figure that it rests on.
+
+        Columns: `score, reference, measure, validation, finding, horizon, threshold, estimate,
+        lower, upper, p_value, p_adjusted`. All but `finding` and `p_adjusted` are as in that row of
+        `table()`. `finding` says how the score compares with the reference, or without one with
+        chance: `better`, `worse` or `unclear`. A test of added value has the measure
+        `likelihood_ratio`. `p_adjusted` is Holm's, over the comparisons.
+        """
+        return claims_table(self.section.comparisons)
 
     @property
     def roc(self) -> RocResult:
@@ -92,14 +108,14 @@ class Study(Result):
         )
 
     def _summary(self) -> Document:
-        section, view = self.section, self.section.shown()
+        section, sample = self.section, self.setup.sample
         blocks = [
             *map(Paragraph, section.verdicts()),
-            Heading("Data and models" if self.models else "Data"),
-            rows_used(self.setup.sample),
-            *model_blocks(self.setup, self.models, view, None),
-            *section.tables(view, full=False),
-            *self._notices(1),
+            section.headline_table(),
+            *([rows_used(sample)] if sample.missing or sample.weighted else []),
+            *section.cautions(),
+            *notices(self.warnings, self.notes),
+            Paragraph(_THE_REST),
         ]
         return Document(section.question(), blocks, section.subtitle())
 

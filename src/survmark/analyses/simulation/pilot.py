@@ -10,7 +10,7 @@ from survmark.analyses.setup import Setup
 from survmark.arrays import Floats
 from survmark.data.cohort import Cohort
 from survmark.errors import InputError
-from survmark.models.nested import NestedTest, nested_tests
+from survmark.models.nested_tests import NestedTest, nested_tests
 
 _OUTCOME = {"time": "(time)", "event": "(status)", "weights": "(weight)"}
 _PILOT_LEVEL = 0.8

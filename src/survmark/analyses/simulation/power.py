@@ -76,8 +76,8 @@ def power(
         check_choice("A name in tests", name, TESTS)
     selection = Selection.of([TESTS[name] for name in names], thresholds)
     options = Options(
-        make_seed(rng), n_resamples=n_resamples, reference=reference, n_jobs=n_jobs,
-        progress=progress,
+        make_seed(rng), n_resamples=n_resamples, interval="wald", reference=reference,
+        n_jobs=n_jobs, progress=progress,
     )  # fmt: skip
     with collect_warnings() as warnings:
         setup = _setup(source, scores, horizons, options)

@@ -45,8 +45,10 @@ def reproduce(
         rng: The seed. It, `n_jobs`, `progress` and `executor` are as in `simulate`.
     """
     check_count("n_datasets", n_datasets, 2, MAX_DATASETS)
-    options = Options(make_seed(rng), n_resamples=n_resamples, n_jobs=n_jobs, progress=progress)
-    selection = Selection.of(("auc", "nri"), thresholds, "nne", span)
+    options = Options(
+        make_seed(rng), n_resamples=n_resamples, interval="wald", n_jobs=n_jobs, progress=progress
+    )
+    selection = Selection.of(("auc", "nri"), thresholds, "nne", span, family="classical")
     horizons, runs, curves = np.array([paper.HORIZON]), {}, []
     for setting, (truth, optimal) in paper.SETTINGS.items():
         scenario = Scenario(truth, correlation=paper.CORRELATION, censoring=paper.CENSORING)

@@ -4,18 +4,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from survmark.analyses.accuracy import calibration_tasks, net_benefit_tasks
-from survmark.analyses.evaluate import added_value
-from survmark.analyses.reclassification import make_nri
+from survmark.analyses.estimators import Estimators, Family
 from survmark.analyses.setup import Setup, as_tuple, parse_thresholds
 from survmark.errors import InputError, check_choice
 from survmark.inference.plan import Task
-from survmark.measures.auc import Auc
-from survmark.measures.brier import Brier
-from survmark.measures.concordance import Concordance
-from survmark.measures.cumulative import CumulativeMethod, CumulativeRoc
-from survmark.measures.outcomes import Controls
-from survmark.measures.reclassification import Idi, Nri, NriMethod
+from survmark.measures.outcomes import Controls, Method
+from survmark.measures.reclassification import NriMethod
 
 MEASURES = (
     "auc", "likelihood_ratio", "nri", "category_free_nri", "idi", "concordance", "brier",
@@ -33,19 +27,20 @@ class Selection:
     """Measures, and the settings of `evaluate` that they use."""
 
     measures: tuple[str, ...]
-    estimator: CumulativeRoc
-    thresholds: tuple[float, ...]
-    nri_method: NriMethod | None
+    estimators: Estimators
 
     @classmethod
     def of(
         cls,
         measures: str | Iterable[str],
         thresholds: float | Iterable[float] | None = None,
-        method: CumulativeMethod | None = None,
+        method: Method | None = None,
         span: float | None = None,
         nri_method: NriMethod | None = None,
         controls: Controls = "non-cases",
+        family: Family = "completed",
+        *,
+        influence: bool = False,
     ) -> "Selection":
         """Check the caller's choices. A setting that no chosen measure uses is refused."""
         names = tuple(dict.fromkeys(as_tuple(measures)))
@@ -63,15 +58,20 @@ class Selection:
                     f"{argument} applies to {' or '.join(users)}, but only {', '.join(names)} is "
                     "asked for. Leave it out, or add that measure."
                 )
-        estimator = CumulativeRoc(method or "conditional", span, controls)
-        return cls(names, estimator, parse_thresholds(thresholds), nri_method)
+        settings = (family, parse_thresholds(thresholds), method, span, nri_method, controls)
+        return cls(names, Estimators.of(*settings, influence=influence))
+
+    @property
+    def thresholds(self) -> tuple[float, ...]:
+        """The risks that divide categories."""
+        return self.estimators.nri.thresholds
 
     def suited_to(self, setup: Setup, optional: Iterable[str] = ()) -> "Selection":
         """Without the `optional` measures that these scores cannot give. Any other is refused."""
         kept = []
         for name in self.measures:
-            nested = name == "likelihood_ratio" and added_value(setup).rows
-            if nested or self._tasks_for(name, setup):
+            nested = name == "likelihood_ratio" and setup.nestings
+            if nested or self.estimators.tasks(name, setup):
                 kept.append(name)
             elif name not in optional:
                 need = _NEEDS.get(name, "a score with risks")
@@ -80,43 +80,21 @@ class Selection:
 
     def keywords(self) -> dict[str, Any]:
         """As `simulate` takes them; None for a default."""
-        estimator = self.estimator
-        return {
-            "measures": self.measures,
-            "thresholds": self.thresholds or None,
-            "method": None if estimator.method == "conditional" else estimator.method,
-            "span": estimator.span,
-            "nri_method": self.nri_method,
-            "controls": None if estimator.controls == "non-cases" else estimator.controls,
-        }
+        keywords = {"measures": self.measures} | self.estimators.keywords()
+        unused = [
+            key
+            for key, name in (("method", "auc"), ("nri_method", "nri"))
+            if name not in self.measures
+        ]
+        return keywords | dict.fromkeys(unused)
 
     def exact(self) -> "Selection":
         """The same quantities by estimators that are exact where nobody is censored."""
-        return replace(self, estimator=CumulativeRoc(controls=self.estimator.controls))
+        controls = self.estimators.roc.controls
+        return replace(
+            self, estimators=Estimators.of(thresholds=self.thresholds, controls=controls)
+        )
 
     def tasks(self, setup: Setup) -> list[Task]:
         """What to estimate. The likelihood-ratio test needs no task."""
-        return [task for name in self.measures for task in self._tasks_for(name, setup)]
-
-    def _tasks_for(self, measure: str, setup: Setup) -> list[Task]:
-        """The tasks of one measure; none if no score suits it."""
-        controls = self.estimator.controls
-        match measure:
-            case "auc":
-                return setup.tasks(Auc(self.estimator))
-            case "nri":
-                return setup.tasks(make_nri(self.thresholds, self.nri_method, controls))
-            case "category_free_nri":
-                method: NriMethod = "ipcw" if self.nri_method == "ipcw" else "prospective"
-                return setup.tasks(Nri((), method, controls, measure))
-            case "idi":
-                return setup.tasks(Idi(controls))
-            case "concordance":
-                return setup.tasks(Concordance())
-            case "brier":
-                return setup.tasks(Brier())
-            case "calibration":
-                return calibration_tasks(setup)
-            case "net_benefit" if setup.with_risks:
-                return net_benefit_tasks(setup, self.thresholds)
-        return []
+        return [task for name in self.measures for task in self.estimators.tasks(name, setup)]

@@ -7,6 +7,7 @@ from typing import Unpack
 import numpy as np
 import pandas as pd
 
+from survmark.analyses.estimators import Family
 from survmark.analyses.results.simulation import SimulationResult
 from survmark.analyses.setup import Horizons, Scores, as_tuple
 from survmark.analyses.simulation.replicates import LABELS
@@ -23,8 +24,7 @@ from survmark.analyses.simulation.truth import (
 from survmark.data.horizons import parse_horizons
 from survmark.errors import InputError, check_count, collect_warnings, warn
 from survmark.inference.options import CommonOptions, Options
-from survmark.measures.cumulative import CumulativeMethod
-from survmark.measures.outcomes import Controls
+from survmark.measures.outcomes import Controls, Method
 from survmark.measures.reclassification import NriMethod
 from survmark.models.estimator import Estimator
 from survmark.report.view import PLAIN
@@ -44,7 +44,8 @@ def simulate(
     n_datasets: int = 1000,
     measures: str | Iterable[str] | None = None,
     thresholds: float | Iterable[float] | None = None,
-    method: CumulativeMethod | None = None,
+    estimators: Family = "completed",
+    method: Method | None = None,
     span: float | None = None,
     nri_method: NriMethod | None = None,
     controls: Controls = "non-cases",
@@ -67,7 +68,8 @@ def simulate(
         measures: Any of `auc`, `likelihood_ratio`, `nri`, `category_free_nri`, `idi`,
             `concordance`, `brier`, `calibration` and `net_benefit`. By default the first three,
             as far as the scores allow.
-        thresholds: As in `evaluate`, and so are `method`, `span`, `nri_method` and `controls`.
+        thresholds: As in `evaluate`, and so are `estimators`, `method`, `span`, `nri_method` and
+            `controls`.
         executor: Runs the data sets in place of threads. It changes no number.
         **options: The keywords common to all analyses, with 200 resamples by default. Tests
             reject at 1 - `confidence_level`.
@@ -79,13 +81,16 @@ def simulate(
     if options.get("by") is not None:
         raise InputError("by is not available in a simulation. Give each group its own scenario.")
     defaults: CommonOptions = {"n_resamples": DEFAULT_RESAMPLES}
+    if estimators == "classical":
+        defaults["interval"] = "wald"
     settings = Options.of(defaults | options)
     named, times = portable_scores(scores), parse_horizons(horizons, None)
     check_count("The number of horizons", times.size, 1, MAX_HORIZONS)
     wanted = ADDED_VALUE if measures is None else as_tuple(measures)
-    if method is None and settings.inference == "influence" and "auc" in wanted:
-        method = "ipcw"
-    selection = Selection.of(wanted, thresholds, method, span, nri_method, controls)
+    selection = Selection.of(
+        wanted, thresholds, method, span, nri_method, controls, estimators,
+        influence=settings.inference == "influence",
+    )  # fmt: skip
     with collect_warnings() as warnings:
         large = list(large_setups(scenario, named, times, settings.reference))
         _, fitted = large[0]

@@ -41,9 +41,15 @@ class Tally:
         if replicates.failures:
             self.remarks = [f"At n = {n:,}, {replicates.remarks()[0]}"]
         rows = replicates.table()
-        # With sampling weights, or with no likelihood, the Wald test stands for the ratio's.
+        # Each data set gives the test of added value that suits it. All go by the usual one's name.
         rows["test"] = rows["measure"].map(_MEASURES)
+        usual = rows[rows["measure"] == "wald"].groupby("score")["method"].first()
         rows = rows.dropna(subset="test").drop_duplicates(["dataset", "test", "score"])
+        for score, method in usual.items():
+            own = (rows["test"] == "likelihood_ratio") & (rows["score"] == score)
+            rows.loc[own, "method"] = method
+            if method.startswith("robust"):
+                rows.loc[own, "measure"] = "wald"
         rows["shown"] = (rows["p_value"] < self._alpha) & (rows["estimate"] > 0)
         groups = rows.groupby(["measure", "score"], sort=False)
         part = groups[SERIES[2:]].first().assign(n=n, n_datasets=len(datasets))

@@ -8,7 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
-from survmark.analyses.evaluate import added_value
+from survmark.analyses.added_value import added_value
 from survmark.analyses.setup import Scores, Setup, name_scores
 from survmark.analyses.simulation.replicates import NUMBERS, Replicate, Replicates
 from survmark.analyses.simulation.selection import Selection
@@ -91,7 +91,9 @@ class Trial:
     def _analyse(self, setup: Setup, doubts: list[str]) -> Replicate:
         parts = [setup.run(tasks).estimates] if (tasks := self.selection.tasks(setup)) else []
         if "likelihood_ratio" in self.selection.measures:
-            parts.append(added_value(setup))
+            parts.append(
+                added_value(setup).where(lambda row: "cause" not in dict(row.quantity.labels))
+            )
         estimates = Estimates.join(parts)
         if not estimates.rows:
             raise InputError("The models are not nested in this data set.")
@@ -114,7 +116,7 @@ class Trial:
         horizon, curves = self.horizons[0], []
         outcomes = setup.outcomes(horizon)
         for name in self.scores:
-            curve = self.selection.estimator.curve(outcomes, setup.prediction(name, horizon))
+            curve = self.selection.estimators.roc.curve(outcomes, setup.prediction(name, horizon))
             true, false = (1 - side[0, ::-1] / side[0, -1] for side in curve[1:])
             curves.append(np.interp(FALSE_POSITIVE_RATES, false, true))
         return np.array(curves)

@@ -1,5 +1,6 @@
 """Concordance, prediction error, calibration and net benefit, on a page."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -79,10 +80,14 @@ class BrierSection(Section):
         draw_over_time(ax, self.view.only(measure="brier").first_validation(), "Brier score")
 
     def methods(self, cite: Citations) -> str:
+        weights = " with inverse-censoring weights" if self.method == "ipcw" else ""
         return (
-            f"Overall error was the Brier score with inverse-censoring weights {cite('graf')}, and "
-            f"its scaled form, the index of prediction accuracy (IPA) {cite('kattan')}."
+            f"Overall error was the Brier score{weights} {cite('graf')}, and its scaled form, the "
+            f"index of prediction accuracy (IPA) {cite('kattan')}."
         )
+
+    def keywords(self) -> dict[str, Any]:
+        return {"method": self.method}
 
 
 class CalibrationSection(Section):
@@ -97,7 +102,9 @@ class CalibrationSection(Section):
     def draw(self, ax: "Axes", horizon: float, names: list[str]) -> None:
         names = [name for name in names if name in self.setup.with_risks]
         curves = stacked(calibration_curve, self.setup, names, [horizon])
-        groups = stacked(calibration_groups, self.setup, names, [horizon])
+        groups = stacked(
+            partial(calibration_groups, method=self.method), self.setup, names, [horizon]
+        )
         draw_calibration(ax, curves, groups, f"Calibration at {self.view.when(horizon)}")
 
     def plots(self) -> list[Plot]:
@@ -116,6 +123,9 @@ class CalibrationSection(Section):
             f"{cite('austin', 'mclernon')}."
         )
 
+    def keywords(self) -> dict[str, Any]:
+        return {"method": self.method}
+
 
 class NetBenefitSection(Section):
     """Decision curves."""
@@ -129,7 +139,7 @@ class NetBenefitSection(Section):
 
     def draw(self, ax: "Axes", horizon: float, names: list[str]) -> None:
         names = [name for name in names if name in self.setup.with_risks]
-        curves = stacked(decision_curve, self.setup, names, [horizon])
+        curves = stacked(partial(decision_curve, method=self.method), self.setup, names, [horizon])
         title = f"Decision curves at {self.view.when(horizon)}"
         draw_decision(ax, curves, title, self.view.frame["threshold"].max())
 
@@ -144,4 +154,4 @@ class NetBenefitSection(Section):
         return f"Clinical usefulness was the net benefit of decision curves {cite('vickers 2008')}."
 
     def keywords(self) -> dict[str, Any]:
-        return {"thresholds": self.view.distinct("threshold")}
+        return {"thresholds": self.view.distinct("threshold"), "method": self.method}

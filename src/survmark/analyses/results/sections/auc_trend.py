@@ -33,14 +33,23 @@ def auc_trend(setup: Setup, estimator: RocEstimator, names: list[str]) -> pd.Dat
     """`score, horizon, estimate` at the `trend_times`, if there are any."""
     lines = []
     for time in trend_times(setup, estimator, len(names)).tolist():
-        outcomes = setup.outcomes(time)
+        usable = [name for name in setup.scores if _ranks_at(setup, name, time)]
+        outcomes = setup.outcomes(time, usable)
         for name in names:
-            try:
-                with collect_warnings(quiet=True), np.errstate(all="ignore"):
-                    if callable(setup.predictors[name].apparent.score):
-                        setup.predictors[name].check_horizons(np.array([time]))
+            area = np.nan
+            if name in usable:
+                with np.errstate(all="ignore"):
                     area = estimator.area(outcomes, setup.prediction(name, time))[0]
-            except InputError:  # such as outside risks, which exist at some horizons only
-                area = np.nan
             lines.append((name, time, area))
     return pd.DataFrame(lines, columns=["score", "horizon", "estimate"]) if lines else None
+
+
+def _ranks_at(setup: Setup, name: str, time: float) -> bool:
+    """Outside risks, for one, exist at some horizons only."""
+    try:
+        with collect_warnings(quiet=True):
+            if callable(setup.predictors[name].apparent.score):
+                setup.predictors[name].check_horizons(np.array([time]))
+    except InputError:
+        return False
+    return True

@@ -61,6 +61,11 @@ class Section(ABC):
         return {}
 
     @property
+    def method(self) -> Any:
+        """The estimator of its first measure."""
+        return self.view.frame["method"].iloc[0]
+
+    @property
     def main_horizon(self) -> float:
         """The first horizon, or of many the middle one."""
         horizons = self.setup.horizons.tolist()

@@ -6,62 +6,72 @@ import numpy as np
 
 from survmark.analyses.results.diagnosis import Diagnosis
 from survmark.analyses.setup import Setup
-from survmark.models.regression.model import Fitter
+from survmark.inference.overfitting import EVENTS_PER_COEFFICIENT
 from survmark.report.answer import miscalibration
 from survmark.report.diagnostics import faults
 from survmark.report.numbers import listing, percent, plural
-from survmark.report.view import CORRECTED, View
+from survmark.report.view import View
 
 _FEW_CASES = 100  # the usual minimum for a validation study
-_EVENTS_PER_COEFFICIENT = 10
 _MANY_DROPPED = 0.05
 _MANY_CENSORED = 1 / 3
 
 
 def cautions(
-    setup: Setup, view: View, horizon: float, diagnoses: Mapping[str, Diagnosis], *, nested: bool
+    setup: Setup, view: View, horizon: float, diagnoses: Mapping[str, Diagnosis]
 ) -> list[str]:
     """The doubts that apply. `view` has everyone's rows at `horizon`."""
-    texts = [*_validation(setup, view), *miscalibration(view)]
+    texts = [*_validation(setup), *miscalibration(view)]
     found = [
         f"“{name}” shows {listing(kinds, 3)}"
         for name, diagnosis in diagnoses.items()
         if (kinds := faults(diagnosis.checks.findings)["fault"].unique().tolist())
     ]
     if found:
-        texts.append(f"A model may have the wrong form: {'; '.join(found)}. See Diagnostics.")
-    if len(setup.scores) > 1 and not nested:
+        texts.append(f"A model may have the wrong form: {'; '.join(found)}. See the diagnostics.")
+    if len(setup.scores) > 1 and not setup.nestings:
         text = "No test of nested models applies, so the scores are compared as rivals."
         if len(setup.with_risks) < len(setup.scores):
             text += " To test what a marker adds, fit the same model with and without it."
         texts.append(text)
     texts += _data(setup, view, horizon)
-    looks = {"scores": len(setup.scores) > 2, "horizons": setup.horizons.size > 1}
-    several = [name for name, applies in (looks | {"subgroups": setup.groups}).items() if applies]
+    looks = {"horizons": setup.horizons.size > 1, "subgroups": bool(setup.groups)}
+    several = [name for name, applies in looks.items() if applies]
     if setup.options.inference == "none":
         texts.append("The measures of accuracy have no intervals, so any of them may be chance.")
     elif several:
-        texts.append(f"The p-values are not adjusted for looking at several {listing(several)}.")
+        texts.append(f"The intervals do not allow for looking at several {listing(several)}.")
     return texts
 
 
-def _validation(setup: Setup, view: View) -> list[str]:
-    texts = []
-    fitted = [name for name, predictor in setup.predictors.items() if predictor.refits]
-    if fitted and set(view.distinct("validation")) & set(CORRECTED):
-        texts.append(
-            "The validation is internal: it allows for overfitting, but not for another hospital, "
-            "period or assay, nor for choices made after seeing these data."
-        )
-    elif fitted:
-        texts.append(
-            f"The figures of {listing((f'“{name}”' for name in fitted), 4)} are apparent: fitted "
-            "and judged on the same subjects, so they flatter, and a larger model more."
-        )
-    else:
-        texts.append(
+def _validation(setup: Setup) -> list[str]:
+    kinds = set(setup.options.validation)
+    fitted, overfitted = (
+        listing((f"“{name}”" for name in names), 4) for names in (setup.fitted, setup.overfitted)
+    )
+    if not fitted:
+        return [
             "No score was fitted here. The figures are an external validation only if these "
             "subjects had no part in making or choosing the scores."
+        ]
+    texts = [
+        "The validation is internal: it allows for overfitting, but not for another hospital, "
+        "period or assay, nor for choices made after seeing these data."
+    ]
+    if kinds == {"apparent"}:
+        texts = [
+            f"The figures of {fitted} are apparent: fitted and judged on the same subjects, so "
+            "they flatter, and a larger model more."
+        ]
+    if overfitted and kinds.isdisjoint({"cv", "jackknife"}):
+        texts.append(
+            f"Only held-out subjects can judge {overfitted}, so no verdict rests on these figures. "
+            "Use validation='cv'."
+        )
+    elif overfitted and setup.options.adapts:
+        texts.append(
+            f"The figures are cross-validated, as the correction for optimism is too weak for "
+            f"{overfitted}."
         )
     return texts
 
@@ -74,12 +84,12 @@ def _data(setup: Setup, view: View, horizon: float) -> list[str]:
         texts.append(f"The estimates at {when} rest on only {plural(cases, 'event')}.")
     if (followed := len(sample) - early.size) < _FEW_CASES:
         texts.append(f"Follow-up reaches {when} for only {plural(followed, 'subject')}.")
-    widths = {n: len(p.inputs.x) for n, p in setup.predictors.items() if isinstance(p, Fitter)}
-    if widths and max(widths.values()) * _EVENTS_PER_COEFFICIENT > events:
+    widths = {name: predictor.n_coefficients for name, predictor in setup.predictors.items()}
+    if max(widths.values()) * EVENTS_PER_COEFFICIENT > events:
         widest = max(widths, key=widths.__getitem__)
         texts.append(
             f"“{widest}” has {plural(widths[widest], 'coefficient')} for "
-            f"{plural(events, 'event')}, under {_EVENTS_PER_COEFFICIENT} events each, so it may "
+            f"{plural(events, 'event')}, under {EVENTS_PER_COEFFICIENT} events each, so it may "
             "be overfitted."
         )
     if (dropped := 1 - len(sample) / len(sample.cohort)) > _MANY_DROPPED:

@@ -201,7 +201,7 @@ def _methods(setup: CovariateSetup) -> str:
         text += f" Subjects were weighted by {weights}."
     if options.inference == "bootstrap":
         kind = "Intervals and pointwise bands are percentiles of the resamples"
-        if options.interval == "wald":
+        if options.interval != "percentile":
             kind = (
                 "Intervals are Wald, on the logit scale for one AUC; bands are pointwise Wald "
                 "limits on the arcsine scale"

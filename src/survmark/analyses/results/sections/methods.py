@@ -50,8 +50,14 @@ def _data(setup: Setup, view: View, cite: Citations) -> list[str]:
         texts = [f"We analysed the {len(sample):,} of {total:,} subjects with complete data."]
     texts.append(outcome_definition(sample))
     texts.append(f"Median follow-up was estimated by reverse Kaplan-Meier {cite('schemper')}.")
+    if "completed" in view.distinct("method"):
+        texts.append(
+            "A subject censored before the horizon counted as a case with its estimated "
+            "probability of the event, given its follow-up and an index of all the scores "
+            f"(completed outcomes, after Li et al. {cite('li')})."
+        )
     if sample.competing:
-        texts.append(f"Observed risks were Aalen-Johansen estimates {cite('aalen')}.")
+        texts.append(f"Curves of observed risk were Aalen-Johansen estimates {cite('aalen')}.")
     if sample.weighted:
         texts.append(f"Subjects had the sampling weights {sample.cohort.weights_name}.")
     if setup.horizons[0] < float("inf"):
@@ -114,9 +120,11 @@ def _intervals(options: Options, view: View, cite: Citations, *, refits: bool) -
         kind = "intervals were percentiles of the resamples, and p-values were Wald"
     elif scales := [text for measure, text in _SCALES.items() if measure in bounded]:
         kind += f", with {listing(dict.fromkeys(scales))}"
+    if options.interval == "adjusted" and options.inference == "bootstrap" and refits:
+        kind += "; a fitted model's differences allowed for the skewness of their resamples"
     return (
-        f"Standard errors came from {source}. The {coverage} {kind}. Tests were two-sided, and not "
-        "adjusted for multiple comparisons."
+        f"Standard errors came from {source}. The {coverage} {kind}. Tests were two-sided; the "
+        "p-values in the tables were not adjusted for multiple comparisons."
     )
 
 
@@ -138,17 +146,21 @@ def _validation(options: Options, view: View, cite: Citations) -> list[str]:
     if "cv" in used:
         texts.append(
             f"Cross-validation had {options.folds} folds, balanced in status and time, and "
-            f"{plural(options.repeats, 'repeat')}; each measure was averaged over the folds."
+            f"{plural(options.repeats, 'repeat')}. Measures of ranking were averaged over the "
+            "folds, and those of risk used every subject's held-out risk."
         )
         if has_intervals:
-            texts.append("Its intervals came from one whole cross-validation of each resample.")
+            texts.append(
+                "Its intervals came from one whole cross-validation of each resample; those of "
+                "calibration, from resampling the subjects with their held-out risks."
+            )
     if "jackknife" in used:
         held = f"groups of {options.leave_out} subjects"
         if isinstance(options.leave_out, str):
             held = f"each level of {options.leave_out}"
         elif options.leave_out == 1:
             held = "subjects, case-control pairs or small groups, as each measure required,"
-        texts.append(f"The jackknife held out {held} in turn, and averaged over them.")
+        texts.append(f"The jackknife held out {held} in turn.")
         if has_intervals:
             texts.append("Its intervals came from holding out up to 10 groups of each resample.")
     return texts

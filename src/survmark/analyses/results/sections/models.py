@@ -10,7 +10,6 @@ from survmark.data.formulas.tokens import unquote
 from survmark.models.cox.auto import AutoCoxFitter
 from survmark.models.regression.fitted import FittedModel, HeldFixed
 from survmark.models.regression.model import Fitter
-from survmark.report.added_value import Nesting
 from survmark.report.document import Block, Equation, Heading, Paragraph, Table
 from survmark.report.numbers import brief, interval, p_value, percent, significant
 from survmark.report.view import View
@@ -57,23 +56,6 @@ def model_blocks(
         if horizons and predictor.has_risk:
             blocks += _baseline(name, model, view, horizons)
     return blocks
-
-
-def nestings(setup: Setup, view: View) -> list[Nesting]:
-    """Each pair of nested models with its test: the likelihood ratio, where that is valid."""
-    tests = {(row.score, row.reference): row for row in view.rows("wald")}
-    tests |= {(row.score, row.reference): row for row in view.rows("likelihood_ratio")}
-    found = []
-    for pair, test in tests.items():
-        designs = {
-            name: predictor.encoding.design
-            for name in pair
-            if isinstance(predictor := setup.predictors[name], Fitter)
-        }
-        smaller, larger = sorted(designs, key=lambda name: len(designs[name].names))
-        terms = [unquote(t) for t in designs[larger].terms if t not in designs[smaller].terms]
-        found.append(Nesting(smaller, larger, terms or ["the larger model"], test))
-    return found
 
 
 def _coefficients(title: str, model: FittedModel, view: View) -> Table:

@@ -8,7 +8,7 @@ from survmark.analyses.results.sections.base import MOST_DETAILED_HORIZONS, Sect
 from survmark.analyses.results.sections.subjects import controls_definition, risk_estimator
 from survmark.analyses.setup import Setup
 from survmark.inference.estimates import Estimates
-from survmark.measures.outcomes import Controls
+from survmark.measures.reclassification import Nri
 from survmark.report.document import Block, Notice
 from survmark.report.numbers import level, listing
 from survmark.report.plots import draw_forest
@@ -29,11 +29,9 @@ class ReclassificationSection(Section):
     title = "Reclassification"
     function = "reclassification"
 
-    def __init__(
-        self, setup: Setup, estimates: Estimates, thresholds: tuple[float, ...], controls: Controls
-    ) -> None:
+    def __init__(self, setup: Setup, estimates: Estimates, nri: Nri) -> None:
         super().__init__(setup, estimates)
-        self.thresholds, self.controls = thresholds, controls
+        self.nri, self.thresholds, self.controls = nri, nri.thresholds, nri.controls
 
     def tables(self, view: View, *, full: bool) -> list[Block]:
         if not self.thresholds:
@@ -49,12 +47,12 @@ class ReclassificationSection(Section):
         percent_axis(ax.xaxis)
 
     def methods(self, cite: Citations) -> str:
-        method, risk = self.keywords()["method"], risk_estimator(self.setup.sample)
+        method, risk = self.nri.method, risk_estimator(self.setup.sample)
         kind = "The category-free net reclassification improvement (NRI)"
         if self.thresholds:
             edges = listing(map(level, self.thresholds), 20)
             kind = f"The net reclassification improvement (NRI), with categories cut at {edges},"
-        how = "inverse-censoring weights"
+        how = "the completed outcomes" if method == "completed" else "inverse-censoring weights"
         if method == "km":
             how = f"the {risk} risk in each cell of the table {cite('french')}"
         elif method == "prospective":
@@ -69,19 +67,20 @@ class ReclassificationSection(Section):
         )
 
     def keywords(self) -> dict[str, Any]:
-        method = self.view.rows("nri")[0].method
+        method = None if self.nri.method == "completed" else self.nri.method
         controls = None if self.controls == "non-cases" else self.controls
         return {"thresholds": self.thresholds or None, "method": method, "controls": controls}
 
     def _crosstabs(self, *, full: bool) -> list[Block]:
         """The table of moves for the first few scores and horizons."""
-        setup, estimator = self.setup, risk_estimator(self.setup.sample)
+        setup = self.setup
+        estimator = None if self.nri.method == "completed" else risk_estimator(setup.sample)
         names = [name for name in setup.with_risks if name != setup.risk_reference]
         pairs = list(product(self.horizons(MOST_DETAILED_HORIZONS), names))
         pairs.sort(key=lambda pair: pair[0] != self.main_horizon)
         blocks: list[Block] = []
         for time, name in pairs[: _MOST_TABLES if full else _MOST_TABLES // 2]:
-            cells = cross_tabulate(setup, name, time, self.thresholds, self.controls)
+            cells = cross_tabulate(setup, name, time, self.nri)
             blocks.append(reclassification_table(cells, self.view.when(time), estimator, full=full))
         if (total := len(names) * setup.horizons.size) > len(blocks):
             blocks.append(Notice(f"These are {len(blocks)} of {total} tables; crosstab() has all."))

@@ -12,13 +12,14 @@ from survmark.analyses.results.sections.models import model_names
 from survmark.analyses.results.sections.subjects import controls_definition
 from survmark.analyses.setup import Setup
 from survmark.inference.estimates import Estimates
-from survmark.measures.cumulative import CumulativeRoc, default_span
+from survmark.measures.cumulative import CumulativeRoc
 from survmark.measures.incident import IncidentRoc
+from survmark.measures.outcomes import default_span
 from survmark.report.document import Block, Plot
 from survmark.report.numbers import fixed, level, listing, sentence_case
 from survmark.report.plots import MOST_SETS, draw_forest, draw_over_time, draw_roc, forest_size
 from survmark.report.references import Citations
-from survmark.report.roc import auc_tables, cutoff_table
+from survmark.report.roc import auc_tables, cutoff_table, other_aucs
 from survmark.report.style import label
 from survmark.report.view import CORRECTED, View
 
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 
 _MOST_FOREST_LINES = 100
 _METHODS = {
+    "completed": ("the completed outcomes", "li"),
     "conditional": ("conditional-probability weights", "li"),
     "nne": ("the nearest-neighbour estimator", "heagerty 2000"),
     "km": ("the Kaplan-Meier estimator", "heagerty 2000"),
@@ -53,9 +55,12 @@ class RocSection(Section):
     def tables(self, view: View, *, full: bool) -> list[Block]:
         return [*self.auc_tables(view), *self.cutoff_tables(view, full=full)]
 
-    def auc_tables(self, view: View) -> list[Block]:
-        """The AUCs and their differences."""
-        return auc_tables(view, self._definition, self.estimator.name, self.setup.reference)
+    def auc_tables(self, view: View, *, quoted: bool = False) -> list[Block]:
+        """The AUCs and their differences, if `quoted` in that validation alone."""
+        own = view.only(method=self.estimator.name)
+        own = own.as_quoted() if quoted else own
+        tables = auc_tables(own, self._definition, self.estimator.name, self.setup.reference)
+        return [*tables, *other_aucs(view, self.estimator.name)]
 
     def cutoff_tables(self, view: View, *, full: bool) -> list[Block]:
         """The rates at cut-offs, with a note on what a model's cut-off is of."""
@@ -66,7 +71,7 @@ class RocSection(Section):
             note += f"That of {listing(by_risk, 4)} is on its ranking at the horizon. "
         signs = {name: predictor.sign for name, predictor in predictors.items()}
         view = view.only(horizon=self.horizons(MOST_DETAILED_HORIZONS))
-        return cutoff_table(view, signs, note, full=full)
+        return cutoff_table(view, signs, note, full=full, corrected=self._corrects_cutoffs)
 
     def draw(self, ax: "Axes", horizon: float, names: list[str]) -> None:
         curves = []
@@ -98,6 +103,7 @@ class RocSection(Section):
     def at_a_glance(self) -> list[Plot]:
         """Everyone's AUCs and their differences at the main horizon, if scores are compared."""
         view = self.view.only(group="", horizon=self.main_horizon, method=self.estimator.name)
+        view = view.as_quoted()
         if not view.rows("delta_auc"):
             return []
 
@@ -116,8 +122,8 @@ class RocSection(Section):
         how, source = _METHODS[estimator.name]
         if estimator.span is not None:
             how += f" (span {estimator.span:g})"
-        elif estimator.name in ("conditional", "nne"):
-            how += f" (span {float(default_span(len(sample))):.3g})"
+        elif estimator.name in ("completed", "conditional", "nne"):
+            how += f" (span {float(default_span(estimator.name, len(sample))):.3g})"
         text = f"{self._definition.capitalize()} ROC curves and their areas (AUC) were estimated "
         text += f"with {how} {cite(source)}."
         if (static := getattr(estimator, "static_time", None)) is not None:
@@ -129,6 +135,8 @@ class RocSection(Section):
             text += f" As a check, we also used {listing(f'{a} {cite(b)}' for a, b in others)}."
         if self.keywords()["youden"]:
             text += " Youden's cut-off maximised sensitivity plus specificity."
+        if self._corrects_cutoffs and self.view.rows("cutoff"):
+            text += " Rates at a chosen cut-off were corrected for that choice by resampling."
         return text
 
     def keywords(self) -> dict[str, Any]:
@@ -152,6 +160,10 @@ class RocSection(Section):
             "youden": "youden" in rules or None,
             "bands": "band_lower" in self.view.frame or None,
         }
+
+    @property
+    def _corrects_cutoffs(self) -> bool:
+        return self.setup.options.inference == "bootstrap"
 
     def _plot_over_time(self, names: list[str]) -> list[Plot]:
         first, has_intervals = names[:MOST_CURVES], self.setup.options.inference != "none"

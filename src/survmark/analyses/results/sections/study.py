@@ -2,33 +2,40 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
+import pandas as pd
+
+from survmark.analyses.estimators import Estimators
+from survmark.analyses.results.claims import comparisons
 from survmark.analyses.results.diagnosis import Diagnosis
 from survmark.analyses.results.sections.base import MOST_DETAILED_HORIZONS, Section
 from survmark.analyses.results.sections.cautions import cautions
-from survmark.analyses.results.sections.models import model_names, nestings
+from survmark.analyses.results.sections.models import model_names
 from survmark.analyses.results.sections.risk_groups import risk_group_blocks
 from survmark.analyses.results.sections.roc import RocSection
 from survmark.analyses.results.sections.subjects import headcount
 from survmark.analyses.setup import Setup
+from survmark.data.formulas.tokens import unquote
 from survmark.errors import collect_warnings
 from survmark.inference.estimates import Estimates
+from survmark.inference.evidence import FEWEST_SUBJECTS
 from survmark.models.diagnostics.checks import Diagnostics
+from survmark.models.nested import matching_models
 from survmark.report.added_value import added_value_blocks
-from survmark.report.answer import consequences, over_horizons, verdicts
-from survmark.report.document import Block, Heading, Items, Notice, Paragraph, Plot
+from survmark.report.answer import Comparison, consequences, over_horizons, test_name, verdicts
+from survmark.report.document import Block, Heading, Items, Notice, Paragraph, Plot, Table
+from survmark.report.headline import headline_table
 from survmark.report.numbers import listing, plural
 from survmark.report.references import Citations
 from survmark.report.validation import validation_tables
-from survmark.report.view import PLAIN, View
+from survmark.report.view import View
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _LONGEST_QUESTION = 89  # characters
-_FEWEST_FOR_A_CLAIM = 10  # cases
 _MOST_DIAGNOSED = 3
 _DIAGNOSED_ROWS = 300_000  # over the models after the first
 _AUC_MEANING = (
@@ -49,21 +56,26 @@ class StudySection(Section):
         estimates: Estimates,
         roc: RocSection,
         parts: Mapping[str, Section],
-        thresholds: tuple[float, ...],
+        estimators: Estimators,
     ) -> None:
         super().__init__(setup, estimates)
-        self._roc, self._parts, self._thresholds = roc, parts, thresholds
-        self._nestings = nestings(setup, self.view)
+        self._roc, self._parts, self._estimators = roc, parts, estimators
+        self._tests = self.view.only(measure=["likelihood_ratio", "wald"])
+
+    @cached_property
+    def comparisons(self) -> list[Comparison]:
+        """The pairs of scores that the answer is about, with its claims; the main one first."""
+        return comparisons(self.setup, self._tests, self._headline)
 
     def question(self) -> str:
         """The title."""
-        if len(self.setup.scores) == 1:
-            return f"How well does “{self.setup.reference}” predict?"
-        if not self._nestings:
+        main = self.comparisons[0]
+        if not main.old:
+            return f"How well does “{main.new}” predict?"
+        if not main.terms:
             return self.title
-        first = self._nestings[0]
-        added = first.terms[0] if len(first.terms) == 1 else f"“{first.larger}”"
-        question = f"What does {added} add to “{first.smaller}”?"
+        added = main.terms[0] if len(main.terms) == 1 else f"“{main.new}”"
+        question = f"What does {added} add to “{main.old}”?"
         return question if len(question) <= _LONGEST_QUESTION else self.title
 
     def subtitle(self) -> str:
@@ -72,69 +84,82 @@ class StudySection(Section):
         return f"Prediction at {times}; {headcount(self.setup.sample)}"
 
     def verdicts(self) -> list[str]:
-        """A few sentences on each comparison, the main one first."""
-        first, *others = verdicts(self._headline, self._nestings)
-        sample, when = self.setup.sample, self.view.when(self.main_horizon)
-        cases = sample.n_events(self.main_horizon)
-        if cases < _FEWEST_FOR_A_CLAIM:
-            lack = f"With {plural(cases, 'event')} by {when}, no firm conclusion is possible."
-            first = f"{lack}\n{first}"
-        if self.setup.horizons.size > 1:
-            aucs = self.view.only(group="", method=self._roc.estimator.name, validation=PLAIN)
-            others[:0] = over_horizons(aucs, self._featured[-1], self._featured[0])
-        return [first, *others]
+        """The main verdict, what follows from it, and then the other comparisons."""
+        view, main = self._headline, self.comparisons[0]
+        first, *others = verdicts(view, self.comparisons)
+        if (cases := self.setup.sample.n_events(self.main_horizon)) < FEWEST_SUBJECTS:
+            when = view.when(self.main_horizon)
+            first = (
+                f"With {plural(cases, 'event')} by {when}, no firm conclusion is possible.\n{first}"
+            )
+        trend = over_horizons(self._quoted.only(group=""), main) * (self.setup.horizons.size > 1)
+        return [first, *consequences(view, main), *trend, *others]
+
+    def cautions(self) -> list[Block]:
+        """What to be wary of."""
+        texts = cautions(self.setup, self._headline, self.main_horizon, self._diagnoses)
+        return [Heading("What to be wary of", minor=True), Items(texts)]
+
+    def headline_table(self) -> Table:
+        """The figures to quote."""
+        return headline_table(
+            self._quoted.only(horizon=self.horizons()),
+            self.main_horizon,
+            self.comparisons,
+            thresholds=bool(self._estimators.nri.thresholds),
+        )
 
     def answer(self) -> list[Block]:
-        """The top of a page: the main verdict, what follows from it, and the cautions."""
-        setup, view, (first, *others) = self.setup, self._headline, self.verdicts()
-        new, old = self._featured[-1], self._featured[0]
-        findings = consequences(view, new, old, "NRI" if self._thresholds else "category-free NRI")
-        findings += others
-        nested = bool(self._nestings)
+        """The top of a page: the verdicts, the figures that they rest on, and the cautions."""
+        first, *others = self.verdicts()
         return [
             Heading("The answer"),
             Notice(first, "answer"),
             Paragraph(_AUC_MEANING),
             *self._roc.at_a_glance(),
-            *([Items(findings)] if findings else []),
-            Heading("What to be wary of", minor=True),
-            Items(cautions(setup, view, self.main_horizon, self._diagnoses, nested=nested)),
+            *([Items(others)] if others else []),
+            self.headline_table(),
+            *self.cautions(),
         ]
 
     def tables(self, view: View, *, full: bool) -> list[Block]:
-        """Every part under its heading; if `full`, with its figures."""
-        roc, parts, every = self._roc, self._parts, view.only(validation=PLAIN)
-        if not full:  # a terminal gives subgroups only the AUC, and other horizons the NRI too
-            view = self.shown(1).only(group="")
-        plain = view.only(validation=PLAIN)
+        """Every part under its heading, with its figures."""
+        roc, parts = self._roc, self._parts
 
-        def tables(name: str, rows: View = plain) -> list[Block]:
-            return parts[name].tables(rows, full=full) if name in parts else []
+        def tables(name: str) -> list[Block]:
+            if name not in parts:
+                return []
+            return parts[name].tables(parts[name].shown().as_quoted(), full=full)
 
         def plots(name: str) -> list[Plot]:
-            return parts[name].plots() if full and name in parts else []
+            return parts[name].plots() if name in parts else []
 
-        validated = view.only(
-            group="", horizon=self.horizons(MOST_DETAILED_HORIZONS if full else 1)
-        )
+        terms = {
+            frozenset((one.smaller, one.larger)): [unquote(term) for term in one.terms]
+            for one in self.setup.nestings
+        }
+        rows = pd.concat([part.view.frame for part in parts.values()], ignore_index=True)
+        detailed = self.horizons(MOST_DETAILED_HORIZONS)
+        validated = replace(view, frame=rows).only(group="", horizon=detailed)
         sections: dict[str, list[Block]] = {
-            "Added value": added_value_blocks(self._nestings),
-            "Discrimination": [*plots("roc"), *roc.auc_tables(every), *tables("concordance")],
-            "Cut-offs": roc.cutoff_tables(plain, full=full),
-            "Outcome by risk group": self._risk_groups() if full else [],
-            "Reclassification": tables("reclassification", every if full else every.only(group="")),
+            "Added value": added_value_blocks(self._tests, terms),
+            "Discrimination": [
+                *plots("roc"),
+                *roc.auc_tables(roc.shown(), quoted=True),
+                *tables("concordance"),
+            ],
+            "Cut-offs": roc.cutoff_tables(roc.shown(), full=full),
+            "Outcome by risk group": self._risk_groups(),
+            "Reclassification": tables("reclassification"),
             "Calibration and clinical usefulness": [
                 *plots("calibration"),
                 *plots("net_benefit"),
-                # Apparent calibration is near perfect by construction.
-                *tables("calibration", view.best_validation()),
+                *tables("calibration"),
                 *tables("brier"),
                 *tables("net_benefit"),
             ],
-            "Diagnostics": self._diagnostics() if full else [],
-            "Apparent against corrected figures": validation_tables(
-                validated, roc.estimator.name, full=full
-            ),
+            "Diagnostics": self._diagnostics(),
+            "Corrected against apparent figures": validation_tables(validated, roc.estimator.name),
         }
         return [b for name, blocks in sections.items() if blocks for b in (Heading(name), *blocks)]
 
@@ -143,12 +168,17 @@ class StudySection(Section):
 
     def methods(self, cite: Citations) -> str:
         texts = []
-        if self._nestings:
-            tests = listing(dict.fromkeys(pair.test_name for pair in self._nestings))
+        if tested := [pair.tests[0] for pair in self.comparisons if pair.is_tested]:
+            tests = listing(dict.fromkeys(map(test_name, tested)))
             texts.append(
                 f"Added value between nested models was tested by the {tests}, since tests of the "
                 "AUC difference and NRI are unreliable when a marker adds nothing "
                 f"{cite('demler', 'vickers 2011', 'pepe')}."
+            )
+        if len(self.comparisons) > 1:
+            texts.append(
+                f"The verdicts on the {len(self.comparisons)} comparisons allowed for their number "
+                "by Holm's method."
             )
         if self._diagnoses:
             texts.append(
@@ -158,32 +188,37 @@ class StudySection(Section):
         return " ".join([*texts, *(part.methods(cite) for part in self._parts.values())])
 
     def keywords(self) -> dict[str, Any]:
-        roc, nri = self._roc.keywords(), self._parts.get("reclassification")
-        kept = ("method", "span", "controls", "cutoffs", "sensitivity", "specificity")
-        return {name: roc[name] for name in kept} | {
-            "thresholds": self._thresholds or None,
-            "nri_method": None if nri is None else nri.keywords()["method"],
-            "validation": self.setup.options.validation,
-        }
+        roc, options = self._roc.keywords(), self.setup.options
+        kept = {name: roc[name] for name in ("cutoffs", "sensitivity", "specificity")}
+        interval = options.interval if self._estimators.family == "classical" else None
+        validation = None if options.adapts else options.validation
+        return (
+            self._estimators.keywords()
+            | kept
+            | {"validation": validation}
+            | ({"interval": interval} if interval else {})
+        )
 
     @property
     def _featured(self) -> list[str]:
         """The scores of the main comparison, the newer one last."""
-        if self._nestings:
-            return [self._nestings[0].smaller, self._nestings[0].larger]
-        others = [name for name in self.setup.scores if name != self.setup.reference]
-        return [self.setup.reference, *others[:1]]
+        return [name for name in (self.comparisons[0].old, self.comparisons[0].new) if name]
 
-    @property
-    def _headline(self) -> View:
-        """Everyone at the main horizon, without the AUCs that only stand beside the main one."""
-        frame = self.view.only(group="", horizon=self.main_horizon).frame
+    @cached_property
+    def _quoted(self) -> View:
+        """Each estimate in its best validation, without the AUCs that stand beside the main one."""
+        frame = self.view.frame
         beside = (frame["measure"] == "auc") & (frame["method"] != self._roc.estimator.name)
-        return replace(self.view, frame=frame[~beside])
+        return replace(self.view, frame=frame[~beside]).best_validation()
+
+    @cached_property
+    def _headline(self) -> View:
+        """Those of everyone at the main horizon."""
+        return self._quoted.only(group="", horizon=self.main_horizon)
 
     def _risk_groups(self) -> list[Block]:
-        time = self.main_horizon
-        return risk_group_blocks(self.setup, self.view, self._featured, time, self._thresholds)
+        time, thresholds = self.main_horizon, self._estimators.nri.thresholds
+        return risk_group_blocks(self.setup, self.view, self._featured, time, thresholds)
 
     @cached_property
     def _diagnoses(self) -> dict[str, Diagnosis]:
@@ -197,7 +232,8 @@ class StudySection(Section):
     def _diagnostics(self) -> list[Block]:
         blocks: list[Block] = []
         for k, (name, diagnosis) in enumerate(self._diagnoses.items()):
-            own = [block for block in diagnosis.blocks() if k == 0 or not isinstance(block, Plot)]
+            found = diagnosis.blocks(partial(matching_models, self.setup.nestings, name))
+            own = [block for block in found if k == 0 or not isinstance(block, Plot)]
             blocks += [Heading(name, minor=True), *own]
         if left := [f"“{name}”" for name in model_names(self.setup) if name not in self._diagnoses]:
             blocks.append(

@@ -1,0 +1,114 @@
+"""The verdicts of a study, each resting on one row of its table.
+
+Asking many questions of noise always finds something, so they are asked in order. Each comparison
+has a lead question: the test of added value, or between rivals the difference in AUC. Holm's
+method shares the error rate among those. The main comparison goes on to the error of the risks,
+and to decisions, only as far as the earlier answers warrant.
+"""
+
+from collections.abc import Iterator
+from math import isnan
+from typing import Any
+
+import numpy as np
+
+from survmark.analyses.added_value import oriented
+from survmark.analyses.setup import Setup
+from survmark.data.formulas.tokens import unquote
+from survmark.report.answer import Claim, Comparison, Finding
+from survmark.report.view import View
+
+_TESTS = ("likelihood_ratio", "wald")
+
+
+def comparisons(setup: Setup, tests: View, view: View) -> list[Comparison]:
+    """What the answer is about: each step between nested models, then rivals of the reference.
+
+    Args:
+        setup: The scores.
+        tests: The rows of the tests of added value.
+        view: Everyone's rows at one horizon, in the validation to quote, with one kind of AUC.
+    """
+    if len(setup.scores) == 1:
+        (row,) = view.rows("auc")
+        finding = "unclear" if row.validation == "apparent" else _finding(setup, row, 0.5)
+        return [Comparison(row.score, "", [Claim(row, finding)])]
+    found = []
+    for nesting in (one for one in setup.nestings if one.is_step):
+        score, reference = oriented(setup, nesting)
+        own = tests.only(score=score, reference=reference)
+        rows = own.rows(_TESTS[0]) or own.rows(_TESTS[1])
+        terms = [unquote(term) for term in nesting.terms] or ["the larger model"]
+        found.append(
+            Comparison(nesting.larger, nesting.smaller, [], terms, rows, nesting.same_form)
+        )
+    nested = [{one.smaller, one.larger} for one in setup.nestings]
+    rivals = [
+        n for n in setup.scores if n != setup.reference and {n, setup.reference} not in nested
+    ]
+    found += [Comparison(name, setup.reference, []) for name in rivals]
+    leads = [
+        one.tests[0] if one.is_tested else _difference(view, one, "delta_auc")[0] for one in found
+    ]
+    adjusted = holm(np.array([lead.p_value for lead in leads]))
+    return [
+        one._replace(claims=list(_claims(setup, view, one, p_value, is_main=one is found[0])))
+        for one, p_value in zip(found, adjusted.tolist(), strict=True)
+    ]
+
+
+def holm(p_values: Any) -> Any:
+    """Holm's adjustment, leaving out NaN."""
+    known = np.flatnonzero(~np.isnan(p_values))
+    order, adjusted = known[np.argsort(p_values[known])], p_values.copy()
+    adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(order.size, 0, -1)).clip(
+        max=1
+    )
+    return adjusted
+
+
+def _claims(
+    setup: Setup, view: View, pair: Comparison, p_adjusted: float, *, is_main: bool
+) -> Iterator[Claim]:
+    is_clear = p_adjusted < 1 - view.confidence_level
+    (auc,) = _difference(view, pair, "delta_auc")
+    ranking = _finding(setup, auc)
+    if pair.is_tested:
+        test = pair.tests[0]
+        gain: Finding = "better" if test.score == pair.new else "worse"
+        yield Claim(test, gain if is_clear else "unclear", p_adjusted)
+        if not pair.same_form:  # the rest would credit the marker with the change of form
+            return
+        yield Claim(auc, "unclear" if ranking == gain and not is_clear else ranking)
+        if not is_clear:
+            return
+    else:
+        for row in view.rows("auc", score=[pair.new, pair.old]):
+            if row.score not in setup.fitted and _finding(setup, row, 0.5) == "worse":
+                yield Claim(row, "worse")
+                return
+        is_clear &= ranking != "unclear"
+        yield Claim(auc, ranking if is_clear else "unclear", p_adjusted)
+    for row in _difference(view, pair, "delta_brier") if is_main else ():
+        yield (brier := Claim(row, _finding(setup, row, lower_is_better=True)))
+        if is_clear or brier.finding != "unclear":
+            for benefit in _difference(view, pair, "delta_net_benefit"):
+                yield Claim(benefit, _finding(setup, benefit))
+
+
+def _difference(view: View, pair: Comparison, measure: str) -> list[Any]:
+    """The pair's rows of a difference, whichever way round the table has them."""
+    names = [pair.new, pair.old]
+    return view.rows(measure, score=names, reference=names)
+
+
+def _finding(
+    setup: Setup, row: Any, null: float = 0.0, *, lower_is_better: bool = False
+) -> Finding:
+    """By the row's interval, unless it flatters a score that overfits."""
+    flatters = row.validation in ("apparent", "optimism")
+    if isnan(row.lower) or row.lower <= null <= row.upper:
+        return "unclear"
+    if flatters and not {row.score, row.reference}.isdisjoint(setup.overfitted):
+        return "unclear"
+    return "better" if (row.lower > null) != lower_is_better else "worse"

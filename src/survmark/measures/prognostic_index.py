@@ -1,0 +1,55 @@
+"""One index from all the scores, given which the outcomes of censored subjects are completed."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from survmark.arrays import Flags, Floats
+from survmark.data.prediction import Prediction
+from survmark.kernels.cox import PartialLikelihood
+from survmark.kernels.interpolation import read_shares
+from survmark.kernels.linear import linear_predictor
+from survmark.kernels.newton import maximise
+from survmark.kernels.ranking import rank, subject_mid_ranks
+from survmark.kernels.risk_sets import risk_sets
+
+_NORMAL_SCORES = ndtri((np.arange(1025) + 0.5) / 1025)  # at even steps of the mid-rank
+_SCORES_UNDER_UNIT_RIDGE = 3
+
+
+class PrognosticIndex(NamedTuple):
+    """The linear predictor u of a working Cox model, (B, n)."""
+
+    mid_rank: Floats
+    relative_hazard: Floats
+    """exp(u)."""
+
+
+def prognostic_index(
+    scores: Sequence[Prediction], time: Floats, is_case: Flags, weights: Floats
+) -> PrognosticIndex:
+    """Regress the cases on the normal scores of each score's ranks, with a ridge penalty.
+
+    The penalty grows with the number of scores, so that many cannot memorise the outcomes.
+    With no score, everyone is alike.
+    """
+    if not scores:
+        return PrognosticIndex(np.full(weights.shape, 0.5), np.ones(weights.shape))
+    mid_ranks = [subject_mid_ranks(score.ranking, weights) for score in scores]
+    x = np.empty((max(map(len, mid_ranks)), len(scores), time.size))
+    for k, score in enumerate(scores):
+        read_shares(_NORMAL_SCORES, np.broadcast_to(mid_ranks[k], x[:, k].shape), x[:, k])
+        x[score.forecast.failed.nonzero()[0], k] = 0.0
+    likelihood = PartialLikelihood(
+        risk_sets(time, is_case), x, weights, np.ones(time.size), efron=False
+    )
+    ridge = max(len(scores) / _SCORES_UNDER_UNIT_RIDGE, 1.0) ** 2
+    coefficients = maximise(likelihood, np.zeros(x.shape[:2]), ridge=ridge).coefficients
+    index = linear_predictor(coefficients, x)
+    if len(scores) == 1:  # its ranks are known
+        mid_rank = 0.5 + np.sign(coefficients) * (mid_ranks[0] - 0.5)
+    else:
+        mid_rank = subject_mid_ranks(rank(index), weights)
+    return PrognosticIndex(mid_rank, np.exp(index, out=index))

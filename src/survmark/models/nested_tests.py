@@ -1,0 +1,207 @@
+"""Tests of what a model adds to one that is nested in it."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import chdtrc
+
+from survmark.arrays import Floats
+from survmark.data.sample import effective_size
+from survmark.kernels.newton import Derivatives
+from survmark.models.cox.hazard import CauseHazard
+from survmark.models.cox.model import CoxFitter
+from survmark.models.cox.time_varying import VaryingHazard
+from survmark.models.fine_gray import FineGrayFitter
+from survmark.models.regression.model import Fitter
+from survmark.models.score import Predictor
+
+# Where each test stops holding its size; docs/behaviour.md has the rates.
+_FEWEST_EVENTS = 10
+_EVENTS_PER_WEIGHTED_DF = 50
+_MOST_CROWDING = 0.4  # sqrt(added coefficients) * the two models' coefficients / events
+
+
+class NestedTest(NamedTuple):
+    """A test of the terms that the larger model adds. With too few events, it has no p-value."""
+
+    measure: str
+    method: str
+    statistic: float
+    df: int
+    p_value: float
+    cause: str = ""
+    """Under competing risks, the one cause that is tested; empty for the test over them all."""
+
+
+def nested_tests(one: Predictor, other: Predictor) -> list[NestedTest]:
+    """The likelihood-ratio and Wald tests of two models, if one is within the other.
+
+    It is within if their settings agree and the other's columns span its own, so `x` is nested in
+    `rcs(x, 4)`. A Cox model under competing risks is tested over all the causes, then for each.
+    """
+    if not (isinstance(one, Fitter) and isinstance(other, Fitter)):
+        return []
+    small, large = sorted((one, other), key=lambda fitter: fitter.n_coefficients)
+    if not (is_testable(small) and is_testable(large) and is_within(small, large)):
+        return []
+    pair = _Pair(small, large)
+    causes = list(pair.causes())
+    joint = [causes[0], *(cause for cause in causes[1:] if cause.n_events >= _FEWEST_EVENTS)]
+    usual = all(pair.suits_chi_squared(cause) for cause in joint)
+    tests = list(pair.tests(joint, "", usual=usual))
+    for cause in causes if len(causes) > 1 else ():
+        tests += pair.tests([cause], cause.label, usual=usual)
+    return tests
+
+
+class _Cause(NamedTuple):
+    """The two models' fits to one cause."""
+
+    label: str
+    n_events: float
+    wald: float
+    likelihood_ratio: float | None
+    design_effects: Callable[[], Floats] | None = None
+
+
+class _Pair:
+    """A model within another."""
+
+    def __init__(self, small: Fitter, large: Fitter) -> None:
+        self._small, self._large, self._summary = small, large, large.summarise()
+        (few, _), (many, self._scaling) = _terms(small), _terms(large)
+        self._mix = _mix(few, many)
+        self._added = np.linalg.svd(self._mix)[0][:, len(few) :].T
+        """The contrasts of the larger model's coefficients that are zero in the smaller."""
+
+    def suits_chi_squared(self, cause: _Cause) -> bool:
+        """Whether the usual tests hold their size with this many events."""
+        df, width = self._added.shape
+        if self._large.sample.weighted and cause.n_events < _EVENTS_PER_WEIGHTED_DF * df:
+            return False
+        return bool(np.sqrt(df) * (2 * width - df) <= _MOST_CROWDING * cause.n_events)
+
+    def causes(self) -> Iterator[_Cause]:
+        """The event's, and then each competing cause that needed no penalty."""
+        hazards, sample = _hazards(self._large), self._large.sample
+        if not hazards:
+            full, reduced = self._summary.loglik, self._small.summarise().loglik
+            ratio = None if full is None or reduced is None else max(2 * (full - reduced), 0.0)
+            n_events = effective_size(sample.sampling[sample.status == 1])
+            yield _Cause("", n_events, self._wald(0), ratio)
+        for k, (label, hazard, fit) in enumerate(hazards):
+            _, lesser, own = _hazards(self._small)[k]
+            if not (hazard.penalty or lesser.penalty):
+                null = self._mix @ own
+                loglik, _, information = _derivatives(hazard, null)
+                ratio = max(2 * (_derivatives(hazard, fit)[0] - loglik).item(), 0.0)
+                n_events = effective_size(sample.sampling[sample.status == hazard.cause])
+                effects = partial(_design_effects, hazard, null, information[0], self._added)
+                yield _Cause(label, n_events, self._wald(k), ratio, effects)
+
+    def tests(self, causes: list[_Cause], label: str, *, usual: bool) -> Iterator[NestedTest]:
+        """The statistics of the causes add up, since their likelihoods multiply.
+
+        Unless the `usual` tests hold, the likelihood ratio is adjusted where that is possible.
+        """
+        df, robust, hazard = len(causes) * len(self._added), self._summary.robust, ""
+        if isinstance(self._large, FineGrayFitter):
+            hazard = ", subdistribution hazard" * self._large.sample.competing
+        elif self._large.sample.competing:
+            hazard = ", cause-specific hazard" + "s" * (len(causes) > 1)
+
+        def test(measure: str, method: str, statistic: float, p_value: Any) -> NestedTest:
+            p_value = float(p_value) if causes[0].n_events >= _FEWEST_EVENTS else np.nan
+            return NestedTest(measure, method + hazard, statistic, df, p_value, label)
+
+        def plain(measure: str, statistic: float) -> NestedTest:
+            method = "robust" if robust else "model-based"
+            return test(measure, method, statistic, chdtrc(df, statistic) if usual else np.nan)
+
+        ratio = sum(cause.likelihood_ratio or 0.0 for cause in causes)
+        if not usual and causes[0].design_effects:
+            scales = np.concatenate([one.design_effects() for one in causes if one.design_effects])
+            factor = (scales @ scales) / scales.sum()  # Satterthwaite's
+            p_value = chdtrc(scales.sum() / factor, ratio / factor)
+            yield test("likelihood_ratio", "Rao-Scott", ratio / scales.mean(), p_value)
+        elif not robust and causes[0].likelihood_ratio is not None:
+            yield plain("likelihood_ratio", ratio)
+        yield plain("wald", sum(cause.wald for cause in causes))
+
+    def _wald(self, k: int) -> float:
+        contrasts, width = self._added @ self._scaling, self._added.shape[1]
+        own = slice(k * width, (k + 1) * width)  # the summary has one cause after another
+        estimate = contrasts @ self._summary.estimate[own]
+        variance = contrasts @ self._summary.covariance[own, own] @ contrasts.T
+        return float(estimate @ np.linalg.lstsq(variance, estimate)[0])
+
+
+def _derivatives(hazard: CauseHazard, coefficients: Floats) -> Derivatives:
+    return hazard._objective(hazard.likelihood)(coefficients[None], np.arange(1))
+
+
+def _design_effects(
+    hazard: CauseHazard, null: Floats, information: Floats, added: Floats
+) -> Floats:
+    """How the variance of the added effects compares with the model's (Rao and Scott 1984).
+
+    It is taken at the smaller model's fit, where overfitting has not shrunk the residuals. Chance
+    can still make it too small, so its mean is at least what the events' weights alone would give.
+    """
+    directions = added @ np.linalg.pinv(information, hermitian=True)
+    influence = directions @ hazard._scores(null)
+    scales = np.linalg.eigvals(
+        np.linalg.lstsq(directions @ added.T, influence @ influence.T)[0]
+    ).real
+    weights = hazard.sample.sampling[hazard.sample.status == hazard.cause]
+    least = weights @ weights / weights.sum()
+    return np.asarray(scales * max(least / scales.mean(), 1.0))
+
+
+def _hazards(fitter: Fitter) -> list[tuple[str, CauseHazard, Floats]]:
+    """For a Cox or Fine-Gray model, each cause's label, hazard and standardised coefficients."""
+    if not isinstance(fitter, CoxFitter | FineGrayFitter):
+        return []
+    cohort = fitter.sample.cohort
+    label = f"{cohort.event_name} = {' or '.join(map(str, cohort.event_values))}"
+    others = fitter.competing if isinstance(fitter, CoxFitter) else []
+    return [
+        (label, fitter.hazard, fitter.fit.coefficients[0]),
+        *((cause.label, cause.hazard, cause.fit.coefficients[0]) for cause in others),
+    ]
+
+
+def is_testable(fitter: Fitter) -> bool:
+    """No statistic is chi-squared under a penalty, or after a search for terms."""
+    return fitter.comparable and not fitter.flexible
+
+
+def is_within(small: Fitter, large: Fitter) -> bool:
+    """Whether the larger model `spans` the smaller, and has more."""
+    return small.n_coefficients < large.n_coefficients and spans(large, small)
+
+
+def spans(large: Fitter, small: Fitter) -> bool:
+    """Whether the two differ in their terms alone, and the larger's can give the smaller's."""
+    terms = {"formula": None, "time_varying": None}
+    if type(small.model) is not type(large.model):
+        return False
+    if vars(small.model) | terms != vars(large.model) | terms:
+        return False
+    few, many = _terms(small)[0], _terms(large)[0]
+    explained = (_mix(few, many) * (many @ few.T)).sum(axis=0)
+    return bool((1 - explained / np.einsum("jn,jn->j", few, few)).max(initial=0.0) <= 1e-8)
+
+
+def _terms(fitter: Fitter) -> tuple[Floats, Floats]:
+    """The standardised terms, and the matrix from the table's coefficients to theirs."""
+    if isinstance(fitter, CoxFitter) and isinstance(fitter.hazard, VaryingHazard):
+        return fitter.hazard.terms_at_own_time(fitter.inputs.x)
+    return fitter.inputs.x, np.diag(fitter.encoding.spread)
+
+
+def _mix(few: Floats, many: Floats) -> Floats:
+    """The least-squares matrix from the smaller model's coefficients to the larger's."""
+    return np.asarray(np.linalg.lstsq(many @ many.T, many @ few.T)[0])
