@@ -104,8 +104,9 @@ def test_residuals(case):
 def test_proportional_hazards(case):
     fitted = model_of(case).fit(cohort_of(weighted=case["weighted"]))
     for transform, chisq in case["zph"].items():
-        assert_allclose(fitted.ph_test(transform)["chisq"], chisq, atol=1e-6, err_msg=transform)
-    table = fitted.ph_test()
+        found = fitted.ph_test(transform, robust=False)["chisq"]
+        assert_allclose(found, chisq, atol=1e-6, err_msg=transform)
+    table = fitted.ph_test(robust=False if case["weighted"] else None)
     assert_allclose(table["chisq"], case["zph"]["km"], atol=1e-6)
     assert table["term"].tolist() == ["x", "z", "g", "GLOBAL"]
     assert table["df"].tolist() == [1, 1, 2, 4]

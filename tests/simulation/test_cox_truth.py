@@ -5,7 +5,6 @@ from numpy.testing import assert_allclose
 from support import cohort_of
 
 import survmark as sm
-from survmark.models.cox.residuals import Residuals
 
 
 def test_absolute_risk_under_constant_hazards():
@@ -34,9 +33,7 @@ def test_the_robust_test_of_proportional_hazards_keeps_its_level_under_weights()
     for _ in range(300):
         x, weights = rng.normal(size=600), rng.choice([1.0, 8.0], 600, p=[0.7, 0.3])
         cohort = cohort_of(rng.exponential(np.exp(-x / 2)), [1] * 600, x=x, w=weights)
-        fitter = sm.Cox("x").fit(cohort).fitter
-        residuals = Residuals(fitter.hazard, fitter.event_fit)
-        for k, robust in enumerate([False, True]):
-            rejected[k] += residuals.ph_test({}, robust=robust)["p_value"].item() < 0.05
+        fitted = sm.Cox("x").fit(cohort)
+        rejected += [fitted.ph_test(robust=r)["p_value"].iloc[-1] < 0.05 for r in (False, None)]
     plain, robust = rejected / 300
     assert 0.02 < robust < 0.085 < plain

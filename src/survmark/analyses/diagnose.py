@@ -12,7 +12,8 @@ def diagnose(model: Cox | FittedCox, cohort: Cohort | None = None) -> Diagnosis:
 
     Each continuous term is tested against a four-knot spline, and each pair of terms for an
     interaction, by likelihood-ratio and Wald tests. Proportional hazards get Grambsch and
-    Therneau's score test. Each finding comes with the model that would mend it.
+    Therneau's score test. Under sampling weights, all get robust score tests. Each finding comes
+    with the model that would mend it.
 
     Args:
         model: A Cox model, fitted or not.

@@ -10,13 +10,13 @@ import pandas as pd
 from scipy.special import ndtr
 
 from survmark.analyses.results.screen import ScreenResult
-from survmark.analyses.screen_jobs import FIELDS, Screening
+from survmark.analyses.screen_jobs import FIELDS, Remark, Screening
 from survmark.analyses.setup import Horizons, Setup
 from survmark.arrays import Floats
 from survmark.data.cohort import Cohort
 from survmark.data.columns import numeric_column, require_columns
 from survmark.data.horizons import parse_horizons
-from survmark.data.sample import Sample, check_cohort
+from survmark.data.sample import FEWEST_SUBJECTS, Sample, check_cohort
 from survmark.errors import InputError, check_fraction, collect_warnings, warn
 from survmark.inference.blocks import block_size_for, run_jobs
 from survmark.inference.estimates import results_table
@@ -29,6 +29,10 @@ from survmark.models.fixed import Marker
 from survmark.models.regression.model import Model
 
 MAX_ESTIMATES = 5_000_000
+_TOO_FEW = (
+    f"It has under {FEWEST_SUBJECTS} cases or controls (by effective number, under weights), "
+    "which is too few for an interval or a test."
+)
 
 
 def screen(
@@ -48,8 +52,10 @@ def screen(
 
     Each marker uses its own complete rows. Alone, markers rank by their distance from 0.5, either
     way, and are tested against it. With `adjust_for`, each is added to that model as a linear
-    term, ranks by the gain in AUC, and is tested by the likelihood ratio. At each horizon,
-    `q_value` controls the false-discovery rate (Benjamini and Hochberg 1995).
+    term, ranks by the gain in AUC, and is tested by the likelihood ratio; with few events for its
+    outliers, or with weights, the test is of its normal scores. At each horizon, `q_value` controls
+    the false-discovery rate (Benjamini and Hochberg 1995). A marker with under 10 cases or 10
+    controls gets no interval or test.
 
     Args:
         cohort: The subjects, their outcomes and the markers.
@@ -82,7 +88,7 @@ def screen(
         )
         values = _marker_values(cohort.data, columns)
 
-        def job_for(block: range) -> Callable[[], tuple[Floats, list[str]]]:
+        def job_for(block: range) -> Callable[[], tuple[Floats, list[Remark]]]:
             at = slice(block.start, block.stop)
             return partial(screening.run, columns[at], values[at] * signs[at, None])
 
@@ -92,14 +98,9 @@ def screen(
             n_jobs=settings.n_jobs, progress=settings.progress, executor=executor,
         )  # fmt: skip
         numbers = np.concatenate([part for part, _ in parts])
-        problems = [problem for _, part in parts for problem in part]
-        table = _ranked_table(screening, names, numbers, problems, fdr)
-        if len(lost := table[table["estimate"].isna()]):
-            warn(
-                f"{lost['score'].nunique():,} of {len(names):,} markers have no estimate at some "
-                f"horizon; see the table's `problem`. For {lost['score'].iloc[0]!r}: "
-                f"{lost['problem'].iloc[0]}"
-            )
+        remarks = [remark for _, part in parts for remark in part]
+        table = _ranked_table(screening, names, numbers, remarks, fdr)
+        _warn_of_problems(table, len(names))
     return ScreenResult(cohort, screening, table, fdr, tuple(warnings))
 
 
@@ -146,7 +147,9 @@ def _shared_rows(cohort: Cohort, base: Model | None, times: Floats, options: Opt
         used += base.columns
     kept = [name for name in dict.fromkeys(used) if name is not None]
     require_columns(cohort.data, kept)
-    slim = Cohort({name: cohort.data[name] for name in kept}, **cohort.settings())
+    settings = cohort.settings()
+    settings["accept"] = [name for name in cohort.accept if name in kept]
+    slim = Cohort({name: cohort.data[name] for name in kept}, **settings)
     if base is not None:
         return Setup(slim, base, times, options).sample  # a fault in the base model stops all
     sample = Sample.select(slim)
@@ -170,17 +173,24 @@ def _marker_values(frame: pd.DataFrame, columns: list[str]) -> Floats:
 
 
 def _ranked_table(
-    screening: Screening, names: list[str], numbers: Floats, problems: list[str], fdr: float
+    screening: Screening, names: list[str], numbers: Floats, remarks: list[Remark], fdr: float
 ) -> pd.DataFrame:
     base, options, parts = screening.base, screening.options, []
+    tests, problems = np.array(remarks, object).T
     for k, horizon in enumerate(screening.horizons):
         found = dict(zip(FIELDS, numbers[:, k].T, strict=True))
         estimate, chance_se = found["estimate"], found.pop("chance_se")
         if base is None:
             found["p_value"] = _against_chance(estimate, found["se"], chance_se)
+        few = ~(found.pop("evidence") >= FEWEST_SUBJECTS)
+        few &= base is not None or options.inference != "none"
+        for name in ("lower", "upper", "p_value"):
+            found[name] = np.where(few, np.nan, found[name])
         order = np.argsort(-(np.abs(estimate - 0.5) if base is None else estimate), kind="stable")
         q_value = _q_values(found["p_value"])
-        unexplained = np.where(np.isnan(estimate), "Its complete rows lack cases or controls.", "")
+        problem = np.full(len(names), "", object)
+        problem[few] = _TOO_FEW
+        problem[np.isnan(estimate)] = "Its complete rows lack cases or controls."
         columns = found | {
             "measure": "auc" if base is None else "delta_auc",
             "score": names,
@@ -190,13 +200,24 @@ def _ranked_table(
             "validation": "fixed" if base is None else options.validation[0],
             "q_value": q_value,
             "discovery": q_value <= fdr,
-            "problem": [
-                own or other for own, other in zip(problems, unexplained.tolist(), strict=True)
-            ],
+            "problem": np.where(problems == "", problem, problems).tolist(),
         }
+        if base is not None:
+            columns["test"] = np.where(few, "", tests).tolist()
         table = results_table(columns).iloc[order].astype(dict.fromkeys(FIELDS[5:8], int))
         parts.append(table.assign(rank=np.arange(1, len(names) + 1)))
     return pd.concat(parts, ignore_index=True)
+
+
+def _warn_of_problems(table: pd.DataFrame, n_markers: int) -> None:
+    lost = table["estimate"].isna()
+    for lack, rows in (("estimate", lost), ("test", ~lost & (table["problem"] != ""))):
+        if len(own := table[rows]):
+            warn(
+                f"{own['score'].nunique():,} of {n_markers:,} markers have no {lack} at some "
+                f"horizon; see the table's `problem`. For {own['score'].iloc[0]!r}: "
+                f"{own['problem'].iloc[0]}"
+            )
 
 
 def _against_chance(auc: Floats, se: Floats, chance_se: Floats) -> Floats:

@@ -1,13 +1,13 @@
 """The work on one block of markers, packed so that it can travel to another process."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from survmark.analyses.setup import Setup
 from survmark.arrays import Floats
 from survmark.data.cohort import Cohort
-from survmark.data.formulas.tokens import quote
 from survmark.data.prediction import Forecast, Prediction
 from survmark.data.sample import Sample
 from survmark.errors import InputError, collect_warnings
@@ -17,13 +17,25 @@ from survmark.kernels.ranking import tally
 from survmark.measures.auc import Auc
 from survmark.measures.cumulative import CumulativeRoc
 from survmark.measures.outcomes import Outcomes, Weights
+from survmark.models.added_marker import added_marker_test, has_test, with_column
 from survmark.models.fixed import Marker
-from survmark.models.nested_tests import nested_tests
-from survmark.models.regression.model import Model
+from survmark.models.regression.model import Fitter, Model
 from survmark.models.score import Score
 
-FIELDS = ("estimate", "se", "lower", "upper", "p_value", "n", "n_cases", "n_controls", "chance_se")
+FIELDS = (
+    "estimate", "se", "lower", "upper", "p_value", "n", "n_cases", "n_controls", "chance_se",
+    "evidence",
+)  # fmt: skip
 _CANDIDATE, _BASE = "with the marker", "without the marker"
+
+
+class Remark(NamedTuple):
+    """Words about one marker."""
+
+    test: str = ""
+    """Which test its p-value is from."""
+    problem: str = ""
+    """Why it has no estimate, or no test."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,8 +53,8 @@ class Screening:
         """Whether a marker needs an analysis of its own. Otherwise it is one row of a block."""
         return self.base is not None or self.options.inference == "bootstrap"
 
-    def run(self, columns: list[str], values: Floats) -> tuple[Floats, list[str]]:
-        """(markers, horizons, `FIELDS`), and why each marker has no estimate, if it has none.
+    def run(self, columns: list[str], values: Floats) -> tuple[Floats, list[Remark]]:
+        """(markers, horizons, `FIELDS`), and a remark on each marker.
 
         `values` is (markers, the cohort's rows), with higher values the worse.
         """
@@ -58,20 +70,23 @@ class Screening:
             cases = counts[:, : outcomes.stop] @ outcomes.is_case[: outcomes.stop]
             controls = counts[:, outcomes.stop :].sum(axis=1)
             result[:, k, 5:8] = np.column_stack([weights.size, cases, controls])
+            result[:, k, 9] = (
+                _evidence(outcomes) if self.sample.weighted else np.minimum(cases, controls)
+            )
             if self.base is None and self.options.inference != "none":
                 result[:, k, 8] = _chance_se(outcomes, forecast.at(horizon))
             if not self.resamples_or_fits:
                 result[:, k, :4] = self._at_once(outcomes, forecast)
                 result[cases * controls == 0, k, :4] = np.nan
-        problems = [""] * len(values)
+        remarks = [Remark()] * len(values)
         if self.resamples_or_fits:
             for j, column in enumerate(columns):
                 try:
                     with collect_warnings(quiet=True):
-                        result[j, :, :5] = self._alone(column, values[j])
+                        result[j, :, :5], remarks[j] = self._alone(column, values[j])
                 except InputError as error:
-                    problems[j] = str(error)
-        return result, problems
+                    remarks[j] = Remark(problem=str(error))
+        return result, remarks
 
     def _at_once(self, outcomes: Outcomes, forecast: Forecast) -> Floats:
         prediction = forecast.at(outcomes.horizon)
@@ -82,23 +97,36 @@ class Screening:
         numbers = wald(estimate, se, "logit", 0.5, critical_value(self.options.confidence_level))
         return np.column_stack([numbers[name] for name in FIELDS[:4]])
 
-    def _alone(self, column: str, values: Floats) -> Floats:
+    def _alone(self, column: str, values: Floats) -> tuple[Floats, Remark]:
         """Exactly what `roc` gives for this marker on its own complete rows."""
         cohort = self.sample.cohort
         scores: dict[str, Score] = {_CANDIDATE: Marker(values)}
         if self.base is not None:
             cohort = Cohort(cohort.data.assign(**{column: values}), **cohort.settings())
-            larger = replace(self.base, formula=f"{self.base.formula} + {quote(column)}")
-            scores = {_BASE: self.base, _CANDIDATE: larger}
+            scores = {_BASE: self.base, _CANDIDATE: with_column(self.base, column)}
         setup = Setup(
             cohort, scores, self.horizons, replace(self.options, n_jobs=1, progress=False)
         )
         numbers = setup.run(setup.tasks(self.measure)).estimates.numbers
         table = np.column_stack([numbers[name][-self.horizons.size :] for name in FIELDS[:5]])
-        if self.base is not None:
-            tests = nested_tests(setup.predictors[_CANDIDATE], setup.predictors[_BASE])
-            table[:, 4] = tests[0].p_value if tests else np.nan
-        return table
+        table[:, 4] = np.nan
+        without, with_marker = setup.predictors.get(_BASE), setup.predictors[_CANDIDATE]
+        if not (
+            isinstance(without, Fitter) and isinstance(with_marker, Fitter) and has_test(without)
+        ):
+            return table, Remark()
+        try:
+            test, table[:, 4] = added_marker_test(without, with_marker, values[setup.sample.rows])
+        except InputError as error:
+            return table, Remark(problem=f"It could not be tested. {error}")
+        return table, Remark(test)
+
+
+def _evidence(outcomes: Outcomes) -> Floats:
+    """The effective number (Kish's) of cases or of controls, whichever is less."""
+    sides = outcomes.weights[:, outcomes.is_case], outcomes.weights[:, outcomes.stop :]
+    sizes = [side.sum(axis=1) ** 2 / (side * side).sum(axis=1) for side in sides]
+    return np.asarray(np.minimum(*sizes) + 1e-9)  # so that ten equal weights are ten
 
 
 def _chance_se(outcomes: Outcomes, prediction: Prediction) -> Floats:

@@ -14,6 +14,8 @@ from survmark.errors import InputError, warn
 from survmark.kernels.rounding import tie_times
 from survmark.kernels.sorting import sort_rows
 
+FEWEST_SUBJECTS = 10
+"""Of cases, and of controls, for an interval or test: with fewer, noise often passes."""
 _FEWEST_TO_JUDGE = 10
 _FEWEST_AT_A_CUT = 10  # censored at one time, to show that follow-up was cut there
 

@@ -38,7 +38,10 @@ class ScreenResult(Presentable):
         return self._screening.options.seed
 
     def table(self) -> pd.DataFrame:
-        """The standard columns, and `n, n_cases, n_controls, q_value, discovery, problem, rank`."""
+        """The standard columns, and `n, n_cases, n_controls, q_value, discovery, problem, rank`.
+
+        With `adjust_for`, `test` names each marker's test.
+        """
         return self._table.copy()
 
     def plot(self, ax: "Axes | None" = None, *, top: int = 25) -> "Axes":
@@ -85,9 +88,13 @@ class ScreenResult(Presentable):
         else:
             text += (
                 f"It was added as a linear term to a {base.describe()}, and is ranked by the gain "
-                f"in AUC (validation: {options.validation[0]}). P-values test the added term, by "
-                "the likelihood ratio or, where that is not valid, a robust Wald test. "
+                f"in AUC (validation: {options.validation[0]}). "
             )
+            tests = self._table.drop_duplicates(["score", "test"])["test"].value_counts()
+            if used := [f"the {test} ({plural(n, 'marker')})" for test, n in tests.items() if test]:
+                text += (
+                    f"Each marker was tested, over the whole follow-up, by {' or '.join(used)}. "
+                )
         if options.inference != "none":
             source = f"{options.n_resamples:,} bootstrap resamples"
             source = source if options.inference == "bootstrap" else "the influence function"

@@ -9,9 +9,9 @@ import pandas as pd
 from survmark.arrays import Floats
 from survmark.data.cohort import Cohort
 from survmark.data.sample import Sample, check_cohort
-from survmark.errors import InputError, check_choice, collect_warnings
+from survmark.errors import InputError, check_choice, collect_warnings, warn
 from survmark.models.cox.competing import CompetingFit
-from survmark.models.cox.residuals import KINDS, TRANSFORMS, Residuals
+from survmark.models.cox.residuals import KINDS, NO_UNPENALISED_FIT, TRANSFORMS, Residuals
 from survmark.models.cox.time_varying import VaryingFit
 from survmark.models.regression.fitted import FittedModel
 from survmark.models.regression.printing import weighted_sum
@@ -42,20 +42,31 @@ class FittedCox(FittedModel):
         result[fitter.sample.rows[fitter.hazard.order]] = values.T
         return result
 
-    def ph_test(self, transform: str = "km", cohort: Cohort | None = None) -> pd.DataFrame:
+    def ph_test(
+        self, transform: str = "km", cohort: Cohort | None = None, *, robust: bool | None = None
+    ) -> pd.DataFrame:
         """Score tests of proportional hazards: `term, chisq, df, p_value`, the global test last.
 
         Each tests whether a term's coefficients change linearly in g(t) (Grambsch and Therneau
-        1994), as R's `cox.zph` does.
+        1994), as R's `cox.zph` does. A model with a ridge penalty is tested without it.
 
         Args:
             transform: g: `"km"` (one minus Kaplan-Meier), `"rank"`, `"identity"` or `"log"`.
             cohort: The fitting cohort, which a loaded model needs.
+            robust: Whether the score's variance is a sandwich estimate. By default it is where
+                R's test (`False`) does not hold its size: under sampling weights, and for five or
+                more coefficients with under 30 subjects each.
         """
         check_choice("transform", transform, TRANSFORMS)
+        if not isinstance(robust, bool | None):
+            raise InputError(f"robust is {robust!r}, but must be True, False or None.")
         fitter = self.bound_to(cohort)
         residuals = Residuals(fitter.hazard, fitter.event_fit)
-        return residuals.ph_test(fitter.encoding.design.terms, transform)
+        robust = residuals.needs_robust if robust is None else robust
+        table = residuals.ph_test(fitter.encoding.design.terms, transform, robust=robust)
+        if fitter.hazard.penalty and not table["df"].any():
+            warn(NO_UNPENALISED_FIT)
+        return table
 
     def equation(self, digits: int = 6) -> str:
         fits = self.fit.causes if isinstance(self.fit, CompetingFit) else (self.fit,)

@@ -1,6 +1,9 @@
-"""Residuals of a Cox fit in the caller's units, and score tests of proportional hazards."""
+"""Residuals of a Cox fit in the caller's units, and score tests made from them."""
 
 from collections.abc import Mapping
+from copy import copy
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -16,6 +19,14 @@ from survmark.models.cox.time_varying import VaryingFit
 
 KINDS = ("martingale", "deviance", "score", "dfbeta", "schoenfeld", "scaled_schoenfeld")
 TRANSFORMS = ("km", "rank", "identity", "log")
+_EVENTS_PER_COEFFICIENT = 5
+NO_UNPENALISED_FIT = (
+    "Proportional hazards are not tested. Shrinkage alone can fail that test, so it needs the "
+    f"model without its ridge penalty: a finite fit, with {_EVENTS_PER_COEFFICIENT} events for "
+    "each coefficient."
+)
+_FEW_COEFFICIENTS, _SUBJECTS_PER_COEFFICIENT = 4, 30
+_MOST_LEVERAGE = 0.75  # so that no one subject makes the variance infinite
 
 
 class Residuals:
@@ -32,7 +43,17 @@ class Residuals:
         self._parts = parts = CoxResiduals(hazard.likelihood, self._coefficients)
         self.events = parts.events
         penalty = hazard.penalty * np.eye(len(parts.x))
-        self._covariance = np.linalg.inv(self._information(1.0) + penalty)
+        self._covariance = np.linalg.inv(_information(parts, 1.0) + penalty)
+
+    @property
+    def needs_robust(self) -> bool:
+        """Whether the usual test of proportional hazards would not hold its size.
+
+        That is so under sampling weights, and where many coefficients overfit a small cohort.
+        """
+        sample, width = self._hazard.sample, self._coefficients.size
+        crowded = width > _FEW_COEFFICIENTS and len(sample) < _SUBJECTS_PER_COEFFICIENT * width
+        return sample.weighted or crowded
 
     def of_kind(self, kind: str) -> Floats:
         """(n,) or (p, n); the Schoenfeld kinds are NaN for subjects without the event."""
@@ -61,33 +82,72 @@ class Residuals:
     ) -> pd.DataFrame:
         """The score test of adding g(t) times each term, and then times all of them.
 
-        `robust` takes the score's variance from the subjects' own parts, as sampling weights need.
+        `robust` takes the score's variance from the subjects' own parts.
+        A penalised model is tested without its penalty, and if that cannot be, the tests are NaN.
         """
         parts, g = self._parts, self._transformed_times(transform)
         if not len(parts.x):
             raise InputError("The model has no terms, so there are no hazard ratios to test.")
+        if self._hazard.penalty:
+            if plain := self._unpenalised():
+                return plain.ph_test(terms, transform, robust=robust)
+            names = [*map(unquote, terms), "GLOBAL"]
+            return pd.DataFrame({"term": names, "chisq": np.nan, "df": 0, "p_value": np.nan})
         score = parts.schoenfeld() @ (g * parts.sampling[self.events])
-        cross, total = self._information(g), self._information(g * g)
+        cross, total = _information(parts, g), _information(parts, g * g)
         variance = total - cross @ self._covariance @ cross
         if robust:
-            own = (parts.score(g) - cross @ self._covariance @ parts.score()) * parts.sampling
-            variance = own @ own.T
-        rows = []
-        for term, columns in [*terms.items(), ("GLOBAL", slice(None))]:
-            # Directions with no variance, such as a category with all its events at one time, drop.
-            sizes, directions = np.linalg.eigh(variance[columns, columns])
-            kept = sizes > 1e-9 * self.events.size
-            chisq = np.sum((score[columns] @ directions[:, kept]) ** 2 / sizes[kept])
-            rows.append((unquote(term), chisq if kept.any() else np.nan, int(kept.sum())))
+            variance = self._sandwich(parts.score(g) - cross @ self._covariance @ parts.score())
+        rows = [
+            (unquote(term), *self._chi_squared(score[columns], variance[columns, columns]))
+            for term, columns in [*terms.items(), ("GLOBAL", slice(None))]
+        ]
         table = pd.DataFrame(rows, columns=["term", "chisq", "df"])
         return table.assign(p_value=chdtrc(table["df"], table["chisq"]))
 
-    def _information(self, factor: Floats | float) -> Floats:
-        """The information with each event's part multiplied by `factor`."""
+    def robust_test_of_adding(self, added: Floats) -> tuple[float, int]:
+        """The robust score statistic of further standardised columns, and its df."""
+        base, width = self._hazard.likelihood, len(self._coefficients)
+        likelihood = replace(base, x=np.concatenate([base.x, added[None]], axis=1))
+        parts = CoxResiduals(likelihood, np.pad(self._coefficients, (0, len(added))))
+        scores, cross = parts.score(), _information(parts, 1.0)[width:, :width]
+        own = scores[width:] - cross @ self._covariance @ scores[:width]
+        return self._chi_squared(own @ parts.sampling, self._sandwich(own))
+
+    def _unpenalised(self) -> "Residuals | None":
+        if self.events.size < _EVENTS_PER_COEFFICIENT * self._coefficients.size:
+            return None
+        hazard = copy(self._hazard)
+        hazard.penalty = 0.0
+        fit, maximum = hazard.estimate(hazard.sample.ones())
+        return Residuals(hazard, fit) if maximum.regular[0] else None
+
+    def _chi_squared(self, score: Floats, variance: Floats) -> tuple[float, int]:
+        # Directions with no variance, such as a category with all its events at one time, drop.
+        sizes, directions = np.linalg.eigh(variance)
+        kept = sizes > 1e-9 * self.events.size
+        chisq = np.sum((score @ directions[:, kept]) ** 2 / sizes[kept])
+        return float(chisq) if kept.any() else np.nan, int(kept.sum())
+
+    def _sandwich(self, own: Floats) -> Floats:
+        """The variance of a weighted sum of the subjects' `own` scores, (k, n).
+
+        The fit is drawn towards a subject by its leverage, which shrinks that subject's score.
+        Dividing by one less the leverage undoes that, as a jackknife would.
+        """
+        own = own * (self._parts.sampling / (1 - self._leverage.clip(0, _MOST_LEVERAGE)))
+        return np.asarray(own @ own.T)
+
+    @cached_property
+    def _leverage(self) -> Floats:
+        """Each subject's share of the information, summed over the coefficients."""
         parts = self._parts
-        expected = parts.relative * parts.sampling * parts.accumulate(parts.hazard * factor)
-        means = parts.means * (parts.event_weight * factor)
-        return np.asarray((parts.x * expected) @ parts.x.T - means @ parts.means.T)
+        x, means = self._covariance @ parts.x, self._covariance @ parts.means
+        distance = (x * parts.x).sum(axis=0) * parts.accumulate(parts.hazard)
+        distance += parts.accumulate(parts.hazard * (means * parts.means).sum(axis=0))
+        for column, mean in zip(x, parts.means, strict=True):
+            distance -= 2 * column * parts.accumulate(parts.hazard * mean)
+        return np.asarray(parts.relative * parts.sampling * distance)
 
     def _transformed_times(self, transform: str) -> Floats:
         """g at each event, standardised. As in R, strata and weights play no part in it."""
@@ -103,3 +163,10 @@ class Residuals:
                 raise InputError("transform is 'log', but an event is at time zero. Use 'km'.")
             g = np.log(times)
         return np.asarray((g - g.mean()) / g.std()) if np.ptp(g) else np.zeros_like(g)
+
+
+def _information(parts: CoxResiduals, factor: Floats | float) -> Floats:
+    """The information with each event's part multiplied by `factor`."""
+    expected = parts.relative * parts.sampling * parts.accumulate(parts.hazard * factor)
+    means = parts.means * (parts.event_weight * factor)
+    return np.asarray((parts.x * expected) @ parts.x.T - means @ parts.means.T)

@@ -11,9 +11,11 @@ from scipy.special import chdtrc
 
 from survmark.arrays import Floats
 from survmark.data.formulas.tokens import unquote
+from survmark.data.sample import FEWEST_SUBJECTS
 from survmark.errors import InputError
+from survmark.models.added_marker import bartlett_factor
 from survmark.models.cox.model import CoxFitter
-from survmark.models.cox.residuals import Residuals
+from survmark.models.cox.residuals import NO_UNPENALISED_FIT, Residuals
 from survmark.models.cox.time_varying import VaryingFit
 from survmark.models.diagnostics import side_models
 from survmark.models.diagnostics.side_models import Extension
@@ -27,6 +29,7 @@ Finding: TypeAlias = tuple[str, str, str, float, int, Model | None]
 
 MAX_SIDE_MODELS = 100  # of each kind
 MAX_ADDED_COLUMNS = 30
+_FEW_EVENTS = 10  # for each coefficient
 _WORK = 2e9  # for each kind, in rows times columns times (columns + 20)
 
 
@@ -62,10 +65,10 @@ class Diagnostics:
         if fitter.competing:
             notes.append("The checks are of the cause-specific hazard of the event of interest.")
         if fitter.hazard.penalty:
-            notes.append(
-                "Under a ridge penalty, non-linearity and interactions are not tested, and the "
-                "tests of proportional hazards are approximate."
-            )
+            notes.append("Under a ridge penalty, non-linearity and interactions are not tested.")
+            tested = any(df for *_, df, _ in proportional)
+            plain = "Proportional hazards are tested in the model without its penalty."
+            notes.append(plain if tested else NO_UNPENALISED_FIT)
         else:
             summary = fitter.hazard.summarise(fitter.maximum)
             for kind, extensions in (
@@ -81,10 +84,16 @@ class Diagnostics:
                 for extension in chosen:
                     remedy = _mended(fitter, formula=extension.formula(fitter))
                     added = extension.columns(fitter)
-                    tests = side_models.tests_of_adding(fitter, added, summary.loglik)
+                    tests = side_models.tests_of_adding(fitter, residuals, added, summary.loglik)
                     rows += [(kind, unquote(extension.term), *test, remedy) for test in tests]
-        findings = _table(rows + proportional)
-        if findings["statistic"].isna().any():
+        findings = _table(rows + proportional, fitter)
+        if fitter.sample.n_events() < FEWEST_SUBJECTS:
+            notes.append(f"Under {FEWEST_SUBJECTS} events are too few for any of these p-values.")
+        elif (_small_sample_factors(findings, fitter) > 1).any():
+            notes.append(
+                "With so few events, p-values of added terms have a small-sample correction."
+            )
+        if not fitter.hazard.penalty and findings["statistic"].isna().any():
             notes.append(
                 "A test without a statistic could not be made: the columns that it adds are "
                 "collinear with the model's, or separate the outcome."
@@ -133,7 +142,7 @@ def _affordable(
 
 
 def _proportional_hazards(fitter: CoxFitter, residuals: Residuals) -> Iterator[Finding]:
-    terms, robust = fitter.encoding.design.terms, fitter.sample.weighted
+    terms, robust = fitter.encoding.design.terms, residuals.needs_robust
     table = residuals.ph_test(terms, robust=robust)
     shape: object = "log"
     if fitter.competing:  # intervals have no limit on size there
@@ -151,9 +160,17 @@ def _mended(fitter: CoxFitter, **changes: Any) -> Model | None:
         return None
 
 
-def _table(rows: list[Finding]) -> pd.DataFrame:
+def _small_sample_factors(table: pd.DataFrame, fitter: CoxFitter) -> Floats:
+    """What each statistic is divided by for its p-value. The score tests need nothing."""
+    events, widths = fitter.sample.n_events(), len(fitter.inputs.x) + table["df"].to_numpy()
+    few = table["test"].isin(["likelihood ratio", "Wald"]) & (events < _FEW_EVENTS * widths)
+    return np.where(few, [bartlett_factor(width, events) for width in widths], 1.0)
+
+
+def _table(rows: list[Finding], fitter: CoxFitter) -> pd.DataFrame:
     table = pd.DataFrame(rows, columns=["kind", "term", "test", "statistic", "df", "remedy"])
-    table.insert(5, "p_value", chdtrc(table["df"], table["statistic"]))
+    p_values = chdtrc(table["df"], table["statistic"] / _small_sample_factors(table, fitter))
+    table.insert(5, "p_value", p_values if fitter.sample.n_events() >= FEWEST_SUBJECTS else np.nan)
     table.insert(6, "p_adjusted", table["p_value"])
     # The last row is the global test, which stands alone.
     for _, family in table.iloc[:-1].groupby(["kind", "test"])["p_value"]:

@@ -9,11 +9,10 @@ import numpy as np
 from survmark.arrays import Floats
 from survmark.data.formulas.expressions import Node
 from survmark.data.splines import distinct_knots, rcs_basis
-from survmark.kernels.cox_residuals import CoxResiduals
 from survmark.kernels.newton import maximise
 from survmark.models.cox.model import CoxFitter
+from survmark.models.cox.residuals import Residuals
 from survmark.models.regression.encoding import interaction_columns, is_continuous
-from survmark.models.regression.fit import Summary
 
 KNOTS = 4
 
@@ -80,29 +79,26 @@ def interactions(fitter: CoxFitter) -> list[Extension]:
 
 
 def tests_of_adding(
-    fitter: CoxFitter, added: Floats, loglik: float | None
+    fitter: CoxFitter, residuals: Residuals, added: Floats, loglik: float | None
 ) -> Iterator[tuple[str, float, int]]:
     """The name, statistic and df of each test; the statistic is NaN where it is undefined.
 
-    `loglik` is that of the model itself, or None under sampling weights.
+    `loglik` is that of the model itself, or None under sampling weights. There the test is a score
+    test, since the robust Wald test rejects several times too often with few events.
     """
+    if loglik is None:
+        yield "robust score", *residuals.robust_test_of_adding(added)
+        return
     base, own = fitter.hazard.likelihood, fitter.event_fit.coefficients
     likelihood = replace(base, x=np.concatenate([base.x, added[None]], axis=1))
     maximum = maximise(likelihood, np.pad(own, ((0, 0), (0, len(added)))))
     kept = np.flatnonzero(~maximum.aliased[0])
     df, wald, gain = kept.size - own.size, np.nan, np.nan
-    if df > 0 and maximum.converged[0] and not maximum.diverging.any():
-        estimate, scores = maximum.coefficients[0], None
-        if loglik is None:
-            scores = CoxResiduals(likelihood, estimate).score()[kept] * base.sampling
-        information = maximum.derivatives(likelihood)[2][0][np.ix_(kept, kept)]
-        summary = Summary.from_information(
-            (), estimate[kept], information, np.ones(kept.size), loglik=None, scores=scores
-        )
-        new = summary.estimate[-df:]
-        wald = float(new @ np.linalg.lstsq(summary.covariance[-df:, -df:], new)[0])
-    if loglik is not None:
-        if df > 0 and maximum.converged[0]:  # under separation, the likelihood still has a limit
-            gain = max(2 * (maximum.loglik[0] - loglik), 0.0)
-        yield "likelihood ratio", gain, df
-    yield "robust Wald" if loglik is None else "Wald", wald, df
+    if df > 0 and maximum.converged[0]:
+        gain = max(2 * (maximum.loglik[0] - loglik), 0.0)  # under separation too, it has a limit
+        if not maximum.diverging.any():
+            covariance = np.linalg.inv(maximum.derivatives(likelihood)[2][0][np.ix_(kept, kept)])
+            new = maximum.coefficients[0, kept[-df:]]
+            wald = float(new @ np.linalg.lstsq(covariance[-df:, -df:], new)[0])
+    yield "likelihood ratio", gain, df
+    yield "Wald", wald, df
