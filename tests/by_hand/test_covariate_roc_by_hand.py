@@ -3,10 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 from support import cohort_of, pick, random_columns
 
 import survmark as sm
+from survmark.data.normal_scores import NormalScores
 from survmark.data.sample import Sample
 from survmark.kernels.partial_rank import PartialRank
 from survmark.kernels.risk_sets import risk_sets
@@ -40,12 +41,20 @@ def test_cox_curves_are_weighted_shares_of_the_shifted_residuals(definition):
         cases.append(case.sum())
     result = sm.covariate_roc(
         cohort, "y", 2, covariates="group", model="cox", definition=definition,
-        static_time=static_time, inference="none",
+        static_time=static_time, scale="given", inference="none",
     )  # fmt: skip
     assert pick(result, "auc") == pytest.approx(areas)
     assert pick(result, "profile_contrast", reference="group=0") == pytest.approx(np.diff(areas))
     assert pick(result, "adjusted_auc") == pytest.approx([np.average(areas, weights=cases)])
     assert result.coefficients()["estimate"][:2].tolist() == pytest.approx([2, 3])
+
+
+def test_normal_scores_with_ties_and_weights():
+    # The values 1, 5 and 90 hold a quarter, a half and a quarter of the weight.
+    found = NormalScores(np.array([5.0, 90, 1, 5, 5]), np.array([1.0, 2, 2, 1, 2]))
+    assert found.scores == pytest.approx(ndtri([1 / 2, 7 / 8, 1 / 8, 1 / 2, 1 / 2]))
+    cutoffs = found.cutoffs(np.array([-np.inf, -5, *ndtri([1 / 4, 3 / 4]), 5]))
+    assert cutoffs == pytest.approx([-np.inf, 3, 3, 47.5, 47.5])
 
 
 def test_the_smoothed_partial_rank_and_its_gradient():

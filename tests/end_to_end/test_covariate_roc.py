@@ -64,6 +64,8 @@ def test_a_covariate_named_like_a_standard_column_is_kept_apart():
         ({"inference": "influence"}, "no inference='influence'"),
         ({"reference": "other"}, "reference is 'other'"),
         ({"model": "aft"}, "model is 'aft'"),
+        ({"scale": "log"}, "scale is 'log'"),
+        ({"marker": "max(egfr, 55)"}, "heap.*accept"),
         ({"definition": []}, "definition is"),
         ({"definition": "incident/static"}, "static_time is None"),
         ({"static_time": 60}, "applies only"),
@@ -102,7 +104,7 @@ def test_competing_events_are_refused():
     ("keywords", "message"),
     [
         ({"marker": "egfr"}, "direction='lower'"),
-        ({"marker": "upcr", "horizons": 12}, "does not fit 'upcr'"),
+        ({"marker": "upcr", "horizons": 12, "scale": "given"}, "does not fit 'upcr'"),
         ({"marker": "log(upcr)", "covariates": "igfr", "at": {"igfr": 200}}, "more extreme"),
         ({"horizons": 3}, "extrapolated to time 3"),
         ({"marker": "log(upcr)", "covariates": "igfr", "at": {"igfr": 90}}, "outside the data"),
@@ -115,6 +117,39 @@ def test_doubts(keywords, message):
         result = run(**keywords)
     assert any(message in text for text in result.warnings)
     assert len(raised) == len(result.warnings)
+
+
+def test_a_skewed_marker_needs_no_logarithm():
+    raw, logged = (
+        run(marker="upcr", horizons=12),
+        run(marker="log(upcr)", horizons=12, scale="given"),
+    )
+    assert pick(raw, "auc") == pytest.approx(pick(logged, "auc"), abs=0.02)
+    assert pick(raw, "adjusted_auc") == pytest.approx(raw.fit_check()["observed_auc"], abs=0.05)
+    ours, theirs = (r.curves().query("0.3 <= specificity <= 0.9")["cutoff"] for r in (raw, logged))
+    np.testing.assert_allclose(ours, theirs, rtol=0.2)
+
+
+def test_an_accepted_heap_is_only_doubted():
+    cohort = sm.Cohort(KIDNEY, time="time", event="esrd", accept="egfr")
+    with pytest.warns(sm.SurvmarkWarning) as raised:
+        sm.covariate_roc(cohort, "max(egfr, 55)", 36, covariates="bp", inference="none")
+    assert "heap" in str(raised[0].message)
+
+
+@pytest.mark.parametrize("interval", ["wald", "percentile"])
+def test_under_ten_cases_get_no_interval_band_or_test(interval):
+    early = np.sort(KIDNEY.query("esrd == 1")["time"])[7]
+    result = run(
+        horizons=[early, 36], model="cox", covariates="bp", inference="bootstrap", n_resamples=20,
+        definition=["cumulative/dynamic", "incident/dynamic"], rng=1, interval=interval,
+    )  # fmt: skip
+    for table in (result.table(), result.curves(), result.adjusted_curves()):
+        few = (table["horizon"] == early) & (table["definition"] == "cumulative/dynamic")
+        assert table["lower"].isna().tolist() == few.tolist()
+    assert result.table()["estimate"].notna().all()
+    assert result.coefficients()["lower"].notna().all()
+    assert "under 10 cases" in result.notes[0]
 
 
 def test_percentile_bands_are_percentiles():
@@ -147,12 +182,13 @@ def test_the_command_gives_the_librarys_numbers_and_a_page(tmp_path, capsys):
         "covariate-roc", "example:kidney_simulated", "--time", "time", "--event", "esrd",
         "--marker", "<b>GFR=log(egfr):lower", "--covariates", "bp + drug", "--at", "bp=L,drug=A",
         "--horizon", "24", "--definition", "incident/static", "--static-time", "60",
-        "--resamples", "20", "--seed", "3", "--out", str(tmp_path),
+        "--scale", "given", "--resamples", "20", "--seed", "3", "--out", str(tmp_path),
     ]  # fmt: skip
     assert main(arguments) == 0
     expected = run(
         marker=sm.Marker("log(egfr)", "lower"), horizons=24, at={"bp": "L", "drug": "A"}, rng=3,
         definition="incident/static", static_time=60, inference="bootstrap", n_resamples=20,
+        scale="given",
     ).table()  # fmt: skip
     assert pd.read_csv(tmp_path / "estimates.csv")["lower"].tolist() == pytest.approx(
         expected["lower"]

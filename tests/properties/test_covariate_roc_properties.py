@@ -47,6 +47,12 @@ def test_units_and_direction_do_not_matter(model):
     assert flipped.curves()["cutoff"].to_numpy() == pytest.approx(cutoffs, rel=1e-4)
 
 
+@each_model
+def test_only_the_markers_ranks_count(model):
+    skewed = run(FRAME.assign(x=np.exp(3 * FRAME["x"])), model=model)
+    assert np.array_equal(numbers(skewed), numbers(run(model=model)))
+
+
 def test_cutoffs_of_a_transformed_marker_are_in_its_own_units():
     plain = run().curves()["cutoff"].to_numpy()
     logged = run(FRAME.assign(raw=2.0 ** FRAME["x"] - 1), "log2(raw + 1)").curves()["cutoff"]

@@ -59,7 +59,7 @@ def test_no_signal_gives_a_half():
 
 
 def test_the_fitted_parts_are_the_true_ones():
-    result = sm.covariate_roc(sample(30_000, 1), "y", **SETTINGS, inference="none")
+    result = sm.covariate_roc(sample(30_000, 1), "y", **SETTINGS, scale="given", inference="none")
     scale = np.sqrt(0.25 + 0.0625 + 1)  # the SD of -x1 - x2 / 4 - (the marker's error)
     expected = [0, 0.5, 0.5, -0.5 / scale, 0.25 / scale, -1 / scale]
     assert result.coefficients()["estimate"].tolist() == pytest.approx(expected, abs=0.03)
@@ -78,7 +78,9 @@ def test_the_spread_check_finds_the_term_and_spares_skewed_errors():
         a, b = rng.exponential(size=(2, 400))
         y = a + rng.exponential(size=400) * (1 + change * b)
         cohort = cohort_of(rng.exponential(size=400), np.ones(400, int), a=a, b=b, y=y)
-        return sm.covariate_roc(cohort, "y", 1, covariates="a + b", model="cox", inference="none")
+        return sm.covariate_roc(
+            cohort, "y", 1, covariates="a + b", model="cox", scale="given", inference="none"
+        )
 
     with pytest.warns(sm.SurvmarkWarning, match="spread of 'y' changes"):
         found = check(0.7).location_check().set_index("term")["p_value"]

@@ -32,6 +32,7 @@ def covariate_roc(
     covariates: str,
     at: list[str] | None = None,
     model: Literal["transformation", "cox"] | None = None,
+    scale: Literal["normal-scores", "given"] | None = None,
     definition: Values = None,
     static_time: str | None = None,
     reference: str | None = None,
@@ -49,6 +50,7 @@ def covariate_roc(
         at: A profile, such as age=60,sex=f. Repeat it for each. A covariate that is left out
             takes each of its categories, or else its median.
         model: The event time's model; transformation by default.
+        scale: Model each marker's normal scores (the default), or its values as given.
         definition: Any of cumulative/dynamic (the default), incident/dynamic, incident/static.
         static_time: When the controls of incident/static are event-free.
         reference: The marker that the others are compared with; by default, all pairs are.
@@ -60,6 +62,7 @@ def covariate_roc(
     keywords = given(
         at=[_profile(text) for text in at or ()],
         model=model,
+        scale=scale,
         definition=split(definition),
         static_time=static_time,
         reference=reference,

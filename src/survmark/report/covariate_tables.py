@@ -47,7 +47,7 @@ def auc_table(rows: pd.DataFrame, when: Callable[[float], str], title: str, note
     return Table(title, frame, note, stub=2, data=rows)
 
 
-def coefficient_table(coefficients: pd.DataFrame, title: str, model: str) -> Table:
+def coefficient_table(coefficients: pd.DataFrame, title: str, model: str, scale: str) -> Table:
     """Alpha and beta of each marker."""
     frame = pd.DataFrame(
         {
@@ -57,8 +57,10 @@ def coefficient_table(coefficients: pd.DataFrame, title: str, model: str) -> Tab
             "Estimate": _intervals(coefficients, significant),
         }
     )
-    scale = "is minus the log hazard" if model == "cox" else "has an SD of one"
-    note = f"alpha gives the marker's mean. A larger beta'Z means a later event; it {scale}."
+    size = "is minus the log hazard" if model == "cox" else "has an SD of one"
+    note = f"alpha gives the marker's mean. A larger beta'Z means a later event; it {size}."
+    if scale == "normal-scores":
+        note += " Each marker is in normal scores, whose SD is about one."
     return Table(title, frame, note, stub=3, data=coefficients)
 
 

@@ -87,12 +87,15 @@ def _doubt_location(model: MarkerModel) -> None:
             warn(
                 f"The spread of {name!r} changes with the covariates, but the location model "
                 "takes it as constant, which can bias the curves. See .location_check(), and try "
-                "a transform such as log(...)."
+                f"{_other_scale(model)}."
             )
-    if np.ptp(np.quantile(residuals, [0.05, 0.95])) < residuals.std():
+    if (
+        model.normal_scores is None
+        and np.ptp(np.quantile(residuals, [0.05, 0.95])) < residuals.std()
+    ):
         warn(
             f"A few extreme values of {name!r} make up most of its variance, and they steer both "
-            "models. Check them, or use a transform such as log(...)."
+            f"models. Check them, or use {_other_scale(model)}."
         )
 
 
@@ -105,13 +108,19 @@ def _doubt_fit(model: MarkerModel, horizons: Floats) -> None:
             misses.append((abs(modelled - observed), horizon, modelled, observed))
     if misses:
         _, horizon, modelled, observed = max(misses)
-        other = " or model='transformation'" if model.times.model == "cox" else ""
+        other = ", or model='transformation'" if model.times.model == "cox" else ""
         warn(
             f"The event-time model does not fit {name!r}, so do not trust its curves: at "
             f"{format_time(horizon, sample.cohort.time_unit)} it implies an overall AUC of "
-            f"{modelled:.2f}, where the data show {observed:.2f}. Try a transform such as "
-            f"log(...){other}, and see .fit_check()."
+            f"{modelled:.2f}, where the data show {observed:.2f}. See .fit_check(), and try "
+            f"{_other_scale(model)}{other}."
         )
+
+
+def _other_scale(model: MarkerModel) -> str:
+    if model.normal_scores is None:
+        return "a transform such as log(...), or the default scale='normal-scores'"
+    return "roc(..., by=column), which needs no model, or scale='given'"
 
 
 def _doubt_reach(setup: CovariateSetup) -> None:

@@ -1,7 +1,7 @@
 """From the fitted models to curves, their differences and their intervals."""
 
 from collections.abc import Sequence
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 
@@ -9,7 +9,9 @@ from survmark.analyses.covariate.bands import Bands, empty_bands
 from survmark.analyses.covariate.checks import raise_doubts
 from survmark.analyses.covariate.setup import ADJUSTED, Cell, CovariateSetup
 from survmark.analyses.results.covariate_roc import CovariateRocResult
-from survmark.arrays import Floats
+from survmark.arrays import Flags, Floats
+from survmark.data.horizons import format_time
+from survmark.data.sample import FEWEST_SUBJECTS
 from survmark.errors import InputError
 from survmark.inference.blocks import block_size_for, run_resamples
 from survmark.inference.engine import report_failures
@@ -18,6 +20,7 @@ from survmark.inference.intervals import Spread, summarise
 from survmark.kernels.resampling import bootstrap_counts
 from survmark.measures.measure import Quantity
 from survmark.models.covariate.transformation import LAW_POINTS
+from survmark.report.numbers import listing
 
 MAX_CURVES = 5_000
 _CURVES_PER_BLOCK = 1_000  # more make blocks smaller, so that the bar and Ctrl-C stay prompt
@@ -47,10 +50,16 @@ def estimate_curves(setup: CovariateSetup) -> CovariateRocResult:
         return np.hstack([values[:, : len(cells)], differences, values[:, len(cells) :]])
 
     estimate, draws = expand(estimate)[0], None if draws is None else expand(draws)
-    notes = [] if draws is None else report_failures(rows, draws, ~np.isnan(estimate))
+    limits = bands.limits(options.confidence_level)
+    notes: list[str] = []
+    if draws is not None:
+        few, notes = _too_few(setup, rows)
+        notes += report_failures(rows, draws, ~np.isnan(estimate) & ~few)
+        draws[:, few] = np.nan
+        for limit in limits:
+            limit[few[: len(cells)]] = np.nan
     estimates = summarise(rows, "apparent", estimate, Spread(draws), options)
     is_area = np.arange(len(rows)) < len(cells) + len(new)
-    limits = bands.limits(options.confidence_level)
     return CovariateRocResult(
         setup, estimates.where(is_area), estimates.where(~is_area), (points, *limits), tuple(notes)
     )
@@ -76,6 +85,25 @@ def _bootstrap(setup: CovariateSetup, bands: Bands) -> Floats:
     load = 1 + len(setup.cells(setup.horizons)) // _CURVES_PER_BLOCK
     largest = block_size_for(widest * load)
     return np.vstack(run_resamples(work, options.n_resamples, largest, options, "Resampling"))
+
+
+def _too_few(setup: CovariateSetup, rows: list[Row]) -> tuple[Flags, list[str]]:
+    """The rows that rest on too few subjects for an interval or test, and a note on them."""
+    lacking: set[tuple[object, float]] = {
+        (definition, horizon)
+        for definition, horizon in product(setup.definitions, setup.horizons.tolist())
+        if setup.has_too_few(setup.moment(definition, horizon))
+    }
+    times = sorted({horizon for _, horizon in lacking})
+    if setup.has_too_few():
+        lacking.add((None, np.inf))  # the coefficients
+    few = [(dict(row.quantity.labels).get("definition"), row.horizon) in lacking for row in rows]
+    when = listing(format_time(time, setup.sample.cohort.time_unit) for time in times)
+    note = (
+        f"No interval, band or test is given where it would rest on under {FEWEST_SUBJECTS} cases "
+        f"or controls{' (by effective number)' * int(setup.sample.weighted)}, as at {when}."
+    )
+    return np.array(few), [note] * bool(times)
 
 
 def _lay_out(setup: CovariateSetup, cells: list[Cell]) -> tuple[list[Row], list[int], list[int]]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from survmark.arrays import Floats
+from survmark.data.normal_scores import NormalScores
 from survmark.data.sample import Sample
 from survmark.kernels.linear import linear_predictor
 from survmark.kernels.ranking import tally
@@ -17,7 +18,7 @@ from survmark.measures.covariate_roc import (
     sensitivities,
 )
 from survmark.models.covariate.location import Location
-from survmark.models.covariate.measured import MeasuredMarker
+from survmark.models.covariate.measured import MeasuredMarker, Scale
 from survmark.models.covariate.transformation import CoxTimes, EventModel, EventTimes
 from survmark.models.regression.encoding import Encoding
 
@@ -61,10 +62,19 @@ class MarkerModel:
     """A marker's location model, and the event time's model given it and the covariates."""
 
     def __init__(
-        self, marker: MeasuredMarker, model: EventModel, sample: Sample, covariates: Covariates
+        self,
+        marker: MeasuredMarker,
+        model: EventModel,
+        scale: Scale,
+        sample: Sample,
+        covariates: Covariates,
     ) -> None:
         self.marker, self.sample, self.covariates = marker, sample, covariates
         values = marker.values(sample)
+        self.normal_scores = None
+        if scale == "normal-scores":
+            self.normal_scores = NormalScores(values, sample.sampling)
+            values = self.normal_scores.scores
         self.centre, self.spread = np.average(values, weights=sample.sampling), values.std()
         self._z = np.vstack([covariates.x, (values - self.centre) / self.spread])
         self.terms = (*covariates.encoding.design.names, marker.text)
@@ -101,7 +111,7 @@ class MarkerModel:
             return [fit.roc.curve(shift, at).area.item() for shift in shifts for at in moments]
 
     def coefficients(self, fit: MarkerFit) -> Floats:
-        """(B, 2p): the intercept, alpha and beta, in the units of the columns."""
+        """(B, 2p): the intercept, alpha and beta, in the units of the modelled columns."""
         encoding = self.covariates.encoding
         alpha = fit.location.alpha * self.spread / encoding.spread
         intercept = self.centre + self.spread * fit.location.intercept[:, 0]
@@ -117,6 +127,9 @@ class MarkerModel:
         with np.errstate(all="ignore"):
             curve = fit.roc.curve(fit.shifts(x)[:, 0], moment)
             standard = fit.location.expected(x)[0] + self.marker.sign * fit.roc.cutoffs(curve)
-            cutoffs = self.marker.untransform(self.centre + self.spread * standard)
+            cutoffs = self.centre + self.spread * standard
+            if self.normal_scores is not None:
+                cutoffs = self.normal_scores.cutoffs(cutoffs)
+            cutoffs = self.marker.untransform(cutoffs)
         cumulative = moment.definition == "cumulative/dynamic"
         return cutoffs, float(curve.cases[0, -1] / len(self.sample)) if cumulative else np.nan

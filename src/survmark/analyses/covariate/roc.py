@@ -15,6 +15,7 @@ from survmark.data.sample import check_cohort
 from survmark.errors import InputError, check_choice, collect_warnings
 from survmark.inference.options import CommonOptions, Options
 from survmark.measures.covariate_roc import DEFINITIONS, Definition
+from survmark.models.covariate.measured import SCALES, Scale
 from survmark.models.covariate.transformation import EventModel
 
 
@@ -26,6 +27,7 @@ def covariate_roc(
     covariates: str,
     at: object = None,
     model: EventModel = "transformation",
+    scale: Scale = "normal-scores",
     definition: Definition | Sequence[Definition] = "cumulative/dynamic",
     static_time: float | str | None = None,
     **options: Unpack[CommonOptions],
@@ -45,6 +47,9 @@ def covariate_roc(
         at: The profiles: a frame, a dict of columns, or a list or dict of dicts. A covariate that
             is left out takes each of its categories, or else its median.
         model: `"cox"` assumes proportional hazards (Song and Zhou 2008), and needs fewer events.
+        scale: The Y of both models. By default it is the marker's normal scores, so only its ranks
+            count. `"given"` fits the marker as it is written, as Hu does, which needs a scale on
+            which it acts linearly. Cut-offs are in the marker's units either way.
         definition: One or several of `"cumulative/dynamic"`, `"incident/dynamic"` and
             `"incident/static"`.
         static_time: When static controls are event-free.
@@ -52,6 +57,7 @@ def covariate_roc(
     """
     check_cohort(cohort)
     check_choice("model", model, ("transformation", "cox"))
+    check_choice("scale", scale, SCALES)
     for chosen in as_tuple(definition) or (definition,):
         check_choice("definition", chosen, DEFINITIONS)
     definitions = list(dict.fromkeys(as_tuple(definition)))
@@ -61,7 +67,7 @@ def covariate_roc(
     _refuse_unsupported(cohort, settings, list(markers))
     with collect_warnings() as warnings:
         setup = CovariateSetup(
-            cohort, markers, covariates, at, model, definitions, times, static, settings
+            cohort, markers, covariates, at, model, scale, definitions, times, static, settings
         )
         check_static_time(static, setup.sample, times)
         result = estimate_curves(setup)

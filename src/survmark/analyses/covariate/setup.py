@@ -11,11 +11,11 @@ from survmark.arrays import Floats
 from survmark.data.cohort import Cohort
 from survmark.data.formulas.formula import Formula
 from survmark.data.profiles import Profiles
-from survmark.data.sample import Sample
+from survmark.data.sample import FEWEST_SUBJECTS, Sample, effective_size
 from survmark.errors import InputError
 from survmark.inference.options import Options
 from survmark.measures.covariate_roc import Definition, Moment
-from survmark.models.covariate.measured import MeasuredMarker
+from survmark.models.covariate.measured import MeasuredMarker, Scale
 from survmark.models.covariate.transformation import EventModel
 from survmark.models.regression.encoding import Encoding
 from survmark.models.score import Score
@@ -43,12 +43,13 @@ class CovariateSetup:
         covariates: str,
         at: object,
         model: EventModel,
+        scale: Scale,
         definitions: Sequence[Definition],
         horizons: Floats,
         static_time: float | None,
         options: Options,
     ) -> None:
-        self.markers, self.model, self.options = markers, model, options
+        self.markers, self.model, self.scale, self.options = markers, model, scale, options
         self.definitions, self.horizons, self.static_time = definitions, horizons, static_time
         self.formula = Formula(covariates)
         self.formula.check(cohort.data)
@@ -85,6 +86,17 @@ class CovariateSetup:
         stop = self.sample.stop
         return Moment(definition, stop(horizon), stop(horizon if static is None else static))
 
+    def has_too_few(self, moment: Moment | None = None) -> bool:
+        """Whether there are too few cases or controls for an interval; by default, events.
+
+        Incident cases are modelled from all the events.
+        """
+        sample, is_case = self.sample, self.sample.status == 1
+        if moment is not None and moment.definition == "cumulative/dynamic":
+            is_case[moment.case_stop :] = False
+        sides = sample.sampling[is_case], sample.sampling[moment.control_stop if moment else 0 :]
+        return min(map(effective_size, sides)) < FEWEST_SUBJECTS
+
     def moments(self, horizons: Floats) -> list[Moment]:
         """For each definition, at each horizon."""
         return [self.moment(*pair) for pair in product(self.definitions, horizons.tolist())]
@@ -99,7 +111,7 @@ class CovariateSetup:
 
     def _fit(self, marker: MeasuredMarker) -> MarkerModel:
         try:
-            return MarkerModel(marker, self.model, self.sample, self.covariates)
+            return MarkerModel(marker, self.model, self.scale, self.sample, self.covariates)
         except InputError as error:
             if len(self.markers) == 1:
                 raise

@@ -97,7 +97,7 @@ class CovariateRocResult(Presentable):
         """`alpha` (the marker's mean) and `beta` (a larger beta'Z means a later event).
 
         For the transformation model beta'Z has a standard deviation of one; for Cox, beta is
-        minus the log hazard ratio.
+        minus the log hazard ratio. The marker is in normal scores, unless `scale="given"`.
         """
         table = self.parameters.table().rename(columns={"measure": "part"})
         return table[["score", "part", "term", *COLUMNS[-5:]]]
@@ -183,8 +183,8 @@ class CovariateRocResult(Presentable):
         return python_call(
             "covariate_roc", setup.sample.cohort, setup.markers, setup.horizons.tolist(),
             covariates=setup.formula.text, at=setup.profiles.frame.to_dict("list") or None,
-            model=setup.model, definition=setup.definitions, static_time=setup.static_time,
-            **option_keywords(setup.options),
+            model=setup.model, scale=setup.scale, definition=setup.definitions,
+            static_time=setup.static_time, **option_keywords(setup.options),
         )  # fmt: skip
 
     def _definition(self, definition: str | None) -> str:

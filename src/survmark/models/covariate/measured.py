@@ -1,8 +1,8 @@
-"""A marker on the scale where it is modelled: a column, an expression of columns, or values."""
+"""A marker as it was measured: a column, an expression of columns, or values."""
 
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -15,8 +15,11 @@ from survmark.errors import InputError, warn
 from survmark.models.fixed import Marker
 from survmark.models.score import Score
 
+Scale: TypeAlias = Literal["normal-scores", "given"]
+SCALES = ("normal-scores", "given")
+
 _FEWEST_VALUES = 5
-_LARGEST_HEAP = 0.25
+_DOUBTED_HEAP, _REFUSED_HEAP = 0.25, 0.6  # shares of the subjects at one value
 _INVERSES: dict[str, Callable[[Floats], Any]] = {
     "I": np.positive,
     "log": np.exp,
@@ -48,7 +51,7 @@ class MeasuredMarker:
             self.columns, self.text = self._formula.columns, unquote(text)
 
     def values(self, sample: Sample) -> Floats:
-        """Its value for each subject, on the modelled scale."""
+        """Its value for each subject, on the scale given."""
         if self._formula is None:
             values = sample.column(self.text) if self.given is None else self.given[sample.rows]
         else:
@@ -67,12 +70,16 @@ class MeasuredMarker:
                 f"model needs a measurement with at least {_FEWEST_VALUES}. For its accuracy "
                 "within groups, use roc(..., by=column)."
             )
-        if counts.max() > _LARGEST_HEAP * values.size:
-            warn(
+        if counts.max() > _DOUBTED_HEAP * values.size:
+            message = (
                 f"{counts.max() / values.size:.0%} of the values of {self.name!r} are "
                 f"{distinct[counts.argmax()]:g}. The location model cannot hold such a heap in "
                 "place as the covariates change; roc(..., by=column) needs no model."
             )
+            accepted = not set(self.columns).isdisjoint(sample.cohort.accept)
+            if counts.max() > _REFUSED_HEAP * values.size and not accepted:
+                raise InputError(f"{message} To go on, name its column in accept (--accept).")
+            warn(message)
         return values
 
     def untransform(self, values: Floats) -> Floats:

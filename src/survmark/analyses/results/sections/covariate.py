@@ -43,6 +43,10 @@ _CASES = {
     "incident/dynamic": "Cases have the event at the horizon, and controls are event-free then.",
     "incident/static": "Cases have the event at the horizon, and controls are event-free at {}.",
 }
+_SCALES = {
+    "normal-scores": "Each marker was replaced by its normal scores, which",
+    "given": "Each marker",
+}
 _MODELS = {
     "cox": "a Cox model (Song and Zhou 2008)",
     "transformation": "a transformation model with an unknown transformation and error law (Hu), "
@@ -179,7 +183,7 @@ def _model_tables(result: "Result") -> list[Block]:
     setup, spread = result.setup, result.location_check()
     title = f"Coefficients{_limits(setup, 'intervals')}"
     tables: list[Block] = [
-        covariate_tables.coefficient_table(result.coefficients(), title, setup.model),
+        covariate_tables.coefficient_table(result.coefficients(), title, setup.model, setup.scale),
         covariate_tables.fit_table(result.fit_check(), partial(_when, setup)),
     ]
     if len(spread):
@@ -192,8 +196,8 @@ def _methods(setup: CovariateSetup) -> str:
     markers = [f"{m.marker.text} ({m.marker.direction} is worse)" for m in setup.models.values()]
     text = (
         f"We estimated time-dependent ROC curves of {numbers.listing(markers, 100)} given "
-        f"{unquote(setup.formula.text)}. Each marker followed a linear location model with an "
-        "unknown error law, fitted by least squares. The event time followed "
+        f"{unquote(setup.formula.text)}. {_SCALES[setup.scale]} followed a linear location model "
+        "with an unknown error law, fitted by least squares. The event time followed "
         f"{_MODELS[setup.model]}. The adjusted curve averages the covariate-specific ones over the "
         "cases' covariates (Janes and Pepe 2009)."
     )
@@ -207,7 +211,7 @@ def _methods(setup: CovariateSetup) -> str:
                 "limits on the arcsine scale"
             )
         text += (
-            f" Every step was repeated in {options.n_resamples:,} bootstrap resamples. {kind}. "
+            f" Both models were refitted in {options.n_resamples:,} bootstrap resamples. {kind}. "
             "No p-value is corrected for multiple comparisons."
         )
     return text
