@@ -45,7 +45,7 @@ def with_column(model: Model, column: str) -> Model:
 
 def has_test(base: Fitter) -> bool:
     """Whether the model's terms are fixed in advance and unpenalised, as every test needs."""
-    return base.comparable and not getattr(base.model, "ridge", 0)
+    return base.comparable and not base.flexible
 
 
 def added_marker_test(base: Fitter, larger: Fitter, values: Floats) -> AddedTest:
