@@ -1,22 +1,29 @@
-"""Measure bias, coverage and type I error, and write the tables of docs/behaviour.md.
+"""Measure bias, coverage and type I error, for docs/behaviour.md and its data file.
 
-python benchmarks/behaviour.py [--datasets 400]
+python benchmarks/behaviour.py [--datasets 400] [--only NAME]
 """
 
 import argparse
-import time
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import pandas as pd
-from behaviour_designs import AUC_DESIGNS, DESIGNS, N_RESAMPLES, auc_by_method
-from common import markdown, publish
+from behaviour_designs import (
+    AUC_DESIGNS,
+    DESIGNS,
+    FITTED,
+    auc_by_method,
+    rates_at_youden,
+    size_with_few_cases,
+)
+from common import DOCS, markdown, publish
 
-from survmark.report.numbers import fixed
-
-COVERAGE, TYPE_I_ERROR = (0.93, 0.97), (0.0, 0.07)
-KINDS = {"fixed": "Fixed scores", "apparent": "Fitted, apparent", "optimism": "Fitted, corrected"}
+FILE = DOCS / "behaviour" / "intervals.csv"
+COLUMNS = ["design", "validation", "measure", "score", "reference", "method", "role", "n_used"]
+NUMBERS = ["truth", "bias", "empirical_se", "se", "coverage", "own_coverage", "power"]
+KINDS = ("fixed", "apparent", "optimism", "cv", "jackknife")
 DISTANCES = ["ici", "e50", "e90"]
-METHODS = ("conditional", "nne", "ipcw")
+METHODS = ("completed", "conditional", "nne", "ipcw")
 
 
 def with_effect(table):
@@ -26,7 +33,7 @@ def with_effect(table):
     calibration = table["measure"].isin(["oe_ratio", "calibration_slope", *DISTANCES])
     # The true risk is perfectly calibrated, and so is a right model in the limit.
     score = np.select([calibration & fixed_score, distance & fixed_score], ["old", "null"], "new")
-    exempt = distance & ~fixed_score & ~(calibration & (table["validation"] == "optimism"))
+    exempt = distance & ~fixed_score & ~calibration
     return table[((table["score"] == score) | (table["score"] == "")) & ~exempt]
 
 
@@ -37,48 +44,68 @@ def under_null(table):
     return table[(table["score"] == np.where(compared, "null", "noise")) | calibrated]
 
 
-def judged(share, size, bounds):
-    """A percentage, in bold if it is outside the bounds by over two Monte Carlo errors."""
-    nearest = np.clip(share, *bounds)
-    missed = abs(share - nearest) > 2 * np.sqrt(nearest * (1 - nearest) / size)
-    return f"**{100 * share:.1f}**" if missed else f"{100 * share:.1f}"
+def summarise(seed, n_datasets):
+    """One design's rows of the data file."""
+    design = DESIGNS[seed]
+    table = design.run(n_datasets, seed)
+    print(design.name, flush=True)
+    parts = [with_effect(table).assign(role="effect"), under_null(table).assign(role="null")]
+    return pd.concat(parts)[[*COLUMNS, *NUMBERS]]
 
 
-def by_design(table, column, bounds=None):
-    """A table for each kind of score: measures by designs, after the mean over the first seven."""
-    sections = []
-    for validation, title in KINDS.items():
-        own = table[(table["validation"] == validation) & table[column].notna()]
-        rows = []
-        for measure, cells in own.groupby("measure", sort=False):
-            scope = cells[cells["in_scope"]]
-            cells = cells.set_index("design").reindex([design.name for design in DESIGNS])
-            values = zip(
-                [scope[column].mean(), *cells[column]],
-                [scope["n_used"].sum(), *cells["n_used"]],
-                strict=True,
-            )
-            texts = [judged(*cell, bounds) if bounds else fixed(cell[0]) for cell in values]
-            rows.append([f"`{measure}`", *texts])
-        header = ["Measure", "mean of 7", *(design.name for design in DESIGNS)]
-        sections.append(f"### {title}\n\n{markdown(header, rows)}")
-    return "\n\n".join(sections)
+def cell(rows, column, pick):
+    """The percentage that `pick` finds, with its measure and design."""
+    if rows.empty:
+        return ""
+    row = rows.loc[pick(rows[column])]
+    return f"{100 * row[column]:.1f} (`{row['measure']}`, {row['design']})"
 
 
-def footnotes(table):
-    """Coverage of two other targets."""
-    scope = table[table["in_scope"]]
-    nested = under_null(scope).query("validation != 'fixed' and reference != ''")
-    worst = nested.loc[nested["coverage"].idxmin()]
-    own = with_effect(scope).query("validation == 'optimism'").groupby("measure")["own_coverage"]
-    own = own.mean()
-    return (
-        "Between nested models under the null, the lowest coverage of any difference in the seven "
-        f"designs is {worst['coverage']:.1%} (`{worst['measure']}`).\n"
-        "Against the value of each data set's own fitted model, the corrected intervals cover "
-        f"{own['auc']:.1%} for `auc` and {own['delta_auc']:.1%} for `delta_auc`, and range from "
-        f"{own.min():.1%} (`{own.idxmin()}`) to {own.max():.1%} (`{own.idxmax()}`)."
-    )
+def worst_cells(table):
+    """For each validation, the range of coverage and the largest type I error."""
+    scope = table[table["design"].isin([design.name for design in DESIGNS if design.in_scope])]
+    rows = []
+    for kind in KINDS:
+        own = scope[scope["validation"] == kind]
+        intervals = own.query("role == 'effect'").dropna(subset="coverage")
+        tests = own.query("role == 'null'").dropna(subset="power")
+        ends = [cell(intervals, "coverage", pick) for pick in (pd.Series.idxmin, pd.Series.idxmax)]
+        mean = f"{100 * intervals['coverage'].mean():.1f}"
+        rows.append(
+            [f"`{kind}`", len(intervals), mean, *ends, cell(tests, "power", pd.Series.idxmax)]
+        )
+    header = [
+        "Validation",
+        "Cells",
+        "Mean coverage, %",
+        "Lowest",
+        "Highest",
+        "Largest type I error, %",
+    ]
+    return markdown(header, rows)
+
+
+def by_design(table):
+    """The mean and the lowest coverage in each design."""
+    intervals, rows = table.query("role == 'effect'").dropna(subset="coverage"), []
+    for design in DESIGNS:
+        own = intervals[intervals["design"] == design.name].groupby("validation")["coverage"]
+        found = {kind: f"{100 * part.mean():.1f} ({100 * part.min():.1f})" for kind, part in own}
+        rows.append([design.name, *(found.get(kind, "") for kind in KINDS)])
+    return markdown(["Design", *(f"`{kind}`" for kind in KINDS)], rows)
+
+
+def by_measure(table):
+    """The coverage of the main measures, averaged over the designs that must reach the bounds."""
+    names = [design.name for design in DESIGNS if design.in_scope]
+    own = table[(table["role"] == "effect") & table["design"].isin(names)]
+    means = own.groupby(["measure", "validation"])["coverage"].mean().dropna()
+    measures = ["auc", "delta_auc", "brier", "delta_brier", "oe_ratio", "calibration_slope", "ici"]
+    rows = [
+        [f"`{name}`", *(f"{100 * means[name, k]:.1f}" if (name, k) in means else "" for k in KINDS)]
+        for name in [*measures, "net_benefit", "nri", "idi"]
+    ]
+    return markdown(["Measure", *(f"`{kind}`" for kind in KINDS)], rows)
 
 
 def design_table():
@@ -101,35 +128,55 @@ def auc_table(n_datasets):
     return markdown(header, rows)
 
 
-def sections(table):
-    """The parts of the page that come from the designs' summaries."""
-    return {
-        "coverage": f"{by_design(with_effect(table), 'coverage', COVERAGE)}\n\n{footnotes(table)}",
-        "tests": by_design(under_null(table), "power", TYPE_I_ERROR),
-        "bias": by_design(with_effect(table), "bias"),
-    }
+def youden_table(n_datasets):
+    rows = []
+    for name, score, validation in (
+        ("Noise", "noise", "apparent"),
+        ("The marker x", "x", "apparent"),
+        ("The fitted model, `optimism`", FITTED["new"], "optimism"),
+        ("The fitted model, `cv`", FITTED["new"], "cv"),
+    ):
+        table = rates_at_youden(score, validation, n_datasets)
+        both = table[table["measure"].isin(["sensitivity", "specificity"])]
+        biases = [f"{2 * (both[c] - both['truth']).mean():+.3f}" for c in ("apparent", "estimate")]
+        table = table.dropna(subset="lower")
+        covers = table["truth"].between(table["lower"], table["upper"])
+        shares = covers.groupby(table["measure"], sort=False).mean()
+        rows.append([name, *biases, *(f"{100 * share:.1f}" for share in shares)])
+    header = ["Score", "Bias, uncorrected", "Corrected", "Sensitivity", "Specificity", "PPV", "NPV"]
+    return markdown(header, rows)
+
+
+def few_cases_table(n_datasets):
+    counts = (1, 2, 3, 5, 10, 15, 30)
+    sizes = [f"{100 * size_with_few_cases(count, n_datasets):.1f}" for count in counts]
+    return markdown(["Cases", *counts], [["Type I error, %", *sizes]])
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--datasets", type=int, default=400, help="in each design")
-    parser.add_argument("--csv", help="also write every summary row to this file")
+    parser.add_argument("--only", default="", help="redo the designs and tables with this name")
     options = parser.parse_args()
-    summaries = []
-    for seed, design in enumerate(DESIGNS):
-        summaries.append(design.run(options.datasets, seed))
-        print(f"{design.name}: {time.process_time():.0f} s of CPU so far", flush=True)
-    table = pd.concat(summaries, ignore_index=True)
-    if options.csv:
-        table.to_csv(options.csv, index=False)
-    parts = sections(table) | {"designs": design_table(), "auc": auc_table(2 * options.datasets)}
-    parts["run"] = (
-        f"Each design has {options.datasets:,} data sets of {N_RESAMPLES} resamples, so a "
-        f"percentage near 95 or 5 has a Monte Carlo error of "
-        f"{100 * np.sqrt(0.05 * 0.95 / options.datasets):.1f}. The run takes "
-        f"{time.process_time() / 60:.0f} minutes of CPU."
-    )
-    for name, text in parts.items():
+    n_datasets, others = options.datasets, {"auc": auc_table, "youden": youden_table}
+    others["few"] = few_cases_table
+    with ProcessPoolExecutor() as pool:
+        chosen = [k for k, design in enumerate(DESIGNS) if options.only in design.name]
+        jobs = [pool.submit(summarise, k, n_datasets) for k in chosen]
+        tables = {n: pool.submit(f, 2 * n_datasets) for n, f in others.items() if options.only in n}
+    parts = [job.result() for job in jobs]
+    if options.only:
+        kept = pd.read_csv(FILE, keep_default_na=False, na_values=dict.fromkeys(NUMBERS, ""))
+        parts.insert(0, kept[~kept["design"].isin([DESIGNS[k].name for k in chosen])])
+    table = pd.concat(parts, ignore_index=True)
+    table.to_csv(FILE, index=False, float_format="%.4g")
+    texts = {
+        "worst": worst_cells(table),
+        "coverage": by_design(table),
+        "measures": by_measure(table),
+    }
+    texts |= {"designs": design_table()} | {name: job.result() for name, job in tables.items()}
+    for name, text in texts.items():
         publish(name, text, "behaviour.md")
 
 

@@ -1,10 +1,11 @@
 """The simulated studies behind docs/behaviour.md. The horizon is 1 in all of them."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+from scipy.special import logit
 
 import survmark as sm
 from survmark.analyses.simulation.selection import MEASURES
@@ -15,6 +16,20 @@ SCORE, SEVERITY = "0.7 * x + 0.7 * z", "0.5 * x + 0.5 * z"
 N_RESAMPLES = 100
 FITTED = {"old": sm.Cox("z"), "new": sm.Cox("z + x"), "null": sm.Cox("z + noise")}
 FIXED = {"old": sm.Risk("old"), "new": sm.Risk("new"), "null": sm.Risk("twin"), "noise": "noise"}
+
+
+VALIDATIONS = ("apparent", "optimism", "cv", "jackknife")
+PANEL = [f"n{j}" for j in range(10)]
+
+
+class CaseCohort(sm.Scenario):
+    """Each cohort keeps its events, and a fifth of the rest with weights of five."""
+
+    def sample(self, n, rng=None):
+        data = super().sample(n, rng).data
+        kept = (data["status"] == 1) | (np.arange(n) % 5 == 0)
+        data = data.assign(weight=np.where(data["status"] == 1, 1.0, 5.0))[kept]
+        return sm.Cohort(data, time="time", event="status", weights="weight")
 
 
 @dataclass(frozen=True)
@@ -30,13 +45,18 @@ class Design:
     time_step: float | None = None
     competing_rate: float = 0.0
     in_scope: bool = True
+    sampled: bool = False
+    crowded: bool = False
+    """Whether the new model also has a panel of noise, so that only held-out subjects judge it."""
+    times: float = 1.0
+    """Its number of data sets, over the usual one."""
 
     def scenario(self):
         """`new` is the true risk. `old` and its `twin` are equally good, and miscalibrated."""
         rival = "0.35 * x + 0.35 * z"
-        return sm.Scenario(
+        return (CaseCohort if self.sampled else sm.Scenario)(
             SCORE,
-            covariates=["x", "z", "noise"],
+            covariates=["x", "z", "noise", *PANEL * self.crowded],
             correlation={("x", "z"): 0.3},
             derived={
                 "own": f"{self.rate} * exp({SCORE})",
@@ -56,15 +76,20 @@ class Design:
 
     def facts(self):
         """The risk by the horizon, the cases seen, and the share censored before it."""
-        cohort = self.scenario().sample(500_000, rng=0)
+        cohort = replace(self, sampled=False).scenario().sample(500_000, rng=0)
         cases = np.mean((cohort.status == 1) & (cohort.time <= 1))
         lost = np.mean((cohort.status == 0) & (cohort.time < 1))
         return cohort.data["new"].mean(), cases * self.n, lost
 
     def run(self, n_datasets, seed):
         """The summary of every default measure."""
-        parts = [self._simulate(scores, n_datasets, seed) for scores in (FIXED, FITTED)]
-        parts.append(self._incident(n_datasets, seed))
+        n_datasets = round(n_datasets * self.times)
+        if self.crowded:
+            scores = {"old": FITTED["old"], "new": sm.Cox(" + ".join(["z", "x", *PANEL]))}
+            parts = [self._simulate(scores, n_datasets, seed)]
+        else:
+            parts = [self._simulate(scores, n_datasets, seed) for scores in (FIXED, FITTED)]
+            parts.append(self._incident(n_datasets, seed))
         rows = pd.concat(parts, ignore_index=True)
         table = summarise_datasets(rows, 0.05)
         own = summarise_datasets(rows.assign(truth=rows["own_truth"]), 0.05)["coverage"]
@@ -77,9 +102,12 @@ class Design:
             1,
             n=self.n,
             n_datasets=n_datasets,
-            measures=[name for name in MEASURES if scores is FITTED or name != "likelihood_ratio"],
+            measures=[
+                name for name in MEASURES if scores is not FIXED or name != "likelihood_ratio"
+            ],
             thresholds=self.threshold,
-            validation=("apparent", "optimism"),
+            validation="cv" if self.crowded else VALIDATIONS,
+            n_jobs=1,
             n_resamples=N_RESAMPLES,
             rng=seed,
         ).datasets()
@@ -116,8 +144,10 @@ DESIGNS = (
     Design("tied", 330, time_step=0.25),
     Design("competing", 420, competing_rate=0.35),
     Design("small", 120, in_scope=False),
-    Design("sick drop out", 400, censoring_score=SEVERITY, in_scope=False),
-    Design("well drop out", 330, censoring_score=f"-({SEVERITY})", in_scope=False),
+    Design("sick drop out", 400, censoring_score=SEVERITY, times=2.5),
+    Design("well drop out", 330, censoring_score=f"-({SEVERITY})", times=2.5),
+    Design("case-cohort", 1200, rate=0.032, threshold=0.05, sampled=True),
+    Design("crowded", 330, crowded=True),
 )
 
 AUC_DESIGNS = ((1, 0.2, 0, 0.3), (2, 0.03, 0, 0.3), (1, 0.2, -1, 0.5), (1, 0.2, 1, 0.5))
@@ -129,6 +159,41 @@ def auc_by_method(b, h, g, c, method, n_datasets):
     scenario = sm.Scenario(f"{b} * m", rate=h, censoring_rate=c, censoring_score=f"{g} * m")
     result = sm.simulate(
         scenario, "m", 1, n=1125, n_datasets=n_datasets, method=method, n_resamples=N_RESAMPLES,
-        rng=1,
+        rng=1, n_jobs=1,
     )  # fmt: skip
     return result.table().iloc[0]
+
+
+def rates_at_youden(score, validation, n_datasets):
+    """In the base design, the rates at Youden's cut-off, and their true values at that cut-off."""
+    design, rng, tables = DESIGNS[0], np.random.default_rng(0), []
+    fresh = replace(design, censoring_rate=1e-9).scenario().sample(40_000, rng)
+    is_case = (fresh.status == 1) & (fresh.time <= 1)
+    for _ in range(n_datasets):
+        cohort = design.scenario().sample(design.n, rng)
+        with warnings.catch_warnings(action="ignore", category=sm.SurvmarkWarning):
+            options = {"youden": True, "validation": validation, "n_resamples": N_RESAMPLES}
+            result = sm.roc(cohort, score, 1, rng=rng, n_jobs=1, **options)
+            apparent = sm.roc(cohort, score, 1, youden=True, inference="none").table()[1:5]
+        table = result.table().query("rule == 'youden' and measure != 'cutoff'")
+        values = fresh.data[score] if isinstance(score, str) else score.fit(cohort).score(fresh)
+        positive = np.asarray(values > table["cutoff"].iloc[0])
+        truth = [positive[is_case], ~positive[~is_case], is_case[positive], ~is_case[~positive]]
+        truth = [part.mean() if part.size else np.nan for part in truth]
+        tables.append(table.assign(truth=truth, apparent=apparent["estimate"].to_numpy()))
+    return pd.concat(tables)
+
+
+def size_with_few_cases(n_cases, n_datasets):
+    """How often the Wald test of the AUC of noise rejects, withheld or not, among 200 subjects."""
+    rng, rejected = np.random.default_rng(n_cases), []
+    for _ in range(n_datasets):
+        columns = {"time": np.arange(200.0), "event": np.ones(200), "noise": rng.normal(size=200)}
+        cohort = sm.Cohort(columns, time="time", event="event")
+        with warnings.catch_warnings(action="ignore", category=sm.SurvmarkWarning):
+            result = sm.roc(
+                cohort, "noise", n_cases - 0.5, n_resamples=N_RESAMPLES, rng=rng, n_jobs=1
+            )
+        auc, se = result.table().loc[0, ["estimate", "se"]]
+        rejected.append(0 < auc < 1 and abs(logit(auc)) * auc * (1 - auc) > 1.96 * se)
+    return np.mean(rejected)

@@ -65,6 +65,7 @@ def paper_data_sets():
 def paper_simulation():
     settings = {"x + 1.5*x^2 + z": "x + x^2 + z", "0.5*x + 0.5*z + 1.5*x*z": "x * z"}
     options = {"measures": ["auc", "nri"], "method": "nne", "thresholds": 0.5, "rng": 1}
+    options["estimators"] = "classical"
     for truth, optimal in settings.items():
         scenario = sm.Scenario(truth, correlation=0.3, censoring=0.2)
         scores = {"z": sm.Cox("z"), "linear": sm.Cox("x + z"), "optimal": sm.Cox(optimal)}

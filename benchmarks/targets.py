@@ -40,7 +40,7 @@ def lines():
 
     default, ipcw, nne = (
         in_library(analysis, [10**6], "roc", "x1", method=method, inference="none")[0]
-        for method in ("conditional", "ipcw", "nne")
+        for method in ("completed", "ipcw", "nne")
     )
     figure = f"{default / ipcw:.2f} times ({seconds(default)})"
     yield "Default AUC at n = 1,000,000", "twice `ipcw`'s time", figure, default <= 2 * ipcw

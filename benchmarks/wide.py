@@ -54,7 +54,8 @@ def row(name, scores, **options):
 
 
 JOBS = {
-    "`roc`, `conditional`": row("roc", "x1"),
+    "`roc`, `completed`": row("roc", "x1"),
+    "`roc`, `conditional`": row("roc", "x1", method="conditional"),
     "`roc`, `ipcw`": row("roc", "x1", method="ipcw"),
     "`roc`, `ipcw` with a censoring model": row("roc", "x1", method="ipcw", censoring="x1 + x2"),
     "`roc`, `nne`, no resamples": row("roc", "x1", method="nne", inference="none"),

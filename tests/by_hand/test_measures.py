@@ -76,7 +76,7 @@ def test_cutoffs_stay_in_the_units_of_a_marker_whose_low_values_are_bad():
 def test_rules_choose_cutoffs():
     rules = {"sensitivity": 0.9, "specificity": 0.6, "youden": True}
     result = sm.roc(COHORT, "m", 3, method="ipcw", inference="none", **rules)
-    assert pick(result, "cutoff", rule="sensitivity >= 0.9") == 1
+    assert pick(result, "cutoff", rule="sensitivity >= 0.9") == 1.5  # 1 is D's own value
     assert pick(result, "cutoff", rule="specificity >= 0.6") == 2
     assert pick(result, "cutoff", rule="youden") == 1  # 1 + 1/3 beats 1/3.25 + 1
 

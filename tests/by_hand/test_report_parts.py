@@ -40,14 +40,17 @@ def test_incidence_with_a_competing_event():
     np.testing.assert_allclose(curve, [0, 0.2, 0.2, 0.2, 0.5, 0.5])
 
 
-def test_characteristics_leave_out_a_group_that_would_be_one_patient():
-    data = pd.DataFrame({"age": [10.0, 20, 30, 40, 50, 77], "sex": list("ffmmmf")})
-    table = characteristics(data, ["age", "sex"], {"A": np.arange(5), "B": np.array([5])})
+def test_characteristics_join_a_group_that_would_be_one_patient():
+    data = pd.DataFrame({"age": np.arange(23.0) * 3, "sex": np.resize(["f", "m"], 23)})
+    groups = {"Large": np.arange(12), "Small": np.arange(12, 22), "One": np.array([22])}
+    table = characteristics(data, ["age", "sex"], groups)
+    assert list(table.frame.columns[2:]) == ["All", "Large", "Small or one"]
     assert table.rows() == [
-        ["Subjects", "", "5", "1"],
-        ["age", "", "30.0 (20.0 to 40.0)", ""],
-        ["sex", "f", "2 (40.0%)", ""],
-        ["", "m", "3 (60.0%)", ""],
+        ["Subjects", "", "23", "12", "11"],
+        # The medians 33 and 51 are subjects' own ages, so round numbers just above stand for them.
+        ["age", "", "35.0 (16.5 to 49.5)", "16.5 (8.25 to 24.8)", "52.0 (43.5 to 58.5)"],
+        ["sex", "f", "12 (52.2%)", "6 (50.0%)", "6 (54.5%)"],
+        ["", "m", "11 (47.8%)", "6 (50.0%)", "5 (45.5%)"],
     ]
 
 

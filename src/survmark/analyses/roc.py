@@ -19,6 +19,8 @@ from survmark.analyses.setup import (
 from survmark.arrays import Floats
 from survmark.data.cohort import Cohort
 from survmark.data.horizons import parse_horizons
+from survmark.data.prediction import Prediction
+from survmark.data.round_numbers import FEWEST_SHARING, roundest
 from survmark.data.sample import Sample, check_cohort
 from survmark.errors import InputError, check_choice, check_fraction, collect_warnings, warn
 from survmark.inference.estimates import Estimates
@@ -134,12 +136,20 @@ def cutoff_tasks(
                 with np.errstate(all="ignore"):
                     prediction = setup.prediction(name, horizon)
                     curve = OperatingPoints(estimator, outcomes(horizon), prediction)
-                    found = [curve.choose(rule) for rule in rules]
-                points += zip((predictor.sign * c.item() for c in found), rules, strict=True)
+                    found = [_to_publish(prediction, *curve.gap(rule)) for rule in rules]
+                points += zip((predictor.sign * c + 0.0 for c in found), rules, strict=True)
             if points:
                 measure = Cutoffs(estimator, predictor.sign, tuple(points))
                 tasks.append(Task(measure, horizon, (name,), asked_for=asked_for))
     return sorted(tasks, key=lambda task: list(setup.scores).index(task.scores[0]))
+
+
+def _to_publish(prediction: Prediction, low: Floats, high: Floats) -> float:
+    """A cut-off from `low` up to `high` that is no subject's own value."""
+    if low == -np.inf or np.count_nonzero(prediction.score == low) >= FEWEST_SHARING:
+        return low.item()
+    margin = (high - low).item() / 10
+    return roundest(low.item() + margin, high.item() - margin)
 
 
 def _cutoffs_by_score(

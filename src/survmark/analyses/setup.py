@@ -14,6 +14,7 @@ from survmark.data.formulas.formula import Formula
 from survmark.data.horizons import parse_horizons
 from survmark.data.prediction import Prediction
 from survmark.data.sample import Sample, check_cohort
+from survmark.data.small_groups import FEWEST_IN_A_MEAN, merge_small
 from survmark.errors import InputError, check_fraction, warn
 from survmark.inference.engine import Run, refuse_too_large, run_plan
 from survmark.inference.options import Options
@@ -189,7 +190,16 @@ class Setup:
             raise InputError(
                 f"by names {by!r}, which has {len(levels)} levels; the limit is {MAX_GROUPS}."
             )
-        return {level: codes == code for code, level in enumerate(levels)}
+        groups = {}
+        for members in merge_small(np.bincount(codes), FEWEST_IN_A_MEAN if self.with_risks else 1):
+            name = " or ".join(levels[code] for code in members)
+            groups[name] = np.isin(codes, members)
+            if len(members) > 1:
+                warn(
+                    f"The subgroup {name!r} joins levels of {by!r}, since the figures of a level "
+                    f"with under {FEWEST_IN_A_MEAN} subjects would give their risks away."
+                )
+        return groups
 
 
 def name_scores(scores: Scores) -> dict[str, Score]:

@@ -11,7 +11,7 @@ from survmark.errors import InputError, warn
 from survmark.inference import holdout
 from survmark.inference.estimates import Estimates, Row, mean_of_defined
 from survmark.inference.evidence import Evidence
-from survmark.inference.intervals import Spread, summarise
+from survmark.inference.intervals import Adjustment, Spread, summarise
 from survmark.inference.options import Options
 from survmark.inference.plan import Evaluation, Plan, Task
 from survmark.inference.resampler import Resampler
@@ -57,7 +57,7 @@ def run_plan(plan: Plan, options: Options, *, bands: bool = False) -> Run:
         spread = Spread(resampled) if options.inference == "bootstrap" else spread
     # Fitting tunes these on every resample, so their apparent spread means nothing.
     plain = summarise(
-        plan.rows, "apparent", apparent, spread, options, bands=bands, skewed=_skewed(plan)
+        plan.rows, "apparent", apparent, spread, options, bands=bands, adjustment=_adjustment(plan)
     )
     parts = {"apparent": plain.blank(tuned & refits, keep=["estimate"])}
     if to_correct.size:
@@ -76,7 +76,7 @@ def run_plan(plan: Plan, options: Options, *, bands: bool = False) -> Run:
             Spread(draws),
             options,
             bands=bands,
-            skewed=_skewed(plan),
+            adjustment=_adjustment(plan),
         )
     kept = {"apparent": shown, "optimism": corrected & refits}
     order = [
@@ -167,19 +167,28 @@ def _corrected(
         options,
         shift=shift,
         bands=bands,
-        skewed=_skewed(plan),
+        adjustment=_adjustment(plan),
     )
 
 
-def _skewed(plan: Plan) -> Flags:
-    """The rows whose precision changes with their value, on the scale of their interval."""
-    return np.array(
-        [
-            row.quantity.skewed
-            or (row.refits and row.quantity.scale == "linear" and not row.quantity.tuned)
-            for row in plan.rows
-        ]
-    )
+def _adjustment(plan: Plan) -> Adjustment:
+    """How each row's interval departs from Wald's.
+
+    Resampling cannot show an event that did not happen, so a count of few events gets the variance
+    of two more, as Agresti and Coull (1998) do for a proportion. Refitting spreads a model's
+    differences enough.
+    """
+    share = {}
+    for group, subset in plan.subsets.items():
+        weights = subset.sample.sampling[subset.sample.status == 1]
+        share[group] = weights.sum() / max(weights.size, 1) / subset.sample.sampling.sum()
+    skewed, allowance = [], []
+    for row in plan.rows:
+        quantity, is_gain = row.quantity, row.refits and bool(row.reference)
+        skewed.append(row.refits and quantity.scale == "linear" and not quantity.tuned)
+        unseen = 0.0 if is_gain or not quantity.per_event else quantity.per_event * share[row.group]
+        allowance.append(2 * unseen**2 + quantity.bias**2)
+    return Adjustment(np.array(skewed), np.array(allowance))
 
 
 def _without_outliers(gaps: Floats) -> Floats:

@@ -45,7 +45,14 @@ class Row:
     def minus(self, other: "Row") -> "Row":
         """The row of a paired difference."""
         name = f"delta_{self.quantity.measure}"
-        quantity = replace(self.quantity, measure=name, scale="linear", null=0.0, bias=0.0)
+        quantity = replace(
+            self.quantity,
+            measure=name,
+            scale="linear",
+            null=0.0,
+            bias=0.0,
+            per_event=self.quantity.difference_per_event,
+        )
         return Row(quantity, self.score, other.score, self.horizon, self.refits or other.refits)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import exprel
@@ -46,6 +47,15 @@ class Spread:
         return deviations.T @ deviations
 
 
+class Adjustment(NamedTuple):
+    """By row, what `interval="adjusted"` allows for."""
+
+    skewed: Flags
+    """Whether the interval follows the skewness of the resamples."""
+    variance: Floats
+    """What is added to that of the resamples."""
+
+
 def summarise(
     rows: Sequence[Row],
     validation: str,
@@ -55,13 +65,11 @@ def summarise(
     *,
     shift: Floats | None = None,
     bands: bool = False,
-    skewed: Flags | None = None,
+    adjustment: Adjustment | None = None,
 ) -> Estimates:
     """Intervals and tests for `estimate`, all moved by `shift` (an optimism correction).
 
     With `bands`, the AUC and its differences also get limits that hold at all horizons at once.
-    Under `interval="adjusted"`, the `skewed` rows follow the skewness of their resamples, and any
-    known bias is added to the standard error in quadrature.
     """
     scale = np.array([row.quantity.scale for row in rows])
     # A model's accuracy on its own data is above chance even for noise, so it gets no test.
@@ -72,9 +80,9 @@ def summarise(
     critical = critical_value(options.confidence_level)
     null -= 0.0 if shift is None else shift
     stretch = np.ones((2, len(rows)))
-    if options.interval == "adjusted" and skewed is not None and spread.draws is not None:
-        stretch[:, skewed] = _stretches(spread.draws, se, critical)[:, skewed]
-        stretch *= np.hypot(1.0, [row.quantity.bias for row in rows] / np.fmax(se, 1e-12))
+    if options.interval == "adjusted" and adjustment is not None and spread.draws is not None:
+        stretch = np.where(adjustment.skewed, _stretches(spread.draws, se, critical), 1.0)
+        stretch = np.sqrt(stretch**2 + adjustment.variance / np.fmax(se, 1e-12) ** 2)
 
     def limits(critical: Floats | float) -> dict[str, Floats]:
         below = above = wald(estimate, se * stretch[0], scale, null, critical)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -51,7 +52,7 @@ class Calibration(Measure):
     def allowing_for_dropout(self, outcomes: Outcomes, prediction: Prediction) -> "Calibration":
         """With its `offset`. The curve knows one score, and dropout may depend on the others."""
         with np.errstate(all="ignore"):
-            mean = row_dots(outcomes.weights, self.regress(outcomes, prediction)[1])
+            mean = row_dots(outcomes.weights, self.regress(outcomes, prediction).observed)
             offset = mean / outcomes.block.total - outcomes.observed_risk(self.method)
         return replace(self, offset=float(np.nan_to_num(offset[0])))
 
@@ -73,7 +74,7 @@ class Calibration(Measure):
 
     def compute(self, outcomes: Outcomes, predictions: Sequence[Prediction]) -> Floats:
         risk, weights, total = predictions[0].risk, outcomes.weights, outcomes.block.total
-        slope, observed = self.regress(outcomes, predictions[0])
+        slope, observed, *_ = self.regress(outcomes, predictions[0])
         gap = np.abs(observed - risk)
         unit_weights = weights * (outcomes.block.counts.sum(axis=1) / total)[:, None]
         return np.column_stack(
@@ -89,7 +90,7 @@ class Calibration(Measure):
         """A plain mean of ratios or slopes from small sets is too high. With these weights the
         means are total observed over total expected, and nearly the slope stratified by set.
         """
-        slope = self.regress(outcomes, predictions[0])[0]
+        slope = self.regress(outcomes, predictions[0]).slope
         at_one = self._likelihood(outcomes, predictions[0])(
             np.ones((slope.size, 1)), np.arange(slope.size)
         )
@@ -99,25 +100,46 @@ class Calibration(Measure):
         expected = row_dots(outcomes.weights, predictions[0].risk)
         return np.column_stack([expected, secant, *[outcomes.block.total] * 3])
 
-    def regress(self, outcomes: Outcomes, prediction: Prediction) -> tuple[Floats, Floats]:
-        """The slope, (B,), and the smooth curve at each subject's risk, (B, n)."""
+    def regress(self, outcomes: Outcomes, prediction: Prediction) -> "_Regression":
+        """The line and the curve, for a block."""
         return outcomes.once((self, prediction), lambda: self._regress(outcomes, prediction))
+
+    def curve(self, outcomes: Outcomes, prediction: Prediction, risks: Floats) -> Floats:
+        """(B, risks): the smooth observed risk at these predicted ones."""
+        fit, values = self.regress(outcomes, prediction), np.log(-np.log1p(-risks))[None]
+        score = linear_predictor(fit.coefficients, self._terms(values - self.centre))
+        return np.asarray(-np.expm1(-fit.hazard[:, None] * np.exp(score)))
+
+    def _terms(self, values: Floats) -> Floats:
+        return (
+            values[:, None] if self.knots is None else rcs_basis(values, self.knots - self.centre)
+        )
 
     def _likelihood(self, outcomes: Outcomes, prediction: Prediction) -> PartialLikelihood:
         shared = outcomes.once("cox", lambda: _without_terms(outcomes))
         return replace(shared, x=(prediction.cloglog - self.centre)[:, None])
 
-    def _regress(self, outcomes: Outcomes, prediction: Prediction) -> tuple[Floats, Floats]:
+    def _regress(self, outcomes: Outcomes, prediction: Prediction) -> "_Regression":
         likelihood = self._likelihood(outcomes, prediction)
         values = likelihood.x[:, 0]
         size = max(len(values), len(outcomes.weights))
         line = curve = maximise(likelihood, np.ones((size, 1)))
         if self.knots is not None:
-            likelihood = replace(likelihood, x=rcs_basis(values, self.knots - self.centre))
+            likelihood = replace(likelihood, x=self._terms(values))
             curve = maximise(likelihood, np.column_stack([_slope(line, 0.0), np.zeros(size)]))
         score = linear_predictor(curve.coefficients, likelihood.x)
         hazard = np.where(curve.converged, likelihood.hazard_steps(score).sum(axis=1), np.nan)
-        return _slope(line, np.nan), -np.expm1(-hazard[:, None] * np.exp(score))
+        observed = -np.expm1(-hazard[:, None] * np.exp(score))
+        return _Regression(_slope(line, np.nan), observed, curve.coefficients, hazard)
+
+
+class _Regression(NamedTuple):
+    slope: Floats
+    observed: Floats
+    """(B, n): the smooth curve at each subject's risk."""
+    coefficients: Floats
+    hazard: Floats
+    """(B,) the curve's cumulative hazard by the horizon, where its terms are zero."""
 
 
 def _slope(line: Maximum, otherwise: float) -> Floats:

@@ -39,8 +39,15 @@ class OperatingPoints:
         return np.stack(np.broadcast_arrays(*counts, self.curve.area)[:-1], axis=1)
 
     def choose(self, rule: "Rule") -> Floats:
-        """(B,) the cut-off that a rule picks on each curve."""
-        return self.cutoff(rule.choose(self.curve)[:, None])[:, 0]
+        """(B,) the cut-off that a rule picks on each curve, half-way between two scores."""
+        return np.asarray(np.mean(self.gap(rule), axis=0))
+
+    def gap(self, rule: "Rule") -> tuple[Floats, Floats]:
+        """(B,) the highest negative score under a rule, and the next one or else a little more."""
+        point = rule.choose(self.curve)[:, None]
+        low, last = self.cutoff(point)[:, 0], self._values.shape[1] - 1
+        high = np.take_along_axis(self._values, np.minimum(point, last), axis=1)[:, 0]
+        return low, np.where((low < high) & (high < np.inf), high, low + np.abs(low) / 10)
 
     def cutoff(self, points: Indices) -> Floats:
         """The highest negative score at each point."""

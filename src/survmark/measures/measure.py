@@ -36,8 +36,10 @@ class Quantity:
     """Whether the baselines of different fits bias it, so that it is best taken set by set."""
     searched: bool = False
     """Whether it is at a setting that was chosen from the outcomes, as even a fixed score's is."""
-    skewed: bool = False
-    """Whether its precision changes with its value even for a fixed score."""
+    per_event: float = 0.0
+    """If it counts few events, what one more would change it by, times the number of subjects."""
+    difference_per_event: float = 0.0
+    """The same for its difference between two scores."""
     bias: float = field(default=0.0, compare=False)
     """How far these data suggest that it may be off, beyond chance."""
     gap_factor: float = 1.0

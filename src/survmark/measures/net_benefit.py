@@ -1,8 +1,7 @@
 """Net benefit, for decision curves."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -46,10 +45,13 @@ class NetBenefit(Measure):
         check_choice("method", self.method, ("completed", "km"))
 
     def quantities(self) -> list[Quantity]:
+        # A gain counts only the events of those who are treated differently, which may be few.
+        steps = [1 / (1 - threshold) for threshold in self.thresholds]
+        own = zip(_by_threshold("net_benefit", self, compared=True), steps, strict=True)
+        gains = zip(_by_threshold("net_benefit_over_all", self, compared=False), steps, strict=True)
         return [
-            *_by_threshold("net_benefit", self, compared=True),
-            # It counts the few cases who go untreated.
-            *_by_threshold("net_benefit_over_all", self, compared=False, skewed=True),
+            *(replace(quantity, difference_per_event=step) for quantity, step in own),
+            *(replace(quantity, per_event=step) for quantity, step in gains),
         ]
 
     def compute(self, outcomes: Outcomes, predictions: Sequence[Prediction]) -> Floats:
@@ -67,9 +69,9 @@ def _benefit(true: Floats, false: Floats, thresholds: tuple[float, ...]) -> Floa
     return np.asarray(true - false * threshold / (1 - threshold))
 
 
-def _by_threshold(name: str, measure: TreatAll | NetBenefit, **traits: Any) -> list[Quantity]:
+def _by_threshold(name: str, measure: TreatAll | NetBenefit, *, compared: bool) -> list[Quantity]:
     labels = [(("threshold", p),) for p in measure.thresholds]
     return [
-        Quantity(name, measure.method, labels=label, held_out="subject", **traits)
+        Quantity(name, measure.method, labels=label, compared=compared, held_out="subject")
         for label in labels
     ]

@@ -7,12 +7,12 @@ import pandas as pd
 
 from survmark.arrays import Floats, Indices
 from survmark.data.columns import categories, is_categorical, numeric_column
+from survmark.data.small_groups import FEWEST_IN_QUARTILES, anonymous, merge_small
 from survmark.report.document import Table
 from survmark.report.numbers import interval, percent, significant
 
 _MOST_LEVELS = 12
 _FEW_VALUES = 4
-_FEWEST_DESCRIBED = 5  # the medians of one subject are that subject's row
 
 
 def characteristics(
@@ -21,29 +21,30 @@ def characteristics(
     groups: Mapping[str, Indices],
     title: str = "Characteristics of the subjects",
 ) -> Table:
-    """Median and quartiles, or count and percent, of each column in each group.
+    """Median and quartiles, or count and percent, of each column in all and in each group.
 
     Args:
         data: The cohort's table.
         columns: The columns to describe. They must be complete in the rows of the groups.
-        groups: For each group's name, the positions of its rows in `data`.
+        groups: For each group's name, the positions of its rows in `data`. They do not overlap.
         title: The table's title.
     """
-    used = np.zeros(len(data), np.bool_)
-    for rows in groups.values():
-        used[rows] = True
-    lines = [["Subjects", "", *(f"{rows.size:,}" for rows in groups.values())]]
-    small = [rows.size < _FEWEST_DESCRIBED for rows in groups.values()]
-    for name in dict.fromkeys(columns):
-        described = _describe(data, name, np.flatnonzero(used), list(groups.values()))
+    names, members = list(groups), list(groups.values())
+    merged = merge_small(np.array([rows.size for rows in members]), FEWEST_IN_QUARTILES)
+    shown = {"All": np.concatenate(members)}
+    for group in merged if len(merged) > 1 else ():
+        first, *others = (names[k] for k in group)
+        name = " or ".join([first, *map(str.lower, others)])
+        shown[name] = np.concatenate([members[k] for k in group])
+    lines = [["Subjects", "", *(f"{rows.size:,}" for rows in shown.values())]]
+    for name in dict.fromkeys(columns) if shown["All"].size >= FEWEST_IN_QUARTILES else ():
         lines += [
-            [name, level, *np.where(small, "", cells).tolist()] for level, *cells in described
+            [name, *cells] for cells in _describe(data, name, shown["All"], [*shown.values()])
         ]
-    frame = pd.DataFrame(lines, columns=["Variable", "", *groups])
     note = "Median (quartiles), or count (percent); unweighted."
-    if any(small):
-        note += f" A group of under {_FEWEST_DESCRIBED} is not described, for privacy."
-    return Table(title, frame, note, stub=2)
+    if any(0 < rows.size < FEWEST_IN_QUARTILES for rows in members):
+        note += f" For privacy, no group of under {FEWEST_IN_QUARTILES} is described on its own."
+    return Table(title, pd.DataFrame(lines, columns=["Variable", "", *shown]), note, stub=2)
 
 
 def _describe(
@@ -67,7 +68,5 @@ def _describe(
 
 
 def _quartiles(values: Floats) -> str:
-    if not values.size:
-        return ""
-    median, lower, upper = np.quantile(values, [0.5, 0.25, 0.75]).tolist()
+    median, lower, upper = (anonymous(values, q) for q in np.quantile(values, [0.5, 0.25, 0.75]))
     return interval(median, lower, upper, significant)

@@ -63,7 +63,7 @@ class CalibrationResult(Result):
         return CalibrationSection(self.setup, self.estimates)
 
     def curves(self) -> pd.DataFrame:
-        """`score, horizon, predicted, observed`: the smooth curve, at percentiles of risk."""
+        """`score, horizon, predicted, observed`: the smooth curve, on an even grid of risks."""
         return stacked(calibration_curve, self.setup, self.setup.with_risks)
 
     def groups(self, n_groups: int = 10) -> pd.DataFrame:

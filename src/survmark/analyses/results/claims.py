@@ -91,9 +91,14 @@ def _claims(
         yield Claim(auc, ranking if is_clear else "unclear", p_adjusted)
     for row in _difference(view, pair, "delta_brier") if is_main else ():
         yield (brier := Claim(row, _finding(setup, row, lower_is_better=True)))
-        if is_clear or brier.finding != "unclear":
-            for benefit in _difference(view, pair, "delta_net_benefit"):
-                yield Claim(benefit, _finding(setup, benefit))
+        so_far = {brier.finding, ranking if is_clear else "unclear"}
+        if pair.is_tested or so_far != {"unclear"}:
+            benefits = _difference(view, pair, "delta_net_benefit")
+            for benefit in benefits:
+                finding = _finding(setup, benefit)
+                # One of several thresholds may go against the other findings by chance.
+                is_chance = benefit.p_value * len(benefits) >= 1 - view.confidence_level
+                yield Claim(benefit, "unclear" if is_chance and finding not in so_far else finding)
 
 
 def _difference(view: View, pair: Comparison, measure: str) -> list[Any]:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from survmark.analyses.setup import Setup
+from survmark.data.small_groups import FEWEST_IN_A_MEAN, merge_small, round_grid
 from survmark.errors import warn
 from survmark.kernels.ranking import categorise, tally, weighted_quantiles
 from survmark.measures.auc import RocEstimator
@@ -57,13 +58,13 @@ def roc_points(
 
 
 def calibration_curve(setup: Setup, name: str, horizon: float) -> Columns:
-    """The smooth observed risk, at percentiles of the predicted one."""
-    prediction = setup.prediction(name, horizon)
+    """The smooth observed risk, at round values of the predicted one."""
+    prediction, outcomes = setup.prediction(name, horizon), setup.outcomes(horizon)
+    grid = round_grid(prediction.risk[0], _CALIBRATION_POINTS)
+    grid = grid[(grid > 0) & (grid < 1)]
     with np.errstate(all="ignore"):
-        observed = Calibration.of(prediction).regress(setup.outcomes(horizon), prediction)[1][0]
-    order = np.argsort(prediction.risk[0])
-    at = order[np.unique(np.linspace(0, order.size - 1, _CALIBRATION_POINTS).astype(int))]
-    return {"predicted": prediction.risk[0, at], "observed": observed[at]}
+        observed = Calibration.of(prediction).curve(outcomes, prediction, grid)
+    return {"predicted": grid, "observed": observed[0]}
 
 
 def calibration_groups(
@@ -73,6 +74,8 @@ def calibration_groups(
     outcomes, risk = setup.outcomes(horizon), setup.prediction(name, horizon).risk
     edges = weighted_quantiles(risk, outcomes.weights, np.arange(1, n_groups) / n_groups)
     group = categorise(risk, edges[0])
+    merged = merge_small(np.bincount(group[0]), FEWEST_IN_A_MEAN, ordered=True)
+    group = np.searchsorted([members[-1] for members in merged], group)
     cases, n = (
         outcomes.in_groups(method, group, n_groups)[0],
         tally(group, outcomes.weights, n_groups),

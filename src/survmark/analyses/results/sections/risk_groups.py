@@ -11,6 +11,7 @@ from survmark.analyses.results.sections.subjects import incidence_curve, risk_es
 from survmark.analyses.setup import Setup
 from survmark.arrays import Floats, Indices
 from survmark.data.sample import Sample
+from survmark.data.small_groups import FEWEST_IN_A_MEAN, anonymous, merge_small
 from survmark.kernels.ranking import categorise
 from survmark.report.document import Block, Plot, Table
 from survmark.report.numbers import brief, percent
@@ -132,14 +133,31 @@ def _assign(
     """Each subject's group, the groups' labels, and what they are groups of."""
     prediction, has_risk = setup.prediction(name, horizon), name in setup.with_risks
     if has_risk and 0 < len(thresholds) < _MOST_GROUPS:
-        group = categorise(prediction.risk, np.array(thresholds))[0]
-        return group, category_names(thresholds), "the risk by {} that is predicted by"
+        group, edges = categorise(prediction.risk, np.array(thresholds))[0], list(thresholds)
+        kept, group = _without_small_groups(group)
+        labels = category_names(tuple(edges[k] for k in kept))
+        return group, labels, "the risk by {} that is predicted by"
     values = prediction.risk[0] if has_risk else setup.predictors[name].sign * prediction.score[0]
     if not (below_top := values[values < values.max()]).size:
         return np.zeros(values.size, np.intp), ["Everyone"], "the one value of"
-    thirds = np.quantile(values, [1 / 3, 2 / 3], method="lower")
-    edges = np.unique(np.minimum(thirds, below_top.max()))
+    thirds = np.unique(
+        np.minimum(np.quantile(values, [1 / 3, 2 / 3], method="lower"), below_top.max())
+    )
+    kept, group = _without_small_groups(thirds.searchsorted(values))
+    edges = [anonymous(values, thirds[k]) for k in kept]
     texts = [f"{brief(100 * edge, 3)}%" if has_risk else brief(edge) for edge in edges]
-    labels = [f"≤{texts[0]}", *(f">{a} to {b}" for a, b in pairwise(texts)), f">{texts[-1]}"]
     basis = "tertiles of the risk by {} that is predicted by" if has_risk else "tertiles of"
-    return edges.searchsorted(values), labels, basis
+    if not texts:
+        return group, ["Everyone"], basis
+    return (
+        group,
+        [f"≤{texts[0]}", *(f">{a} to {b}" for a, b in pairwise(texts)), f">{texts[-1]}"],
+        basis,
+    )
+
+
+def _without_small_groups(group: Indices) -> tuple[list[int], Indices]:
+    """Which edges between the ordered groups stay, and each subject's group then."""
+    merged = merge_small(np.bincount(group), FEWEST_IN_A_MEAN, ordered=True)
+    kept = [members[-1] for members in merged[:-1]]
+    return kept, np.searchsorted(kept, group)

@@ -70,18 +70,16 @@ def subject_blocks(setup: Setup, view: View, horizons: list[float], main: float)
     stop, when = sample.stop(main), f" by {view.when(main)}" if main < np.inf else ""
     rows, status = sample.rows[:stop], sample.status[:stop]
     groups = {
-        "All": sample.rows,
         f"Event{when}": rows[status == 1],
         "Competing event": rows[status > 1],
         "Event-free": sample.rows[stop:],
         "Censored earlier" if when else "Censored": rows[status == 0],
     }
-    present = {name: members for name, members in groups.items() if members.size}
     return [
         Heading("Subjects and follow-up"),
         rows_used(sample),
         *([_flow(sample)] if sample.missing else []),
-        characteristics(sample.cohort.data, columns, present),
+        characteristics(sample.cohort.data, columns, groups),
         Paragraph(f"{outcome_definition(sample)} {_follow_up(sample)}"),
         _events(sample, view, horizons),
     ]
@@ -108,9 +106,8 @@ def _follow_up(sample: Sample) -> str:
     still_followed = product_limit(sample.sampling[None], sample.status == 0)[0, 1:]
     reached, unit = np.flatnonzero(still_followed <= 0.5 + 1e-12), sample.cohort.time_unit or ""
     median = f"{significant(sample.time[reached[0]])} {unit}" if reached.size else "not reached"
-    text = f"Median follow-up was {median.strip()} (reverse Kaplan-Meier), and the longest "
-    longest = f"{significant(sample.time[-1])} {unit}".strip()
-    return f"{text}{longest}. In all there were {listing(_counts(sample))}."
+    text = f"Median follow-up was {median.strip()} (reverse Kaplan-Meier)."
+    return f"{text} In all there were {listing(_counts(sample))}."
 
 
 def _events(sample: Sample, view: View, horizons: list[float]) -> Table:

@@ -1,0 +1,47 @@
+"""Summaries of subjects that give none of them away."""
+
+import numpy as np
+
+from survmark.arrays import Floats, Indices
+from survmark.data.round_numbers import FEWEST_SHARING, roundest
+
+FEWEST_IN_A_MEAN = 5
+FEWEST_IN_QUARTILES = 10
+
+
+def merge_small(sizes: Indices, fewest: int, *, ordered: bool = False) -> list[list[int]]:
+    """Join groups until each has `fewest` subjects, and drop the empty ones.
+
+    Withholding a small group is not enough: it follows from the total, less the others. So the
+    smallest joins the next smallest, or if they are `ordered` its smaller neighbour.
+    """
+    groups = [[k] for k in np.flatnonzero(sizes).tolist()]
+    while len(groups) > 1 and min(totals := [sizes[group].sum() for group in groups]) < fewest:
+        small = int(np.argmin(totals))
+        others = [
+            k for k in range(len(groups)) if k != small and not (ordered and abs(k - small) > 1)
+        ]
+        first, second = sorted((small, min(others, key=totals.__getitem__)))
+        groups[first] = sorted(groups[first] + groups.pop(second))
+    return groups
+
+
+def anonymous(values: Floats, value: float) -> float:
+    """`value`, or if it is one subject's, a round number between it and its neighbour."""
+    if not 0 < np.count_nonzero(values == value) < FEWEST_SHARING:
+        return float(value)
+    above, below = values[values > value], values[values < value]
+    if not (above.size or below.size):
+        return value
+    low, high = (value, above.min()) if above.size else (below.max(), value)
+    return roundest(low + (high - low) / 10, high - (high - low) / 10)
+
+
+def round_grid(values: Floats, size: int) -> Floats:
+    """About `size` round numbers, evenly spaced over all but the few most extreme values."""
+    spared = min(max(FEWEST_SHARING - 1, values.size // 100), (values.size - 1) // 2)
+    low, high = np.partition(values, [spared, -1 - spared])[[spared, -1 - spared]]
+    if low == high:
+        return np.array([low] if values.size - 2 * spared >= FEWEST_SHARING else [])
+    step = roundest((high - low) / size, 2 * (high - low) / size)
+    return np.arange(np.ceil(low / step), np.floor(high / step) + 1) * step
