@@ -8,6 +8,7 @@ from survmark.arrays import Floats, Indices
 from survmark.kernels.compile import kernel
 from survmark.kernels.linear import add_gram, dot, linear_predictor
 from survmark.kernels.newton import Derivatives
+from survmark.kernels.outliers import LARGEST_SCORE, has_baseline, narrow_gaps
 from survmark.kernels.risk_sets import RiskSets, sum_at_risk, sum_while_at_risk
 
 
@@ -31,10 +32,23 @@ class PartialLikelihood:
 
     def __call__(self, coefficients: Floats, members: Indices) -> Derivatives:
         x = self.x if len(self.x) in (1, len(members)) else self.x[members]
-        return self._evaluate(linear_predictor(coefficients, x), x, members)[:3]
+        loglik, gradient, information, _ = self._evaluate(
+            linear_predictor(coefficients, x), x, members
+        )
+        for k in np.flatnonzero(~np.isfinite(loglik + information.sum(axis=(1, 2)))):
+            own = x[k % len(x)][None]
+            score = linear_predictor(coefficients[[k]], own)
+            if has_baseline(score[0, self.counts[members[k] % len(self.counts)] > 0]):
+                residual = narrow_gaps(score).copy()  # `_evaluate` turns it into the residuals
+                lost = score[0] - residual[0]
+                value, slope, curvature, _ = self._evaluate(residual, own, members[[k]])
+                loglik[k] = value[0] + dot(lost, residual[0])
+                gradient[k], information[k] = slope[0], curvature[0]
+        return loglik, gradient, information
 
     def hazard_steps(self, score: Floats) -> Floats:
         """The baseline hazard's jump at each risk set, (B, sets), given linear predictors."""
+        score = score.clip(-LARGEST_SCORE, LARGEST_SCORE)
         return self._evaluate(score, np.empty((1, 0, score.shape[1])), np.arange(len(score)))[3]
 
     def _evaluate(

@@ -5,6 +5,7 @@ import numpy as np
 from survmark.arrays import Floats, Indices
 from survmark.kernels.cox import PartialLikelihood
 from survmark.kernels.linear import linear_predictor
+from survmark.kernels.outliers import narrow_gaps
 from survmark.kernels.risk_sets import RiskSets, sum_at_risk, sum_while_at_risk
 
 
@@ -25,7 +26,7 @@ class CoxResiduals:
         sets = self._sets = likelihood.sets
         self._lingering = likelihood.lingering[0], likelihood.uncensored[0]
         self.x, self.sampling = likelihood.x[0], likelihood.sampling
-        self.relative = np.exp(linear_predictor(coefficients[None], likelihood.x)[0])
+        self.relative = np.exp(narrow_gaps(linear_predictor(coefficients[None], likelihood.x))[0])
         self.events, self._set = event_rows(sets)
         begin, end = sets.begin[self._set], sets.end[self._set]
         self._gone = (self.events - begin) / (end - begin) * likelihood.efron

@@ -41,7 +41,8 @@ class Maximum:
         tried, derivatives = self.last_trial
         if np.allclose(tried, self.coefficients, rtol=0, atol=_SAME_POINT):
             return derivatives
-        return objective(self.coefficients, np.arange(1))
+        with np.errstate(all="ignore"):
+            return objective(self.coefficients, np.arange(1))
 
     @property
     def regular(self) -> Flags:

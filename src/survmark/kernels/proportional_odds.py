@@ -17,14 +17,14 @@ import numpy as np
 
 from survmark.arrays import Flags, Floats, Indices
 from survmark.kernels.compile import kernel, summing_kernel
-from survmark.kernels.linear import linear_predictor, row_dots
+from survmark.kernels.linear import dot, linear_predictor, row_dots
 from survmark.kernels.newton import Derivatives, Maximum, maximise
+from survmark.kernels.outliers import SAFE_SCORE, has_baseline, narrow_gaps
 from survmark.kernels.risk_sets import RiskSets
 from survmark.kernels.secant import Secant
 
 _SPACING, _ORDER = 0.25, 10
 _LAGRANGE = np.array([(-1) ** (k + 1) / factorial(k) / factorial(9 - k) for k in range(_ORDER)])
-_LARGEST_SCORE = 300.0  # whose exponential can still be squared
 _STEP = 1e-6  # of the differences that give second derivatives
 _MAGNIFIED = 1e5  # BFGS closes in more slowly than Newton, so it must stop later
 
@@ -68,7 +68,18 @@ class OddsLikelihood:
 
     def sweep(self, score: Floats, members: Indices) -> Sweep:
         """The likelihood and its first derivatives, given linear predictors."""
-        return Sweep(*_sweep_block(self.sets, score, self.counts[members], self.sampling))
+        counts = self.counts[members]
+        result = Sweep(*_sweep_block(self.sets, score, counts, self.sampling))
+        for k in np.flatnonzero(np.isnan(result.loglik)):
+            if has_baseline(score[k, counts[k] > 0]):
+                narrowed = narrow_gaps(score[[k]])
+                own = _sweep_block(self.sets, narrowed, counts[[k]], self.sampling)
+                for whole, part in zip(result, own, strict=True):
+                    whole[k] = part[0]
+                lost = score[k] - narrowed[0]
+                result.loglik[k] += dot(lost, result.by_score[k])
+                result.odds[k] *= np.exp(-np.median(lost))  # exact but for the outliers' own risks
+        return result
 
     def second_derivatives(self, coefficients: Floats) -> tuple[Floats, Floats]:
         """The first member's information, and how each subject moves its gradient, (p, n)."""
@@ -113,7 +124,7 @@ def _spread_on_grid(score: Floats, weight: Floats, node: Indices, share: Floats)
     low = high = 0.0
     for i in range(score.size):
         if weight[i] > 0:
-            if not abs(score[i]) < _LARGEST_SCORE:
+            if not abs(score[i]) < SAFE_SCORE:
                 return np.empty(0)
             low, high = min(low, score[i]), max(high, score[i])
     origin = np.floor(low / _SPACING)

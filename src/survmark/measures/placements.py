@@ -6,6 +6,7 @@ from survmark.arrays import Floats, Indices
 from survmark.data.prediction import Memo, Prediction
 from survmark.kernels.cox import PartialLikelihood
 from survmark.kernels.newton import maximise
+from survmark.kernels.outliers import narrow_gaps
 from survmark.kernels.pairs import weight_below
 from survmark.kernels.risk_sets import risk_sets
 from survmark.measures.outcomes import Controls, Outcomes, Weights
@@ -154,7 +155,8 @@ class Placements(Memo):
         x /= np.maximum(x.std(axis=1, keepdims=True), 1e-300)
         likelihood = PartialLikelihood(self._sets, x[:, None], block.counts, block.sample.sampling)
         maximum = maximise(likelihood, np.zeros((max(len(x), len(block.counts)), 1)))
-        hazard = np.where(block.values > 0, block.values * np.exp(maximum.coefficients * x), 0.0)
+        relative = np.exp(narrow_gaps(maximum.coefficients * x))
+        hazard = np.where(block.values > 0, block.values * relative, 0.0)
         # A score that orders the events perfectly has no finite gamma, but its weights settle.
         usable = maximum.converged[:, None] | maximum.diverging
         return np.where(usable, hazard, np.nan)

@@ -17,6 +17,13 @@ def refuse_irregular(maximum: Maximum, terms: Sequence[str], x: Floats) -> None:
     if maximum.aliased[0].any():
         j = int(np.argmax(maximum.aliased[0]))
         raise InputError(_collinearity(terms, x, j))
+    outlying = [j for j in range(len(x)) if maximum.diverging[0, j] and _has_outlier(x[j])]
+    if outlying:
+        raise InputError(
+            f"The term {terms[outlying[0]]!r} has values so far from its others that the fit "
+            "overflows, or it separates the subjects with an event from those without. Correct "
+            "its extreme values, declare them missing if they are codes, or take its logarithm."
+        )
     named = [repr(terms[j]) for j in np.flatnonzero(maximum.diverging[0]).tolist()] or ["the model"]
     raise InputError(
         f"Separation: {' and '.join(named)} separates the subjects with an event from those "
@@ -33,6 +40,12 @@ def refuse_competing(sample: Sample, model: str) -> None:
             f"{list(sample.cohort.competing_values)}. Use Cox, which fits a model for each cause, "
             "or FineGray; or put these values in event_values for a combined outcome."
         )
+
+
+def _has_outlier(column: Floats) -> bool:
+    """Whether a value lies 100 times as far from the median as the distinct values typically do."""
+    distances = np.abs(np.unique(column) - np.median(column))
+    return bool(distances.max() > 100 * np.median(distances))
 
 
 def _collinearity(terms: Sequence[str], x: Floats, j: int) -> str:
