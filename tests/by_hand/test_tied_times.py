@@ -120,3 +120,11 @@ def test_a_refusal_gives_the_horizon_in_the_cohorts_unit():
         sm.roc(cut_pbc(1824), "bili", "5y")
     with pytest.raises(sm.InputError, match=r"\(182.625 days\) is past .* to 180\."):
         sm.roc(cut_pbc(180), "bili", "6m")
+
+
+@pytest.mark.parametrize("method", ["rank", "cox"])
+def test_incident_cases_at_a_tied_horizon(method):
+    options = {"definition": "incident/dynamic", "method": method, "inference": "none"}
+    cohort = cohort_of(**random_columns(1))
+    aucs = [pick(sm.roc(cohort, "x", 0.6 + gap, **options), "auc") for gap in (-1e-15, 0, 1e-15)]
+    assert np.ptp(aucs) == 0

@@ -7,6 +7,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from survmark.arrays import Floats
+from survmark.data.horizons import earliest_tie, latest_tie
 from survmark.data.prediction import Prediction
 from survmark.errors import InputError, check_choice, check_fraction
 from survmark.kernels.interpolation import interpolate
@@ -78,7 +79,7 @@ class IncidentRoc(RocEstimator):
             inside = np.diff(placed.reached.clip(low, high), axis=1)
             return placed.pool(inside / np.maximum(np.diff(placed.reached, axis=1), 1e-300))
         case = placed.hazard_weights.copy()
-        case[:, : outcomes.sample.time.searchsorted(outcomes.horizon)] = 0.0
+        case[:, : outcomes.sample.time.searchsorted(earliest_tie(outcomes.horizon))] = 0.0
         if self.static_time is None:
             return case, control_weights(outcomes, self.controls)
         return case, placed.static_controls
@@ -96,7 +97,8 @@ class IncidentRoc(RocEstimator):
 
         Near the first or last event it narrows, so that it stays centred and a trend cancels.
         """
-        sides = [placed.times.searchsorted(horizon), placed.times.searchsorted(horizon, "right")]
+        before = placed.times.searchsorted(earliest_tie(horizon))
+        sides = [before, placed.times.searchsorted(latest_tie(horizon), "right")]
         centre, total = placed.reached[:, sides].mean(axis=1), placed.reached[:, -1]
         span = total * (self.span or default_span(placed.n_cases))
         reach = (_EDGE_REACH * np.minimum(centre, total - centre)).clip(_EDGE_SHARE * span, span)

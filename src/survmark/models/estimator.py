@@ -13,6 +13,7 @@ from survmark.arrays import Flags, Floats, Indices
 from survmark.data.arguments import one_or_many
 from survmark.data.formulas.formula import Formula
 from survmark.data.formulas.tokens import quote, unquote
+from survmark.data.horizons import latest_tie
 from survmark.data.prediction import Forecast
 from survmark.data.sample import Sample
 from survmark.errors import InputError, warn
@@ -257,7 +258,8 @@ class _Risks:
 def _survival(curve: Callable[[float], float], horizon: float) -> float:
     """scikit-survival's step functions do not reach past their own times, `x`."""
     times = getattr(curve, "x", (-np.inf, np.inf))
-    return 1.0 if horizon < times[0] else curve(min(horizon, times[-1]))
+    time = latest_tie(horizon)
+    return 1.0 if time < times[0] else curve(min(time, times[-1]))
 
 
 def _finite(predictions: Any, n: int) -> Floats:

@@ -83,6 +83,7 @@ class Pilot:
         return Cohort(
             self.covariates.take(own).assign(**drawn),
             event_values=1,
+            accept=list(self.covariates.columns),  # they were checked in the pilot itself
             competing_values=np.unique(status[status > 1]).tolist() or None,
             **{role: _OUTCOME[role] for role in self.outcomes},
         )
