@@ -52,6 +52,7 @@ def test_the_other_ways_in(cohort):
 def test_an_accepted_column_is_judged_as_it_stands(pbc, scored):
     accepted = sm.Cohort(scored, **pbc.settings(), accept="s5")
     assert pick(sm.brier(accepted, sm.Risk("s5"), 1826, **QUICK), "brier") > 0.4
+    assert not sm.roc(accepted, sm.Risk("s5"), 1826, **QUICK).warnings
 
 
 def test_a_useless_survival_probability_shows_in_its_level():

@@ -188,7 +188,8 @@ def doubt_aucs(setup: Setup, estimates: Estimates) -> None:
                 "That method can do so in small samples; the default one cannot."
             )
         cumulative = measure == "auc" and method in METHODS
-        if cumulative and not row.group and not row.refits:
+        # Only a marker has a direction to choose. Reversed risks were refused, or accepted.
+        if cumulative and not (row.group or row.refits or row.score in setup.with_risks):
             sign = setup.predictors[row.score].sign
             doubt_direction(setup.sample, row.score, sign, row.horizon, value)
 

@@ -5,13 +5,11 @@ from functools import cache
 import numpy as np
 
 from survmark.data.horizons import format_time
-from survmark.data.sample import effective_size
+from survmark.data.sample import FEWEST_SUBJECTS, effective_size
 from survmark.inference.estimates import Estimates
 from survmark.inference.options import Options
 from survmark.inference.plan import Plan, Task
 
-FEWEST_SUBJECTS = 10
-"""Of cases, and of subjects followed to the horizon. With fewer, noise is too often significant."""
 _MOST_NAMED = 4
 
 

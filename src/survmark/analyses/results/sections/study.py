@@ -18,9 +18,9 @@ from survmark.analyses.results.sections.roc import RocSection
 from survmark.analyses.results.sections.subjects import headcount
 from survmark.analyses.setup import Setup
 from survmark.data.formulas.tokens import unquote
+from survmark.data.sample import FEWEST_SUBJECTS
 from survmark.errors import collect_warnings
 from survmark.inference.estimates import Estimates
-from survmark.inference.evidence import FEWEST_SUBJECTS
 from survmark.models.diagnostics.checks import Diagnostics
 from survmark.models.nested import matching_models
 from survmark.report.added_value import added_value_blocks
