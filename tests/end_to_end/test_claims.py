@@ -8,7 +8,7 @@ import pytest
 from support import cohort_of, random_columns
 
 import survmark as sm
-from survmark.analyses.results.claims import holm
+from survmark.kernels.holm import holm
 
 QUICK = {"n_resamples": 60, "rng": 1}
 MODELS = {"old": sm.Cox("z"), "new": sm.Cox("z + x")}

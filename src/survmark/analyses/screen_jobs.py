@@ -17,8 +17,9 @@ from survmark.kernels.ranking import tally
 from survmark.measures.auc import Auc
 from survmark.measures.cumulative import CumulativeRoc
 from survmark.measures.outcomes import Outcomes, Weights
-from survmark.models.added_marker import added_marker_test, has_test, with_column
+from survmark.models.added_marker import added_marker_test, with_column
 from survmark.models.fixed import Marker
+from survmark.models.nested_tests import is_testable
 from survmark.models.regression.model import Fitter, Model
 from survmark.models.score import Score
 
@@ -112,7 +113,7 @@ class Screening:
         table[:, 4] = np.nan
         without, with_marker = setup.predictors.get(_BASE), setup.predictors[_CANDIDATE]
         if not (
-            isinstance(without, Fitter) and isinstance(with_marker, Fitter) and has_test(without)
+            isinstance(without, Fitter) and isinstance(with_marker, Fitter) and is_testable(without)
         ):
             return table, Remark()
         try:

@@ -13,6 +13,7 @@ from survmark.data.cells import label
 from survmark.data.columns import as_frame, categories, is_categorical, missing_rows, numeric_column
 from survmark.data.formulas.design import Design
 from survmark.data.sample import Sample
+from survmark.data.small_groups import anonymous
 from survmark.errors import InputError, warn
 from survmark.kernels.ranking import weighted_quantiles
 
@@ -110,10 +111,7 @@ def _checked(given: pd.DataFrame, name: str, sample: Sample) -> Any:
     except InputError as error:
         raise InputError(f"In at: {error}") from None
     for value in values[(values < seen.min()) | (values > seen.max())][:1]:
-        warn(
-            f"at has {name}={value:g}, outside the data ({seen.min():g} to {seen.max():g}), so "
-            "its estimates are extrapolated."
-        )
+        warn(f"at has {name}={value:g}, outside the data, so its estimates are extrapolated.")
     return given[name] if given[name].dtype.kind in "biuf" else values.copy()
 
 
@@ -124,7 +122,8 @@ def _usual(name: str, design: Design, sample: Sample) -> list[Any]:
     if not (grouped or is_categorical(frame, name)):
         values = sample.column(name)
         if ((values > values.min()) & (values < values.max())).any():
-            return [weighted_quantiles(values[None], sample.sampling[None], np.array([0.5])).item()]
+            median = weighted_quantiles(values[None], sample.sampling[None], np.array([0.5]))
+            return [anonymous(values, median.item())]
     first = np.unique(categories(frame, name, sample.rows)[0], return_index=True)[1]
     cells = frame[name].iloc[sample.rows[first]].tolist()
     return [label(cell) if isinstance(cell, str) else cell for cell in cells]

@@ -43,11 +43,6 @@ def with_column(model: Model, column: str) -> Model:
     return replace(model, formula=" + ".join([*Formula(model.formula).terms, quote(column)]))
 
 
-def has_test(base: Fitter) -> bool:
-    """Whether the model's terms are fixed in advance and unpenalised, as every test needs."""
-    return base.comparable and not base.flexible
-
-
 def added_marker_test(base: Fitter, larger: Fitter, values: Floats) -> AddedTest:
     """Test the marker `values`, which `larger` adds to `base` as a linear term.
 

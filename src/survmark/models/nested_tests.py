@@ -1,14 +1,14 @@
 """Tests of what a model adds to one that is nested in it."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import chdtrc
 
 from survmark.arrays import Floats
-from survmark.data.sample import effective_size
+from survmark.data.sample import FEWEST_SUBJECTS, effective_size
 from survmark.kernels.newton import Derivatives
 from survmark.models.cox.hazard import CauseHazard
 from survmark.models.cox.model import CoxFitter
@@ -18,8 +18,8 @@ from survmark.models.regression.model import Fitter
 from survmark.models.score import Predictor
 
 # Where each test stops holding its size; docs/behaviour.md has the rates.
-_FEWEST_EVENTS = 10
 _EVENTS_PER_WEIGHTED_DF = 50
+_EVENTS_PER_KURTOSIS = 6
 _MOST_CROWDING = 0.4  # sqrt(added coefficients) * the two models' coefficients / events
 
 
@@ -48,7 +48,7 @@ def nested_tests(one: Predictor, other: Predictor) -> list[NestedTest]:
         return []
     pair = _Pair(small, large)
     causes = list(pair.causes())
-    joint = [causes[0], *(cause for cause in causes[1:] if cause.n_events >= _FEWEST_EVENTS)]
+    joint = [causes[0], *(cause for cause in causes[1:] if cause.n_events >= FEWEST_SUBJECTS)]
     usual = all(pair.suits_chi_squared(cause) for cause in joint)
     tests = list(pair.tests(joint, "", usual=usual))
     for cause in causes if len(causes) > 1 else ():
@@ -81,7 +81,16 @@ class _Pair:
         df, width = self._added.shape
         if self._large.sample.weighted and cause.n_events < _EVENTS_PER_WEIGHTED_DF * df:
             return False
+        if self._summary.loglik is None and cause.n_events < _EVENTS_PER_KURTOSIS * self._kurtosis:
+            return False
         return bool(np.sqrt(df) * (2 * width - df) <= _MOST_CROWDING * cause.n_events)
+
+    @cached_property
+    def _kurtosis(self) -> float:
+        """Of what the added terms hold that is new. A few outlying values mislead Wald's test."""
+        many = _terms(self._large)[0]
+        squares = (np.linalg.lstsq(many @ many.T, self._added.T)[0].T @ many) ** 2
+        return float(((squares * squares).mean(axis=1) / squares.mean(axis=1) ** 2).max())
 
     def causes(self) -> Iterator[_Cause]:
         """The event's, and then each competing cause that needed no penalty."""
@@ -113,7 +122,7 @@ class _Pair:
             hazard = ", cause-specific hazard" + "s" * (len(causes) > 1)
 
         def test(measure: str, method: str, statistic: float, p_value: Any) -> NestedTest:
-            p_value = float(p_value) if causes[0].n_events >= _FEWEST_EVENTS else np.nan
+            p_value = float(p_value) if causes[0].n_events >= FEWEST_SUBJECTS else np.nan
             return NestedTest(measure, method + hazard, statistic, df, p_value, label)
 
         def plain(measure: str, statistic: float) -> NestedTest:

@@ -10,6 +10,7 @@ from survmark.analyses.setup import as_tuple
 from survmark.arrays import Floats
 from survmark.data.horizons import format_time
 from survmark.data.prediction import Forecast
+from survmark.data.small_groups import FEWEST_IN_QUARTILES, merge_small
 from survmark.errors import warn
 from survmark.kernels.ranking import roc_curve, weighted_quantiles
 from survmark.measures.cumulative import CumulativeRoc
@@ -37,7 +38,8 @@ def residual_spread(model: MarkerModel) -> pd.DataFrame:
     if edges.size > _SPREAD_GROUPS:
         edges = np.quantile(fitted, np.arange(1, _SPREAD_GROUPS) / _SPREAD_GROUPS)
     group, levels, rows = edges.searchsorted(fitted), np.array([0.1, 0.25, 0.5, 0.75, 0.9]), []
-    for members in (group == k for k in np.unique(group)):
+    for merged in merge_small(np.bincount(group), FEWEST_IN_QUARTILES, ordered=True):
+        members = np.isin(group, merged)
         residuals, share = model.spread * location.residuals[:, members], weights[members]
         percentiles = weighted_quantiles(residuals, share[None] / share.mean(), levels)[0]
         rows.append((np.average(fitted[members], weights=share), share.size, *percentiles))

@@ -15,6 +15,7 @@ import numpy as np
 from survmark.analyses.added_value import oriented
 from survmark.analyses.setup import Setup
 from survmark.data.formulas.tokens import unquote
+from survmark.kernels.holm import holm
 from survmark.report.answer import Claim, Comparison, Finding
 from survmark.report.view import View
 
@@ -55,16 +56,6 @@ def comparisons(setup: Setup, tests: View, view: View) -> list[Comparison]:
         one._replace(claims=list(_claims(setup, view, one, p_value, is_main=one is found[0])))
         for one, p_value in zip(found, adjusted.tolist(), strict=True)
     ]
-
-
-def holm(p_values: Any) -> Any:
-    """Holm's adjustment, leaving out NaN."""
-    known = np.flatnonzero(~np.isnan(p_values))
-    order, adjusted = known[np.argsort(p_values[known])], p_values.copy()
-    adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(order.size, 0, -1)).clip(
-        max=1
-    )
-    return adjusted
 
 
 def _claims(

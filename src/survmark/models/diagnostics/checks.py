@@ -13,6 +13,7 @@ from survmark.arrays import Floats
 from survmark.data.formulas.tokens import unquote
 from survmark.data.sample import FEWEST_SUBJECTS
 from survmark.errors import InputError
+from survmark.kernels.holm import holm
 from survmark.models.added_marker import bartlett_factor
 from survmark.models.cox.model import CoxFitter
 from survmark.models.cox.residuals import NO_UNPENALISED_FIT, Residuals
@@ -174,7 +175,5 @@ def _table(rows: list[Finding], fitter: CoxFitter) -> pd.DataFrame:
     table.insert(6, "p_adjusted", table["p_value"])
     # The last row is the global test, which stands alone.
     for _, family in table.iloc[:-1].groupby(["kind", "test"])["p_value"]:
-        rising = family.dropna().sort_values()
-        holm = (rising * np.arange(len(rising), 0, -1)).cummax().clip(upper=1.0)
-        table.loc[holm.index, "p_adjusted"] = holm
+        table.loc[family.index, "p_adjusted"] = holm(family.to_numpy(float))
     return table

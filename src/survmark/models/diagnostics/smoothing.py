@@ -9,13 +9,13 @@ from scipy.interpolate import BSpline
 from scipy.optimize import brentq
 
 from survmark.arrays import Floats, Indices
+from survmark.data.small_groups import FEWEST_IN_A_MEAN, round_grid
 
 DEGREES_OF_FREEDOM = 4
 _CELLS = 20_000  # rows this close together, as a share of the range, are averaged first
 _CURVE_POINTS = 101
 _MAX_BINS = 20
 _BIN_ROWS = 15  # aimed for
-_FEWEST_ROWS = 5  # a smaller bin is left out
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +23,7 @@ class Trends:
     """Residuals against a marker or time, for each term."""
 
     curves: pd.DataFrame
-    """`term, x, smooth`: a smoothing spline, from the 1st to the 99th percentile of x."""
+    """`term, x, smooth`: a smoothing spline, at round values of all but the most extreme x."""
     bins: pd.DataFrame
     """`term, x, mean, se, n`: means in groups by quantile of x, of five rows or more."""
 
@@ -35,8 +35,10 @@ class Trends:
             if not np.ptp(x):
                 continue
             n_bins = min(max(x.size // _BIN_ROWS, 1), _MAX_BINS)
-            low, high, *edges = np.quantile(x, [0.01, 0.99, *np.arange(1, n_bins) / n_bins])
-            grid = np.linspace(low, high, _CURVE_POINTS)
+            edges, grid = (
+                np.quantile(x, np.arange(1, n_bins) / n_bins),
+                round_grid(x, _CURVE_POINTS),
+            )
             smooth = smoothing_spline(x, y, weights, grid)
             curves += [(term, *point) for point in zip(grid, smooth, strict=True)]
             bins += [(term, *row) for row in _bins(np.searchsorted(edges, x), x, y, weights)]
@@ -89,4 +91,4 @@ def _bins(
     centre, mean = np.bincount(group, share * x), np.bincount(group, share * y)
     variance = np.bincount(group, (share * (y - mean[group])) ** 2) * size / np.maximum(size - 1, 1)
     rows = zip(*(part.tolist() for part in (centre, mean, np.sqrt(variance), size)), strict=True)
-    return [row for row in rows if row[-1] >= _FEWEST_ROWS]
+    return [row for row in rows if row[-1] >= FEWEST_IN_A_MEAN]
