@@ -87,7 +87,11 @@ def test_what_is_learned_stays_fixed_and_survives_json():
     np.testing.assert_array_equal(matrix, design.matrix(FRAME, np.arange(6))[:, [3, 0]])
     np.testing.assert_allclose(matrix[0], (np.array([8, 1]) - 7 / 3) / np.sqrt(7 / 3))
     notes = " ".join(design.notes())
-    for fact in ("(x - 2.333333333) / 1.527525232", "= 1, 2, 4.", "the reference is 0"):
+    for fact in (
+        "(x - 2.333333333) / 1.527525232",
+        "= 1.333333333, 2.333333333, 3.333333333.",
+        "the reference is 0",
+    ):
         assert fact in notes
 
 

@@ -49,7 +49,7 @@ def test_a_validation_cohort_may_be_followed_longer():
 
 def test_a_fitted_model_is_refitted_on_its_own_cohort_in_any_order():
     fitted = MODELS["new"].fit(cohort_of(**DATA))
-    for rows, validation in [(DATA[::-1], "apparent"), (DATA[1:], "fixed")]:
+    for rows, validation in [(DATA[::-1], "apparent"), (random_columns(99), "fixed")]:
         result = sm.roc(cohort_of(**rows), fitted, 1, inference="none")
         assert pick(result, "auc", "validation") == validation
 

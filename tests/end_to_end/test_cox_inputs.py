@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from support import cohort_of, pick, random_columns
+from support import cohort_of, random_columns
 
 import survmark as sm
 from survmark.data.sample import Sample
@@ -117,24 +117,18 @@ def test_a_level_absent_from_a_resample_drops_its_term(data):
     assert_allclose(forecast.at(1).risk[0], expected[:, 0], atol=1e-6)
 
 
-def test_a_horizon_past_one_stratum_warns(data):
+def test_a_stratum_has_no_risk_past_its_follow_up(data):
     data["site"] = np.where((data["time"] <= 1) & (np.arange(200) % 2 == 0), "short", "long")
     model, cohort = sm.Cox("x", strata="site"), cohort_of(**data)
-    with pytest.warns(sm.SurvmarkWarning, match="site = short, to 1"):
+    fitted = model.fit(cohort)
+    with pytest.raises(sm.InputError, match=r"site = short, to about 1\).*accept=\['site'\]"):
         sm.roc(cohort, model, 2, inference="none")
     with pytest.warns(sm.SurvmarkWarning, match="site = short"):
-        model.fit(cohort).risk(data, 2)
-    assert model.fit(cohort).risk(data[data["site"] == "long"], 2).max() < 1
-
-
-@pytest.mark.parametrize("n_competing", [1, 2, 3])
-def test_a_rare_competing_cause_does_not_stop_the_analysis(data, n_competing):
-    data.loc[data.nlargest(n_competing, "new").index, "event"] = 2
-    data["arm"] = np.where((data["event"] < 2) & (np.arange(200) % 3 == 0), "b", "a")
-    with pytest.warns(sm.SurvmarkWarning, match="competing cause event = 2 has too few events"):
-        result = sm.brier(cohort_of(**data), sm.Cox("x + z + arm"), 1, n_resamples=100, rng=1)
-    assert 0 < pick(result, "brier", "se")[0] < 0.05
-    assert not result.notes
+        risks = fitted.risk(data, [1, 2])
+    assert np.isnan(risks).tolist() == [[False, site == "short"] for site in data["site"]]
+    short = fitted.risk(data[data["site"] == "short"], [1, 2], accept="site")
+    assert_allclose(short[:, 1], short[:, 0])
+    sm.roc(sm.Cohort(data, **cohort.settings(), accept="site"), model, 2, inference="none")
 
 
 def test_a_category_without_competing_events_has_no_competing_hazard():

@@ -20,10 +20,8 @@ PATIENTS = {"age": [50, np.nan, 70], "bili": [1.5, 2, 8]}
 def _files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("new.csv").write_text(NEW)
-    assert (
-        main([*FIT, "--time-unit", "days", "--model", "age + log(bili)", "--out", "model.json"])
-        == 0
-    )
+    saving = ["--horizon", "5y,365", "--out", "model.json"]
+    assert main([*FIT, "--time-unit", "days", "--model", "age + log(bili)", *saving]) == 0
 
 
 def test_predictions_stand_beside_the_rows_as_given(pbc, capsys):

@@ -56,10 +56,11 @@ def test_row_order_units_and_the_scale_of_weights_change_nothing(model, competin
 def test_a_saved_model_predicts_the_same(model, competing, tmp_path):
     data = columns(competing)
     fitted = model.fit(cohort_of(**data))
-    fitted.save(tmp_path / "model.json")
+    fitted.save(tmp_path / "model.json", exact=True)
     loaded = sm.load_model(tmp_path / "model.json")
     assert_allclose(loaded.risk(data, [1, 2]), fitted.risk(data, [1, 2]), atol=1e-12)
-    assert (loaded.model, repr(loaded)) == (model, repr(fitted))
+    lines = [line for line in repr(loaded).splitlines() if not line.startswith("Loaded from")]
+    assert (loaded.model, lines) == (model, repr(fitted).splitlines())
 
 
 @pytest.mark.parametrize("n_causes", [2, 3, 6])

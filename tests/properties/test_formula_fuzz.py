@@ -54,7 +54,7 @@ def test_formulas(seed, count):
 @pytest.mark.parametrize(("seed", "count"), [(1, 1500)])
 def test_damaged_designs(seed, count):
     rng, refused = random.Random(seed), 0
-    text = "g * rcs(scale(x), 4) + C(z, ref=1) + cut(x, [9, 20]) + rcs(z, [0, 1, 2])"
+    text = "g * rcs(scale(x), 4) + C(z, ref=1) + cut(x, [9, 20]) + rcs(z, [0, 1, 2]) + I(g == 'a')"
     design = Formula(text).learn(FRAME, ROWS)
     for _ in range(count):
         saved = holder = design.to_dict()

@@ -85,7 +85,11 @@ def test_finds_a_logarithm_a_spline_and_an_interaction_with_categories():
     model = sm.AutoCox("`NT-proBNP` + x + group")
     fitted = model.fit(cohort)
     assert fitted.formula == "log(`NT-proBNP`) + rcs(x, 4) + group + log(`NT-proBNP`):group"
-    pd.testing.assert_frame_equal(fitted.table(), sm.Cox(fitted.formula).fit(cohort).table())
+    table, plain = fitted.table(), sm.Cox(fitted.formula).fit(cohort).table()
+    pd.testing.assert_frame_equal(table.iloc[:, :3], plain.iloc[:, :3])
+    # One of two forms; one of two squares, two splines and three products; and as given.
+    tries = [2, 7, 7, 7, 1, 1, 7, 7]
+    np.testing.assert_allclose(table["p_value"], np.minimum(plain["p_value"] * tries, 1))
     assert (fitted.selection(10).query("chosen")["share"] >= 0.8).all()
     study = sm.evaluate(cohort, [sm.AutoCox("x"), model], 1, inference="none")
     assert not study.table()["measure"].isin(["likelihood_ratio", "wald"]).any()

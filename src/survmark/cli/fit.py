@@ -1,8 +1,13 @@
 """`survmark fit`."""
 
+from dataclasses import replace
 from pathlib import Path
+from typing import Annotated
 
-from survmark.cli.options import Data, Outcome, Reading
+from cyclopts import Parameter
+
+from survmark.cli.options import Data, Outcome, Reading, split
+from survmark.cli.running import _say
 from survmark.cli.scores import ModelSettings
 from survmark.errors import InputError
 
@@ -14,6 +19,8 @@ def fit(
     outcome: Outcome,
     model: str,
     out: Path | None = None,
+    horizon: Annotated[list[str] | None, Parameter(name=["--horizon", "--horizons"])] = None,
+    exact: bool = False,
     settings: ModelSettings = ModelSettings(),
     reading: Reading = Reading(),
 ) -> None:
@@ -22,15 +29,22 @@ def fit(
     Args:
         model: The formula, such as "age + log2(bili)".
         out: The file to save it in, such as model.json.
+        horizon: The times at which the saved model's risks are exact, such as 1y,5y.
+        exact: Save every step of the baseline. Patients' values can be worked out from such a
+            file, so keep it inside the study.
     """
     if out is not None:
         check_output(out, ".json", data)
+    elif horizon or exact:
+        raise InputError("--horizon and --exact say how to save the model, so they need --out.")
     fitted = settings.build(model).fit(outcome.cohort(reading.table(data)))
     if out is not None:
-        fitted.save(out)
-    print(fitted)
+        fitted.save(out, split(horizon) if horizon else None, exact)
+    if horizon:  # so that the printed baseline has them too
+        fitted = replace(fitted, horizons=tuple(fitted.parse_horizons(split(horizon)).tolist()))
+    _say(str(fitted))
     if out is not None:
-        print(f"\nThe model is saved in {out}")
+        _say(f"\nThe model is saved in {out}" + ", which must stay inside the study" * exact)
 
 
 def check_output(out: Path, suffix: str, *inputs: Path) -> None:

@@ -1,11 +1,13 @@
 """`survmark predict`."""
 
+import io
 import sys
 from pathlib import Path
 
 import survmark
 from survmark.cli.fit import check_output
-from survmark.cli.options import Data, Horizons, Reading, split
+from survmark.cli.options import Data, Horizons, Reading, Values, split
+from survmark.cli.running import _say
 
 
 def predict(
@@ -15,22 +17,27 @@ def predict(
     *,
     horizon: Horizons,
     out: Path | None = None,
+    accept: Values = None,
     reading: Reading = Reading(),
 ) -> None:
     """Add a saved model's score and risks to each row of a table.
 
     Args:
         saved_model: A file from `survmark fit`.
-        out: The CSV file to write; without it, the CSV is printed.
+        out: The CSV file to write; without it, the CSV is printed, in UTF-8.
+        accept: Columns that are right as they stand, though far from where the model was fitted.
     """
     from survmark.data.spreadsheets import csv_bytes
     from survmark.data.writing import write_atomically
 
     if out is not None:
         check_output(out, ".csv", data, saved_model)
-    table = survmark.load_model(saved_model).predict(reading.table(data), split(horizon))
+    model, rows = survmark.load_model(saved_model), reading.table(data)
+    table = model.predict(rows, split(horizon), accept=split(accept, rows.columns))
     if out is None:
-        sys.stdout.write(csv_bytes(table).decode("utf-8-sig").replace("\r\n", "\n"))
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")  # this is data, which must lose no letter
+        _say(csv_bytes(table).decode("utf-8-sig").replace("\r\n", "\n").removesuffix("\n"))
     else:
         write_atomically(out, csv_bytes(table))
-        print(f"Predictions for {len(table):,} rows are in {out}")
+        _say(f"Predictions for {len(table):,} rows are in {out}")

@@ -15,12 +15,18 @@ Words: TypeAlias = NDArray[np.uint64]
 
 def fingerprint(outcome: Iterable[NDArray[Any]], columns: Iterable["pd.Series[Any]"]) -> str:
     """SHA-256 of the sorted hashes of the rows."""
+    rows = row_hashes(outcome, columns)
+    return hashlib.sha256(np.sort(rows).astype("<u8").tobytes()).hexdigest()
+
+
+def row_hashes(outcome: Iterable[NDArray[Any]], columns: Iterable["pd.Series[Any]"]) -> Words:
+    """A hash of each row. Never store these: a guess at a row can be checked against them."""
     rows = np.zeros(1, dtype=np.uint64)
     for words in (*map(_number_words, outcome), *map(_column_words, columns)):
         # Multiply and fold, with the constant of SplitMix64, so that cells stay tied to their row.
         rows = (rows + words + np.uint64(1)) * np.uint64(0xBF58476D1CE4E5B9)
         rows ^= rows >> np.uint64(31)
-    return hashlib.sha256(np.sort(rows).astype("<u8").tobytes()).hexdigest()
+    return rows
 
 
 def _number_words(values: NDArray[Any]) -> Words:

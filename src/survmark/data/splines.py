@@ -36,6 +36,27 @@ def distinct_knots(values: Floats, k: int) -> Floats:
     return knots if (knots[1:] > knots[:-1]).all() else harrell_knots(unique, k)
 
 
+def anonymous_knots(values: Floats, k: int) -> Floats:
+    """`distinct_knots`, with any knot that is one subject's value moved to lie between values.
+
+    It moves to the mean of that value and the two next to it, or if these are evenly
+    spaced, half-way to the next. Like the knots themselves, this does not depend on the unit.
+    """
+    knots = distinct_knots(values, k)
+    private = [j for j, knot in enumerate(knots) if np.count_nonzero(values == knot) == 1]
+    if len(knots) < 3 or not private:
+        return knots
+    unique, gaps = np.unique(values), np.diff(knots, prepend=-np.inf, append=np.inf)
+    for j in private:
+        at, knot = int(unique.searchsorted(knots[j])), knots[j]
+        near = unique[max(at - 1, 0) : at + 2]
+        moved = near.mean()
+        if abs(moved - knot) < 1e-6 * np.ptp(near):
+            moved = near[1:].mean()
+        knots[j] = np.clip(moved, knot - gaps[j] / 3, knot + gaps[j + 1] / 3)
+    return knots
+
+
 def rcs_basis(values: Floats, knots: Floats) -> Floats:
     """The k - 1 columns of the spline: values (..., n) and knots (..., k) give (..., k - 1, n).
 

@@ -11,12 +11,14 @@ from survmark.arrays import Flags, Floats, Indices
 from survmark.data.arguments import one_or_many
 from survmark.data.formulas.formula import Formula
 from survmark.data.formulas.tokens import unquote
+from survmark.data.horizons import latest_tie
 from survmark.data.prediction import Forecast
 from survmark.data.sample import Sample
 from survmark.errors import InputError, warn
 from survmark.kernels.additive import project_at_risk
 from survmark.kernels.linear import linear_predictor
 from survmark.kernels.newton import Derivatives, Maximum, maximise
+from survmark.models.regression.curves import Curve
 from survmark.models.regression.encoding import Encoding, Inputs
 from survmark.models.regression.fit import Fit, Summary
 from survmark.models.regression.model import Fitter, Model
@@ -75,11 +77,13 @@ class AdditiveFit(Fit):
     """(B, 1 + varying, times): the steps of the baseline, and of each varying effect."""
     slopes: Floats
     """Their mean rates of change since the time before."""
+    drifts = True
 
     def cumulative(self, horizon: float) -> Floats:
         """(B, 1 + varying), on the standardised columns."""
         elapsed = np.diff(np.minimum(self.times, horizon), prepend=0.0)
-        return np.asarray((self.jumps * (self.times <= horizon) + self.slopes * elapsed).sum(-1))
+        passed = self.times <= latest_tie(horizon)
+        return np.asarray((self.jumps * passed + self.slopes * elapsed).sum(-1))
 
     def score(self, inputs: Inputs, horizon: float | None = None) -> Floats:
         if not self.varying.size:
@@ -113,14 +117,26 @@ class AdditiveFit(Fit):
         table["H0"] = cumulative[:, 0] - effects @ encoding.centre[self.varying]
         return pd.DataFrame(table | dict(zip(names, effects.T, strict=True)))
 
-    def is_sound(self, encoding: Encoding) -> bool:
-        return (
-            super().is_sound(encoding)
-            and self.times.ndim == self.varying.ndim == 1
-            and self.jumps.shape == self.slopes.shape == (1, 1 + self.varying.size, self.times.size)
-            and bool((np.diff(self.times, prepend=0.0) >= 0).all())
-            and bool((np.diff([-1, *self.varying, encoding.spread.size]) > 0).all())
-        )
+    @property
+    def varies(self) -> bool:
+        return bool(self.varying.size)
+
+    def curves(self) -> list[Curve]:
+        drift = self.slopes[0] * np.diff(self.times, prepend=0.0)
+        values = np.stack([drift, self.jumps[0]], axis=-1).reshape(len(drift), -1).cumsum(axis=1)
+        kept = np.stack(
+            [np.ones(self.times.size, bool), self.jumps[0].any(axis=0)], axis=-1
+        ).ravel()
+        return [Curve(self.times.repeat(2)[kept], values[:, kept], float(self.times[-1]), True)]
+
+    def with_curves(self, curves: Sequence[Curve]) -> "AdditiveFit":
+        (curve,) = curves
+        times, place = np.unique(np.append(curve.times, curve.follow_up), return_inverse=True)
+        rises, widths = np.diff(curve.values, prepend=0.0), np.diff(curve.times, prepend=0.0)
+        jumps, slopes = np.zeros((2, times.size, len(rises)))
+        np.add.at(jumps, place[:-1][widths == 0], rises.T[widths == 0])
+        slopes[place[:-1][widths > 0]] = (rises[:, widths > 0] / widths[widths > 0]).T
+        return replace(self, times=times, jumps=jumps.T[None], slopes=slopes.T[None])
 
     def _excess(self, inputs: Inputs, horizon: float, cumulative: Floats) -> Floats:
         """The cumulative hazard above that of an average subject."""

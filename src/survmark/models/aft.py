@@ -81,10 +81,6 @@ class AftFit(Fit):
         table = pd.DataFrame({"horizon": horizons})
         return table.assign(location=self.location[0], scale=self.scale[0])
 
-    def is_sound(self, encoding: Encoding) -> bool:
-        shapes_agree = self.location.shape == self.scale.shape == (1,)
-        return super().is_sound(encoding) and shapes_agree and bool(self.scale[0] > 0)
-
     def _z(self, score: Floats, horizon: float) -> Floats:
         with np.errstate(divide="ignore"):
             offset = np.log(horizon) - self.location

@@ -1,5 +1,6 @@
 """The semiparametric proportional odds model."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -16,6 +17,7 @@ from survmark.kernels.linear import linear_predictor
 from survmark.kernels.newton import Maximum, maximise
 from survmark.kernels.proportional_odds import OddsLikelihood
 from survmark.kernels.risk_sets import risk_sets
+from survmark.models.regression.curves import Curve
 from survmark.models.regression.encoding import Encoding, Inputs
 from survmark.models.regression.fit import Fit, Summary
 from survmark.models.regression.model import Fitter, Model
@@ -44,11 +46,14 @@ class ProportionalOdds(Model):
 
 @dataclass(frozen=True, eq=False)
 class OddsFit(Fit):
-    """Coefficients, and the baseline odds as a step function."""
+    """Coefficients, and the baseline odds."""
 
     times: Floats
     odds: Floats
     """(B, times), at M = 0."""
+    follow_up: float
+    linear: bool = False
+    """Whether the odds run straight between the times, as they do in a coarse baseline."""
 
     def forecast(self, inputs: Inputs) -> Forecast:
         score = self.score(inputs)
@@ -60,17 +65,17 @@ class OddsFit(Fit):
     def baseline(self, encoding: Encoding, horizons: Floats) -> pd.DataFrame:
         return pd.DataFrame({"horizon": horizons, "G": [self._at(time)[0] for time in horizons]})
 
-    def is_sound(self, encoding: Encoding) -> bool:
-        return (
-            super().is_sound(encoding)
-            and self.times.ndim == 1
-            and self.odds.shape == (1, self.times.size)
-            and bool((np.diff([self.times, self.odds[0]], prepend=0.0) >= 0).all())
+    def curves(self) -> list[Curve]:
+        return [Curve(self.times, self.odds[:1], self.follow_up, self.linear)]
+
+    def with_curves(self, curves: Sequence[Curve]) -> "OddsFit":
+        (own,) = curves
+        return replace(
+            self, times=own.times, odds=own.values, follow_up=own.follow_up, linear=own.linear
         )
 
     def _at(self, horizon: float) -> Floats:
-        reached = self.times.searchsorted(horizon, "right")
-        return self.odds[:, reached - 1] if reached else np.zeros(len(self.odds))
+        return Curve(self.times, self.odds, self.follow_up, self.linear).at(horizon)
 
     def _risk(self, score: Floats, horizon: float) -> Floats:
         with np.errstate(divide="ignore"):
@@ -87,7 +92,7 @@ class OddsFitter(Fitter):
     def __init__(self, model: ProportionalOdds, sample: Sample) -> None:
         encoding, inputs = Encoding.learn(Formula(model.formula), sample)
         sets, ones = risk_sets(sample.time, sample.status == 1), sample.ones()
-        self._times = sample.time[sets.begin]
+        self._times, self._follow_up = sample.time[sets.begin], float(sample.time[-1])
         self._cox = PartialLikelihood(sets, inputs.x[None], ones, sample.sampling)
         self._likelihood = OddsLikelihood(sets, inputs.x, ones, sample.sampling)
         cox = maximise(self._cox, np.zeros((1, len(inputs.x))))
@@ -122,4 +127,4 @@ class OddsFitter(Fitter):
         score = linear_predictor(maximum.coefficients, likelihood.x[None])
         odds = likelihood.sweep(score, np.arange(len(score))).odds
         failed = ~maximum.converged | maximum.aliased.any(axis=1)
-        return OddsFit(maximum.coefficients, failed, self._times, odds)
+        return OddsFit(maximum.coefficients, failed, self._times, odds, self._follow_up)

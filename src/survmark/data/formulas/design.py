@@ -1,6 +1,6 @@
 """A formula with its levels, knots and scaling fixed: the recipe for a design matrix."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass, field
 from itertools import pairwise, product
@@ -118,6 +118,17 @@ class Design:
                     raise interpreter.non_finite(self.names[i], columns, out)
         return matrix
 
+    @property
+    def numeric_columns(self) -> tuple[str, ...]:
+        """The table's columns that are read as numbers."""
+        named = set(self.learned.levels)
+        nodes = [factor for factor in _factors(self.formula) if factor.op != "C"]
+        nodes = [node for node in nodes if node.op != "column" or node.label not in named]
+        for node in nodes:  # grows, to reach every argument
+            nodes += () if node.op == "is" else node.args
+        found = {node.options[0] for node in nodes if node.op == "column"}
+        return tuple(name for name in self.formula.columns if name in found)
+
     def notes(self) -> list[str]:
         """What a reader needs to rebuild each column by hand."""
         notes = []
@@ -153,8 +164,8 @@ class Design:
     def from_dict(cls, saved: object) -> Self:
         """The inverse of `to_dict`. Everything is checked again, since the file may be edited."""
         parts = ("levels", "knots", "scaling")
-        if not isinstance(saved, dict) or set(saved) != {"formula", *parts}:
-            raise _damaged("it must hold exactly formula, levels, knots and scaling")
+        if not isinstance(saved, dict) or set(saved) != {"formula", "categories", *parts}:
+            raise _damaged("it must hold exactly formula, levels, knots, scaling and categories")
         formula = Formula(saved["formula"])
         factors = _factors(formula)
         nodes = {node.label: node for factor in factors for node in factor.walk()}
@@ -167,7 +178,11 @@ class Design:
             for text, values in entries.items():
                 if not isinstance(values, list) or not _is_sound(nodes[text], values):
                     raise _damaged(f"the {part} of {text} are not valid")
-        return cls(formula, Learned(**{part: deepcopy(saved[part]) for part in parts}))
+        compared = saved["categories"]
+        if compared != {} and not _are_categories(compared, nodes.values()):
+            raise _damaged("its categories do not match its formula")
+        learned = {part: deepcopy(saved[part]) for part in (*parts, "categories")}
+        return cls(formula, Learned(**learned))
 
 
 def _factors(formula: Formula) -> list[Node]:
@@ -185,12 +200,30 @@ def _is_sound(node: Node, values: list[Any]) -> bool:
         if len(node.options) > 1:
             return tuple(values) == node.options
         return 3 <= len(values) <= node.options[0] and all(a < b for a, b in pairwise(values))
-    if not all(isinstance(level, str) and level and label(level) == level for level in values):
+    if not _are_levels(values):
         return False
     if node.op == "cut" and values != [level for level in cut_labels(node) if level in values]:
         return False
     reference = node.options[0] if node.op == "C" else None
-    return 2 <= len(values) == len(set(values)) and reference in (None, values[0])
+    return len(values) >= 2 and reference in (None, values[0])
+
+
+def _are_levels(values: object) -> bool:
+    return (
+        isinstance(values, list)
+        and all(isinstance(level, str) and level and label(level) == level for level in values)
+        and len(values) == len(set(values))
+    )
+
+
+def _are_categories(saved: object, nodes: Iterable[Node]) -> bool:
+    """Whether each compared column has a list of levels, with the one that it is compared to."""
+    named = [(node.columns[0], node.options[0]) for node in nodes if node.op == "is"]
+    return (
+        isinstance(saved, dict)
+        and set(saved) == {name for name, _ in named}
+        and all(_are_levels(saved[name]) and level in saved[name] for name, level in named)
+    )
 
 
 def _damaged(reason: str) -> InputError:

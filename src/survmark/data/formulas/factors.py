@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from survmark.arrays import Flags, Floats, Indices
-from survmark.data.cells import distinct, label, show
+from survmark.data.cells import distinct, label, plain, show
 from survmark.data.columns import (
     categories,
     category_codes,
@@ -20,7 +20,7 @@ from survmark.data.columns import (
     unseen_category,
 )
 from survmark.data.formulas.expressions import ARITHMETIC, Node
-from survmark.data.splines import distinct_knots, rcs_basis
+from survmark.data.splines import anonymous_knots, rcs_basis
 from survmark.errors import InputError, warn
 
 
@@ -29,11 +29,13 @@ class Learned:
     """What a formula takes from its training rows, by the label of the expression.
 
     The first of each list of `levels` is the reference. `scaling` is a mean and an SD.
+    `categories` has the values of each column that is compared with one, as in `sex == "m"`.
     """
 
     levels: dict[str, list[str]] = field(default_factory=dict)
     knots: dict[str, list[float]] = field(default_factory=dict)
     scaling: dict[str, list[float]] = field(default_factory=dict)
+    categories: dict[str, list[str]] = field(default_factory=dict)
 
 
 def cut_labels(node: Node) -> list[str]:
@@ -59,8 +61,9 @@ class Interpreter:
             if node.op == "scale":
                 self._learn_scaling(node)
             elif node.op == "is":
-                name, level = node.columns[0], node.options[0]
-                _require_level(node, level, categories(self.frame, name, self.rows)[1])
+                levels = categories(self.frame, node.columns[0], self.rows)[1]
+                _require_level(node, node.options[0], levels)
+                self.learned.categories[node.columns[0]] = levels
         if factor.op == "rcs":
             self._learn_knots(factor)
         elif factor.op == "cut":
@@ -89,7 +92,7 @@ class Interpreter:
     def _learn_knots(self, node: Node) -> None:
         knots = list(node.options)
         if len(knots) == 1:
-            knots = distinct_knots(self.numbers(node.args[0]), node.options[0]).tolist()
+            knots = anonymous_knots(self.numbers(node.args[0]), node.options[0]).tolist()
             if len(set(knots)) < max(3, len(knots)):
                 raise InputError(
                     f"{node.label} needs at least 3 different values, but the rows used have only "
@@ -116,7 +119,7 @@ class Interpreter:
     def columns(self, factor: Node) -> Floats:
         """A row for each of the factor's columns; for categories, an indicator of every level."""
         if (levels := self.learned.levels.get(factor.label)) is not None:
-            codes = self._codes(factor, levels)
+            codes = self.codes(factor, levels)
             return np.asarray(codes == np.arange(len(levels))[:, None], dtype=np.float64)
         if factor.op == "rcs":
             knots = np.array(self.learned.knots[factor.label])
@@ -127,7 +130,8 @@ class Interpreter:
         points, right = node.options
         return np.searchsorted(points, self.numbers(node.args[0]), "left" if right else "right")
 
-    def _codes(self, node: Node, levels: list[str]) -> Indices:
+    def codes(self, node: Node, levels: list[str]) -> Indices:
+        """The position in `levels` of each row."""
         if node.op != "cut":
             codes = category_codes(self.frame, node.columns[0], self.rows, levels)
             self._refuse_gaps(node, codes < 0)
@@ -149,11 +153,10 @@ class Interpreter:
             self._refuse_gaps(node, np.isnan(values))
             return values
         if node.op == "is":
-            codes, cells = distinct(self.frame[node.columns[0]])
-            found = np.array([*map(label, cells), ""], dtype=object)
-            self._refuse_gaps(node, (found == "")[codes[self.rows]])
-            holds = (found == node.options[0]) == node.options[1]
-            return np.asarray(holds[codes[self.rows]], dtype=np.float64)
+            level, equal = node.options
+            levels = self.learned.categories.get(node.columns[0]) or self._likely_levels(node)
+            holds = (self.codes(node, levels) == levels.index(level)) == equal
+            return np.asarray(holds, dtype=np.float64)
         args = [self.numbers(arg) for arg in node.args]
         with np.errstate(all="ignore"):
             if node.op == "scale":
@@ -166,6 +169,27 @@ class Interpreter:
         if not np.isfinite(values).all():
             raise self.non_finite(node.label, node.columns, values)
         return values
+
+    def _likely_levels(self, node: Node) -> list[str]:
+        """For a comparison in a file of format 1, which did not list the column's categories.
+
+        They are taken to be those here, except for numbers in place of a name and for other
+        spellings of it: "M" or "male" for "m".
+        """
+        name, level = node.columns[0], node.options[0]
+        if level in (known := self.learned.levels.get(name, [])):
+            return known
+        found = dict.fromkeys(map(label, distinct(self.frame[name])[1]))
+        if level in found:
+            return [other for other in found if other]
+
+        def is_respelling(other: str) -> bool:
+            short, long = sorted([level.casefold(), other.casefold()], key=len)
+            if isinstance(plain(other), str) != isinstance(plain(level), str):
+                return True
+            return short == long or (short in ("m", "f", "y", "n") and long.startswith(short))
+
+        return [level, *(other for other in found if other and not is_respelling(other))]
 
     def _refuse_gaps(self, node: Node, missing: Flags) -> None:
         if missing.any():

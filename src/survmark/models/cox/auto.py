@@ -4,7 +4,7 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,7 @@ from survmark.kernels.resampling import bootstrap_counts
 from survmark.models.cox.fitted import FittedCox
 from survmark.models.cox.model import Cox, CoxFitter
 from survmark.models.cox.term_search import EVENTS_PER_COEFFICIENT, Choice, TermSearch
+from survmark.models.regression.fit import Summary
 
 MAX_TERMS = 50
 WHOLE_MODEL = "(the whole model)"
@@ -28,7 +29,7 @@ _MOST_ROWS_TO_PRINT_AGREEMENT = 10_000
 
 
 class FittedAutoCox(FittedCox):
-    """The Cox model that the search chose. Its intervals and p-values ignore the search."""
+    """The Cox model that the search chose. Its intervals and p-values allow for the search."""
 
     @property
     def formula(self) -> str:
@@ -51,7 +52,7 @@ class FittedAutoCox(FittedCox):
             return cast(AutoCox, self.model).prepare(sample).selection(n_resamples, rng)
 
     def __repr__(self) -> str:
-        lines = [f"Chosen: {self.formula}", "Intervals and p-values ignore the search."]
+        lines = [f"Chosen: {self.formula}", "Intervals and p-values allow for the search."]
         room = self.origin.n_events // EVENTS_PER_COEFFICIENT
         if room <= self.encoding.spread.size:
             lines.append(f"There are too few events for more than {room} coefficients.")
@@ -119,13 +120,26 @@ class AutoCoxFitter(CoxFitter):
     def __init__(self, model: AutoCox, sample: Sample) -> None:
         self._auto, self.sample = model, sample
         formula = Formula(model.formula)
-        room = max(1, _KEPT_VALUES // (8 * len(sample) * len(formula.terms)))
-        self._fitter_of = lru_cache(room)(self._make_fitter)
+        self._start_cache()
         given = self._fitter_of(Choice(formula.terms))
         self._search = TermSearch(formula, sample, given.hazard)
         self._start = given.event_fit.coefficients
         (self.choice,) = self._search.run(sample.ones(), self._start)
         super().__init__(self._plain(self.choice), sample)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_fitter_of"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._start_cache()
+
+    def summarise(self) -> Summary:
+        summary, design = super().summarise(), self.encoding.design
+        tries = np.ones(len(summary.terms), int)  # competing causes played no part in the search
+        for term, count in self._search.alternatives(self.choice).items():
+            tries[design.terms[design.formula.term_of(Formula(term).factors[0]) or term]] = count
+        return replace(summary, alternatives=tuple(tries.tolist()))
 
     def refit(self, counts: Floats) -> Forecast:
         parts = []
@@ -153,6 +167,10 @@ class AutoCoxFitter(CoxFitter):
         terms = [*chosen[:-1], *others, WHOLE_MODEL]
         rows = [(term, term in chosen, picks[term] / n_resamples) for term in terms]
         return pd.DataFrame(rows, columns=["term", "chosen", "share"])
+
+    def _start_cache(self) -> None:
+        size = 8 * len(self.sample) * len(Formula(self._auto.formula).terms)
+        self._fitter_of = lru_cache(max(1, _KEPT_VALUES // size))(self._make_fitter)
 
     def _plain(self, choice: Choice) -> Cox:
         return Cox(" + ".join(choice.terms), ties=self._auto.ties, strata=self._auto.strata)

@@ -14,8 +14,9 @@ from survmark.errors import warn
 from survmark.kernels.incidence import incidence
 from survmark.kernels.newton import Maximum
 from survmark.models.cox.hazard import CauseHazard, CoxFit
+from survmark.models.regression.curves import Curve
 from survmark.models.regression.encoding import Encoding, Inputs
-from survmark.models.regression.fit import Fit, Summary
+from survmark.models.regression.fit import Fit, Summary, TimeScale
 
 RESCUE_RIDGE = 1.0  # for a competing cause whose likelihood has no maximum
 
@@ -55,24 +56,39 @@ class CompetingFit(Fit):
             table[f"H0 of competing cause {k}" if k else "H0 of the event"] = hazard
         return table
 
-    def doubt(self, inputs: Inputs, horizons: Floats) -> None:
-        self.causes[0].doubt(inputs, horizons)
+    @property
+    def varies(self) -> bool:
+        return self.causes[0].varies
 
-    def is_sound(self, encoding: Encoding) -> bool:
-        return (
-            len(self.causes) > 1
-            and all(fit.is_sound(encoding) for fit in self.causes)
-            and np.array_equal(self.failed, self.causes[0].failed)
-            and np.array_equal(self.coefficients, self.causes[0].coefficients)
-        )
+    @property
+    def n_causes(self) -> int:
+        return len(self.causes)
+
+    def stratum_follow_up(self) -> Floats:
+        return np.asarray(np.min([fit.follow_up for fit in self.causes], axis=0))
+
+    def curves(self) -> list[Curve]:
+        return [curve for fit in self.causes for curve in fit.curves()]
+
+    def with_curves(self, curves: Sequence[Curve]) -> "CompetingFit":
+        size = len(curves) // len(self.causes)
+        parts = [curves[start : start + size] for start in range(0, len(curves), size)]
+        return self.of([fit.with_curves(own) for fit, own in zip(self.causes, parts, strict=True)])
+
+    def cuts(self) -> Floats:
+        return self.causes[0].cuts()
+
+    def time_scale(self) -> TimeScale | None:
+        return self.causes[0].time_scale()
 
     def _risk(self, inputs: Inputs, horizon: float) -> Floats:
         risk = np.zeros((len(self.failed), inputs.x.shape[1]))
         changes = np.unique(np.concatenate([fit.changes() for fit in self.causes]))
+        by_cause = [fit.steps_by(horizon) for fit in self.causes]
         for stratum, rows in _strata(inputs):
             subjects = Inputs(np.ascontiguousarray(inputs.x[:, rows]))
             fallen, free = np.zeros(1), np.ones(1)
-            times, steps = self._steps(stratum, horizon)
+            times, steps = self._steps(stratum, by_cause)
             ends = np.unique(np.r_[0, times.searchsorted(changes, "right"), times.size])
             for start, end in pairwise(ends):
                 scores = [fit.score(subjects, times[start]) for fit in self.causes]
@@ -82,18 +98,25 @@ class CompetingFit(Fit):
             risk[:, rows] = fallen
         return np.minimum(risk, 1.0, out=risk)  # above it only by rounding
 
-    def _steps(self, stratum: int, horizon: float) -> tuple[Floats, Floats]:
-        """The stratum's event times up to the horizon, and steps as (B, times, causes)."""
+    def _steps(self, stratum: int, by_cause: list[tuple[Flags, Floats]]) -> tuple[Floats, Floats]:
+        """The stratum's times among the `steps_by` of each cause, and (B, times, causes) steps."""
         own = []
-        for fit in self.causes:
+        for fit, (begun, steps) in zip(self.causes, by_cause, strict=True):
             start, end = fit.bounds[stratum : stratum + 2]
-            end = start + fit.times[start:end].searchsorted(horizon, "right")
-            own.append((fit.times[start:end], fit.hazard_steps[:, start:end]))
-        times = np.unique(np.concatenate([times for times, _ in own]))
-        steps = np.zeros((len(self.failed), times.size, len(own)))
-        for k, (at, values) in enumerate(own):
-            steps[:, times.searchsorted(at), k] = values
-        return times, steps
+            kept = start + np.flatnonzero(begun[start:end])
+            own.append((fit, kept, steps[:, kept]))
+        times = np.unique(np.concatenate([fit.times[kept] for fit, kept, _ in own]))
+        steps, parts = np.zeros((len(self.failed), times.size, len(own))), np.ones(times.size, int)
+        for k, (fit, kept, values) in enumerate(own):
+            at = times.searchsorted(fit.times[kept])
+            if fit.spans is None:
+                steps[:, at, k] = values
+            else:  # nodes may share a time
+                np.add.at(steps[0, :, k], at, values[0])
+                np.maximum.at(parts, at, fit.spans.parts[kept])
+        if parts.max(initial=1) == 1:
+            return times, steps
+        return times.repeat(parts), (steps / parts[:, None]).repeat(parts, axis=1)
 
 
 def _strata(inputs: Inputs) -> Iterator[tuple[int, Indices | slice]]:

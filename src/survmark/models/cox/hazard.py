@@ -1,23 +1,36 @@
 """The proportional hazard of one cause: its estimation, and the fit that predicts."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
-from survmark.arrays import Floats, Indices
+from survmark.arrays import Flags, Floats, Indices
+from survmark.data.horizons import latest_tie
 from survmark.data.prediction import ByHorizon, Forecast
 from survmark.data.sample import Sample
-from survmark.errors import warn
 from survmark.kernels.cox import PartialLikelihood
 from survmark.kernels.cox_residuals import CoxResiduals
 from survmark.kernels.linear import linear_predictor
 from survmark.kernels.newton import Maximum, Objective, maximise
 from survmark.kernels.ranking import tally
 from survmark.kernels.risk_sets import risk_sets
+from survmark.models.regression.curves import Curve
 from survmark.models.regression.encoding import Encoding, Inputs
 from survmark.models.regression.fit import Fit, Summary
+
+
+class Spans(NamedTuple):
+    """In a coarse baseline, each step builds up evenly from its start to its end."""
+
+    starts: Floats
+    ends: Floats
+    parts: Indices
+    """How many equal steps it stands for."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,15 +45,24 @@ class CoxFit(Fit):
     """(B, times), at M = 0."""
     follow_up: Floats
     """The longest follow-up in each stratum."""
-    strata: tuple[str, ...] = ()
-    """The strata in words, if there are any."""
+    spans: Spans | None = None
+
+    def steps_by(self, horizon: float) -> tuple[Flags, Floats]:
+        """Which steps have begun by the horizon, and (B, times) how much of each one counts."""
+        if self.spans is None:
+            return self.times <= latest_tie(horizon), self.hazard_steps
+        starts, ends, _ = self.spans
+        shares = (ends <= latest_tie(horizon)).astype(float)
+        rising = (starts < horizon) & (shares == 0)
+        shares[rising] = (horizon - starts[rising]) / (ends - starts)[rising]
+        return shares > 0, self.hazard_steps * shares
 
     def cumulative_hazard(self, horizon: float) -> Floats:
         """(B, strata), at M = 0."""
         stratum = np.arange(self.bounds.size - 1).repeat(self.bounds[1:] - self.bounds[:-1])
         later = self.bounds.size - 1  # a group of its own, which is dropped
-        group = np.where(self.times <= horizon, stratum, later)
-        return tally(group[None], self.hazard_steps, later + 1)[:, :later]
+        begun, steps = self.steps_by(horizon)
+        return tally(np.where(begun, stratum, later)[None], steps, later + 1)[:, :later]
 
     def changes(self) -> Floats:
         """The times after which M takes another value."""
@@ -63,37 +85,45 @@ class CoxFit(Fit):
             table["stratum"] = encoding.stratum_levels * horizons.size
         return table.assign(S0=survival.ravel())
 
-    def doubt(self, inputs: Inputs, horizons: Floats) -> None:
-        if inputs.stratum is None or not horizons.size:
-            return
-        present = np.bincount(inputs.stratum, minlength=self.follow_up.size) > 0
-        short = np.flatnonzero(present & (self.follow_up < horizons.max()))
-        if short.size:
-            named = "; ".join(f"{self.strata[s]}, to {self.follow_up[s]:g}" for s in short[:5])
-            warn(
-                f"The horizon {horizons.max():g} is past the follow-up of {short.size} of the "
-                f"strata ({named}). Their risks stay as at their last event, so may be too low."
-            )
+    def stratum_follow_up(self) -> Floats:
+        return self.follow_up
 
-    def is_sound(self, encoding: Encoding) -> bool:
-        n_strata, size = len(encoding.stratum_levels) or 1, self.times.size
-        shapes = (self.times, self.bounds, self.hazard_steps, self.follow_up)
-        return bool(
-            super().is_sound(encoding)
-            and [each.shape for each in shapes]
-            == [(size,), (n_strata + 1,), (1, size), (n_strata,)]
-            and len(self.strata) == len(encoding.stratum_levels)
-            and (self.bounds[0], self.bounds[-1]) == (0, size)
-            and (np.diff(self.bounds) >= 0).all()
-            and np.isin(np.flatnonzero(np.diff(self.times) <= 0) + 1, self.bounds).all()
-            and (self.times >= 0).all()
-            and (self.hazard_steps >= 0).all()
+    def curves(self) -> list[Curve]:
+        return [
+            Curve(self.times[start:stop], self.hazard_steps[:1, start:stop].cumsum(axis=1), end)
+            for (start, stop), end in zip(
+                pairwise(self.bounds), self.follow_up.tolist(), strict=True
+            )
+        ]
+
+    def with_curves(self, curves: Sequence[Curve]) -> Self:
+        times, steps, starts, ends, parts = map(
+            np.concatenate, zip(*map(_steps, curves), strict=True)
+        )
+        sizes = [(curve.nodes or curve).times.size for curve in curves]
+        return replace(
+            self,
+            times=times,
+            bounds=np.cumsum([0, *sizes]),
+            hazard_steps=steps[None],
+            follow_up=np.array([curve.follow_up for curve in curves]),
+            spans=Spans(starts, ends, parts) if any(curve.linear for curve in curves) else None,
         )
 
     def _cloglog(self, score: Floats, stratum: Indices | None, horizon: float) -> Floats:
         with np.errstate(divide="ignore"):
             offset = np.log(self.cumulative_hazard(horizon))
         return np.add(score, offset if stratum is None else offset[:, stratum], order="C")
+
+
+def _steps(curve: Curve) -> tuple[Any, ...]:
+    """A cumulative hazard as steps: their times, sizes, starts, ends and parts."""
+    rises, ends = np.diff(curve.values[0], prepend=0.0), curve.times
+    starts = np.append(0.0, ends)[:-1] if curve.linear else ends
+    if (nodes := curve.nodes) is None:
+        return ends, rises, starts, ends, np.ones(ends.size, np.intp)
+    at = nodes.points
+    return nodes.times, rises[at] * nodes.shares, starts[at], ends[at], nodes.parts
 
 
 def risk_from(cloglog: ByHorizon, horizon: float) -> Floats:
@@ -124,7 +154,6 @@ class CauseHazard:
     ) -> None:
         self.sample, self.cause = sample, cause
         self.terms, self.spread = encoding.design.names, encoding.spread
-        self._strata = tuple(f"{encoding.strata} = {level}" for level in encoding.stratum_levels)
         # `ridge` is per sample variance, as in R; the columns have a population variance of one.
         self.penalty = ridge * len(sample) / max(len(sample) - 1, 1)
         self.order: Indices | slice = slice(None)
@@ -190,6 +219,4 @@ class CauseHazard:
 
     def _with_steps(self, maximum: Maximum, steps: Floats) -> CoxFit:
         failed, bounds = ~maximum.converged, self.likelihood.sets.set_bounds
-        return CoxFit(
-            maximum.coefficients, failed, self.times, bounds, steps, self.follow_up, self._strata
-        )
+        return CoxFit(maximum.coefficients, failed, self.times, bounds, steps, self.follow_up)

@@ -133,6 +133,12 @@ class TermSearch:
                 ends.setdefault(choice, []).append(ended)
         return {choice: np.concatenate(parts) for choice, parts in ends.items()}
 
+    def alternatives(self, choice: Choice) -> dict[str, int]:
+        """For each term that the search added or could reshape, how many it was chosen from."""
+        n_steps = len(list(self._steps(Choice(choice.forms))))
+        counts = {choice.factor(term): 2 for term in self._transforms}
+        return counts | {choice.label(step): max(n_steps, 2) for step in choice.steps}
+
     def _transform(
         self, group: _Group, term: int, counts: Floats, inflation: Floats
     ) -> tuple[_Group, _Group]:

@@ -15,9 +15,9 @@ from survmark.kernels.linear import linear_predictor
 from survmark.kernels.newton import Maximum
 from survmark.models.cox.hazard import CauseHazard, CoxFit, risk_from
 from survmark.models.cox.panels import Panelling
-from survmark.models.cox.time_effects import TimeEffects, TimeVarying
+from survmark.models.cox.time_effects import FUNCTIONS, TimeEffects, TimeVarying, apply_function
 from survmark.models.regression.encoding import Encoding, Inputs
-from survmark.models.regression.fit import Summary
+from survmark.models.regression.fit import Summary, TimeScale
 from survmark.models.regression.printing import weighted_sum
 
 MAX_ROWS_BY_EVENTS = 50_000_000  # for a function of time under competing risks
@@ -60,25 +60,28 @@ class VaryingFit(CoxFit):
             for effect, value, applies in zip(effects.effects, plain, inside, strict=True):
                 if effect.function or applies:
                     key = f" + {effect.when} * " if effect.function else ""
-                    groups.setdefault(key, np.zeros(encoding.spread.size))[effect.column] = value
+                    groups.setdefault(key, np.zeros(encoding.spread.size))[effect.column] += value
             sums = {key: weighted_sum(encoding, group, digits) for key, group in groups.items()}
             text = sums.pop("") + "".join(f"{key}({total})" for key, total in sums.items())
             when = replace(effects.effects[0], after=after, until=until).when
             lines.append(f"M(t) = {text}" + (when and f", for {when}"))
         if "log" in effects.functions:
-            lines.append(f"In log(t), a time under {effects.earliest:.10g} counts as that time.")
+            lines.append("In log(t), a time before the first event after 0 counts as that event's.")
         return "\n".join(lines)
 
-    def is_sound(self, encoding: Encoding) -> bool:
-        width, effects = len(encoding.design.names), self.effects.effects
-        return (
-            self.coefficients.shape == (1, len(effects))
-            and [effect.column for effect in effects[:width]] == list(range(width))
-            and all(0 <= effect.column < width and effect.spread > 0 for effect in effects)
-            and not any(effect.function for effect in effects[:width])
-            and self.effects.earliest > 0
-            and CoxFit.is_sound(replace(self, coefficients=self.coefficients[:, :width]), encoding)
-        )
+    @property
+    def varies(self) -> bool:
+        return True
+
+    def cuts(self) -> Floats:
+        return self.effects.cuts
+
+    def time_scale(self) -> TimeScale | None:
+        for function in ("log", "sqrt", "linear"):
+            if function in self.effects.functions:
+                forward = partial(apply_function, function, earliest=self.effects.earliest)
+                return TimeScale(forward, FUNCTIONS[function].inverse)
+        return None
 
     def _slopes(self, time: float) -> Floats:
         """(B, p): each design column's coefficient at one time."""
@@ -89,14 +92,15 @@ class VaryingFit(CoxFit):
 
     def _log_hazard(self, inputs: Inputs, horizon: float) -> Floats:
         """(B, n): the log of each subject's cumulative hazard."""
-        n_strata, reached = self.bounds.size - 1, np.flatnonzero(self.times <= horizon)
+        begun, hazard_steps = self.steps_by(horizon)
+        n_strata, reached = self.bounds.size - 1, np.flatnonzero(begun)
         strata = np.repeat(np.arange(n_strata), np.diff(self.bounds))[reached]
         panels = Panelling(self.effects, self.times[reached], inputs.x)
         hazard = np.zeros((len(self.failed), inputs.x.shape[1]))
         for member in np.flatnonzero(~self.failed):
             coefficients = self.coefficients[member]
             for panel in panels(coefficients):
-                steps = panel.weights * self.hazard_steps[member, reached[panel.members]]
+                steps = panel.weights * hazard_steps[member, reached[panel.members]]
                 relative = panel.relative(coefficients, self.effects.columns, inputs.x)
                 for at_node, share in zip(relative, steps, strict=True):
                     totals = np.bincount(strata[panel.members], share, n_strata)

@@ -23,6 +23,12 @@ class Inputs:
     """(p, n) design columns, less their centre and over their spread."""
     stratum: Indices | None = None
 
+    def some(self, most: int) -> "Inputs":
+        """At most this many of the subjects, evenly spaced."""
+        step = -(-self.x.shape[1] // most)
+        stratum = None if self.stratum is None else self.stratum[::step]
+        return Inputs(np.ascontiguousarray(self.x[:, ::step]), stratum)
+
 
 @dataclass(frozen=True, eq=False)
 class Encoding:

@@ -1,8 +1,9 @@
 """A model's estimates: the block that predicts, and the coefficient table."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,15 @@ from scipy.special import ndtr, ndtri
 from survmark.arrays import Flags, Floats
 from survmark.data.prediction import Forecast
 from survmark.kernels.linear import linear_predictor
+from survmark.models.regression.curves import Curve
 from survmark.models.regression.encoding import Encoding, Inputs
+
+
+class TimeScale(NamedTuple):
+    """A rising function of time, and its inverse."""
+
+    forward: Callable[[Floats], Floats]
+    inverse: Callable[[Floats], Floats]
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +30,8 @@ class Fit(ABC):
     coefficients: Floats
     """(B, p), on the standardised columns, signed so that a higher score is a higher risk."""
     failed: Flags
+    drifts: ClassVar[bool] = False
+    """Whether its curves also move between events."""
 
     @abstractmethod
     def forecast(self, inputs: Inputs) -> Forecast:
@@ -41,10 +52,35 @@ class Fit(ABC):
     def doubt(self, inputs: Inputs, horizons: Floats) -> None:  # noqa: B027
         """Warn of anything amiss in these subjects' risks. Never called on a resample."""
 
-    def is_sound(self, encoding: Encoding) -> bool:
-        """Whether these arrays, read from a file, could be one fit with this encoding."""
-        one_fit = self.failed.tolist() == [False]
-        return one_fit and self.coefficients.shape == (1, len(encoding.design.names))
+    @property
+    def varies(self) -> bool:
+        """Whether the score depends on the horizon."""
+        return False
+
+    @property
+    def n_causes(self) -> int:
+        """How many causes have curves of their own."""
+        return 1
+
+    def stratum_follow_up(self) -> Floats:
+        """How far each stratum's risks reach."""
+        return np.array([np.inf])
+
+    def curves(self) -> list[Curve]:
+        """The first fit's functions of time, by cause and then by stratum."""
+        return []
+
+    def with_curves(self, curves: Sequence[Curve]) -> "Fit":
+        """This one fit with other `curves`."""
+        return self
+
+    def cuts(self) -> Floats:
+        """The times at which an effect changes abruptly."""
+        return np.empty(0)
+
+    def time_scale(self) -> TimeScale | None:
+        """If an effect is a function of time, the scale of time on which that is smoothest."""
+        return None
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +96,8 @@ class Summary:
     """Whether `covariance` is a sandwich estimate."""
     n_ancillary: int = 0
     """How many of the last terms are no effect of a variable, such as an intercept."""
+    alternatives: tuple[int, ...] | None = None
+    """If a search chose the terms: for each, how many it was chosen from."""
 
     @classmethod
     def from_information(
@@ -81,9 +119,9 @@ class Summary:
         return cls(tuple(terms), estimate / spread, covariance, loglik, scores is not None)
 
     def table(self, confidence_level: float = 0.95) -> pd.DataFrame:
-        """Coefficients with Wald intervals and tests."""
-        se = np.sqrt(np.diag(self.covariance))
-        margin = se * ndtri(0.5 + confidence_level / 2)
+        """Coefficients with Wald intervals and tests, with Bonferroni's allowance for a search."""
+        se, tries = np.sqrt(np.diag(self.covariance)), np.array(self.alternatives or 1)
+        margin = se * ndtri(1 - (1 - confidence_level) / 2 / tries)
         return pd.DataFrame(
             {
                 "term": self.terms,
@@ -91,6 +129,6 @@ class Summary:
                 "se": se,
                 "lower": self.estimate - margin,
                 "upper": self.estimate + margin,
-                "p_value": 2 * ndtr(-np.abs(self.estimate / se)),
+                "p_value": np.minimum(2 * tries * ndtr(-np.abs(self.estimate / se)), 1.0),
             }
         )

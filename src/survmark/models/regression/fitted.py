@@ -1,10 +1,10 @@
 """A fitted model as users hold it: its table, predictions and print-out."""
 
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -16,49 +16,41 @@ from survmark.data.arguments import one_or_many
 from survmark.data.cells import show
 from survmark.data.cohort import Cohort
 from survmark.data.columns import as_frame, describe_rows, missing_rows, require_columns
-from survmark.data.horizons import format_time, parse_horizons
+from survmark.data.horizons import earliest_cut, format_horizon, parse_horizons
 from survmark.data.sample import Sample
 from survmark.errors import InputError, check_fraction, warn
 from survmark.models.regression import printing
+from survmark.models.regression.coarsening import Coarse, Coarsening, EventCounts, shareable_end
 from survmark.models.regression.encoding import Encoding, Inputs
 from survmark.models.regression.fit import Fit, Summary
+from survmark.models.regression.origin import Origin, rare_groups
+from survmark.models.regression.overlap import Sketch, chance_of_moments
+from survmark.models.regression.ranges import Range, check_ranges, check_time_scale, learn_ranges
+from survmark.models.regression.refusals import past_follow_up, refuse_short_strata
 from survmark.models.score import Predictor, Score
 
 if TYPE_CHECKING:
     from survmark.models.regression.model import Fitter, Model
 
-Setting: TypeAlias = str | bool | int | float | None
+_COINCIDENCE = 1e-7  # independent cohorts agree this well about once in a million times
 
 
-@dataclass(frozen=True)
-class Origin:
-    """The cohort that a model was fitted on, in aggregate."""
+class _Subjects(NamedTuple):
+    """A table to predict for, with its complete `rows` and their `inputs`."""
 
-    n_subjects: int
-    n_events: int
-    follow_up: float
-    time_unit: str | None
-    missing: dict[str, int]
-    settings: dict[str, Setting | tuple[Setting, ...]]
-    """The keywords of `Cohort` that defined the outcome."""
-    fingerprint: str | None = None
-    """Set in a saved model; one in memory works it out when asked."""
-
-    def other_events(self, cohort: Cohort) -> list[Setting] | None:
-        """The event values, if `cohort` has the same statuses but counts others as events."""
-        kinds = ("event_values", "competing_values", "censored_values")
-        events, *others = (list(one_or_many(self.settings.get(kind) or ())) for kind in kinds)
-        statuses = {*cohort.event_values, *cohort.competing_values, *cohort.censored_values}
-        differ = set(events).union(*others) == statuses and set(events) != set(cohort.event_values)
-        return events if differ else None
+    frame: pd.DataFrame
+    rows: Indices
+    inputs: Inputs
+    accept: tuple[str, ...]
+    unusual: dict[str, Indices]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FittedModel(Score):
     """A fitted regression model.
 
-    As a score it is held fixed, which is external validation. On the very cohort that it was
-    fitted on, it is refitted in every resample like a model not yet fitted.
+    As a score it is held fixed, which is external validation. On the cohort that it was
+    fitted on, or most of it, it is refitted in every resample like a model not yet fitted.
     """
 
     model: "Model"
@@ -67,7 +59,11 @@ class FittedModel(Score):
     summary: Summary
     origin: Origin
     fitter: "Fitter | None" = None
-    """The fitting data, which residuals need. Never saved."""
+    """The fitting data, which residuals need. Never saved or pickled."""
+    horizons: tuple[float, ...] = ()
+    """Those of the study that fitted it, at which `save` keeps the risks exact."""
+    coarse: Coarse | None = None
+    """The baseline, if it was loaded from a file that does not hold every step."""
 
     @classmethod
     def of(cls, fitter: "Fitter") -> "FittedModel":
@@ -77,6 +73,7 @@ class FittedModel(Score):
             len(sample),
             sample.n_events(),
             float(sample.time[-1]),
+            shareable_end(sample.time),
             sample.cohort.time_unit,
             sample.missing,
             {name: tuple(v) if isinstance(v, list) else v for name, v in settings.items()},
@@ -98,55 +95,86 @@ class FittedModel(Score):
             return self.origin.fingerprint
         return self.fitter.sample.cohort.fingerprint(self.model.columns)
 
+    @cached_property
+    def ranges(self) -> Mapping[str, Range]:
+        """Where each numeric column lay in the fitting cohort."""
+        if self.fitter is None:
+            return self.origin.ranges
+        return learn_ranges(self.encoding, self.fitter.sample)
+
+    def without_rows(self) -> Self:
+        """The model with all that it needs to know of the fitting cohort, but not its table."""
+        if self.fitter is None:
+            return self
+        rare = rare_groups(self.encoding, self.fitter.sample, self.fitter.inputs)
+        origin = replace(
+            self.origin,
+            fingerprint=self.fingerprint,
+            sketch=self._sketch,
+            ranges=self.ranges,
+            event_counts=self._event_counts,
+            rare=tuple(dict.fromkeys(rare)),
+        )
+        return replace(self, origin=origin, fitter=None)
+
+    def coarsening(self) -> Coarsening:
+        """What decides how much of the exact baseline may be shared."""
+        return Coarsening(self.fit, self._event_counts, self.origin.shareable_follow_up)
+
     def table(self, confidence_level: float = 0.95) -> pd.DataFrame:
         """`term, estimate, se, lower, upper, p_value`, on the coefficient scale."""
         check_fraction("confidence_level", confidence_level)
         return self.summary.table(confidence_level)
 
-    def score(self, data: Any, horizon: float | str | None = None) -> Floats:
+    def score(
+        self,
+        data: Any,
+        horizon: float | str | None = None,
+        *,
+        accept: str | Iterable[str] | None = None,
+    ) -> Floats:
         """The composite marker of `equation()` for each row; NaN where a value is missing.
 
-        Only a model with time-varying effects needs `horizon`.
+        Only a model with time-varying effects needs `horizon`. `accept` is as for `risk`.
         """
-        time = None if horizon is None else float(self._horizons(horizon)[0])
-        n_rows, rows, inputs = self._inputs(data)
-        result = np.full(n_rows, np.nan)
-        result[rows] = self.fit.score(inputs, time)[0]
-        return result
+        time = None if horizon is None else float(self.parse_horizons(horizon)[0])
+        return self._scores(self._subjects(data, accept), time)
 
-    def risk(self, data: Any, horizons: ArrayLike | str) -> Floats:
-        """The probability of the event, as rows by horizons; NaN where a value is missing."""
-        times = self._horizons(horizons)
-        n_rows, rows, inputs = self._inputs(data)
-        result = np.full((n_rows, times.size), np.nan)
-        if rows.size:
-            self.fit.doubt(inputs, times)
-            forecast = self.fit.forecast(inputs)
-            if forecast.risk is None:
-                raise InputError(f"{self.name} only ranks subjects, with no risks. Use score().")
-            for k, time in enumerate(times):
-                result[rows, k] = forecast.at(time).risk[0]
-                if 0 < time * 365.25 <= self.origin.follow_up and not result[rows, k].any():
-                    warn(
-                        f"The horizon {time:g} is before the first event, so every risk is 0. If "
-                        f"you mean years and the times are days, use {time * 365.25:g}."
-                    )
-        return result
+    def risk(
+        self, data: Any, horizons: ArrayLike | str, *, accept: str | Iterable[str] | None = None
+    ) -> Floats:
+        """The probability of the event, as rows by horizons; NaN where a value is missing.
 
-    def predict(self, data: Any, horizons: ArrayLike | str) -> pd.DataFrame:
+        A column that lies far from where the model was fitted, as it does in another unit, is
+        refused unless `accept` (or the cohort's) names it. Single unusual rows get a warning.
+        A stratum has NaN past its own follow-up, unless `accept` names the strata.
+        """
+        times = self.parse_horizons(horizons)
+        return self._risks(self._subjects(data, accept), times)
+
+    def predict(
+        self, data: Any, horizons: ArrayLike | str, *, accept: str | Iterable[str] | None = None
+    ) -> pd.DataFrame:
         """The table's own columns, then `score`, and `risk_1826` and so on for each horizon.
 
         A score that changes with time has a column for each horizon too. Rows with a gap get
-        empty cells, and are counted in a warning.
+        empty cells, and are counted in a warning. If any row has a value far beyond those that
+        the model was fitted on, a last column, `unusual`, names it. `accept` is as for `risk`.
         """
-        frame = _frame_of(data)
-        times, risks = self._horizons(horizons), self.risk(frame, horizons)
-        if getattr(self.model, "time_varying", None):
-            columns = {f"score_{time:.10g}": self.score(frame, time) for time in times}
+        times, subjects = self.parse_horizons(horizons), self._subjects(data, accept)
+        frame, risks = subjects.frame, self._risks(subjects, times)
+        columns: dict[str, Any]
+        if self.fit.varies:
+            columns = {f"score_{time:.10g}": self._scores(subjects, time) for time in times}
         else:
-            columns = {"score": self.score(frame)}
+            columns = {"score": self._scores(subjects, None)}
         columns |= {f"risk_{time:.10g}": risk for time, risk in zip(times, risks.T, strict=True)}
-        if (gaps := np.flatnonzero(np.isnan(risks[:, 0]))).size:
+        if subjects.unusual:
+            columns["unusual"] = marks = np.full(len(frame), "", object)
+            for name, rows in subjects.unusual.items():
+                marks[rows] = [f"{mark}, {name}" if mark else name for mark in marks[rows]]
+        if subjects.rows.size < len(frame):
+            gaps = np.delete(np.arange(len(frame)), subjects.rows)
             lacking = ", ".join(repr(c) for c in self.columns if missing_rows(frame, c).any())
             warn(
                 f"{gaps.size:,} of {len(frame):,} rows have no prediction, as they lack a value in "
@@ -160,17 +188,30 @@ class FittedModel(Score):
 
     def baseline(self, horizons: ArrayLike | str) -> pd.DataFrame:
         """The numbers that turn the score into a risk at each horizon."""
-        return self.fit.baseline(self.encoding, self._horizons(horizons))
+        return self.fit.baseline(self.encoding, self.parse_horizons(horizons))
 
     def equation(self, digits: int = 6) -> str:
         """The composite marker written out. Its constant centres it on the fitting cohort."""
         return f"M = {printing.weighted_sum(self.encoding, self.fit.coefficients[0], digits)}"
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model as JSON, without patient rows, for `load_model`."""
-        from survmark.models.saving import save_model  # which imports every model
+    def save(
+        self,
+        path: str | os.PathLike[str],
+        horizons: ArrayLike | str | None = None,
+        exact: bool = False,
+    ) -> None:
+        """Write the model as JSON, for `load_model`. By default it tells of no single patient.
 
-        save_model(self, path)
+        Args:
+            path: The file.
+            horizons: The times at which the loaded model's risks are exact; by default, those
+                of the study that fitted it. Between them the baseline is interpolated.
+            exact: Keep every step of the baseline. Patients' values can be worked out from such
+                a file, so it must stay inside the study.
+        """
+        from survmark.models.saving.sharing import save_model  # which imports every model
+
+        save_model(self, path, horizons, exact)
 
     def describe(self) -> str:
         return f"{self.model.describe()}, fitted on {self.origin.n_subjects:,} subjects"
@@ -186,59 +227,183 @@ class FittedModel(Score):
             )
 
     def prepare(self, sample: Sample) -> Predictor:
-        if sample.cohort.fingerprint(self.model.columns) == self.fingerprint:
+        cohort = sample.cohort
+        if cohort.fingerprint(self.model.columns) == self.fingerprint:
             return self.model.prepare(sample)
-        inputs = self.encoding.apply(sample.cohort.data, sample.rows)
-        self._doubt_validation(sample, inputs)
-        return HeldFixed(self, inputs)
-
-    def __repr__(self) -> str:
-        title = f"{self.describe()} with {self.origin.n_events:,} events"
-        if self.origin.missing:
-            gaps = ", ".join(f"{name} ({count:,})" for name, count in self.origin.missing.items())
-            title += f"\nRows were left out for gaps in: {gaps}."
-        return printing.model_text(
-            title, self.equation(8), self.model.ratio, self.encoding, self.fit, self.summary,
-            self.origin.follow_up,
-        )  # fmt: skip
-
-    def _doubt_validation(self, sample: Sample, inputs: Inputs) -> None:
-        """Warn of a sample that is not external after all, or whose outcome is another."""
-        origin = self.origin
-        counts = len(sample), sample.n_events()
-        if counts == (origin.n_subjects, origin.n_events) and len(inputs.x):
-            means = np.average(inputs.x, axis=1, weights=sample.sampling)
-            if np.abs(means).max() < 1e-6:  # the encoding centred them on the fitting rows
-                warn(
-                    f"The model {self.name!r} is held fixed, but these {len(sample):,} subjects "
-                    "match those that it was fitted on in number, events and means. If they are "
-                    "the same, this is no external validation: give the model unfitted."
-                )
-        if (events := origin.other_events(sample.cohort)) is not None:
+        unusual = check_ranges(self.ranges, cohort.data, sample.rows, cohort.accept)
+        inputs = self.encoding.apply(cohort.data, sample.rows)
+        check_time_scale(self.fit, self.origin.follow_up, sample, inputs)
+        if (events := self.origin.other_events(cohort)) is not None:
             warn(
                 f"The model {self.name!r} was fitted with the event_values {show(events)}, but "
-                f"this cohort's are {show(list(sample.cohort.event_values))}, of the same "
-                "statuses. The model may predict another outcome."
+                f"this cohort's are {show(list(cohort.event_values))}, of the same statuses. The "
+                "model may predict another outcome."
             )
+        elif self._was_fitted_on(sample, inputs):
+            return self._refitted(sample)
+        _mark(unusual)
+        return HeldFixed(self, inputs, cohort.accept)
 
-    def _horizons(self, horizons: Any) -> Floats:
-        times = parse_horizons(horizons, self.origin.time_unit)
-        if times.max() > self.origin.follow_up:
+    def parse_horizons(self, horizons: Any) -> Floats:
+        """Horizons in the model's unit of time, if its follow-up reaches them."""
+        origin = self.origin
+        times = parse_horizons(horizons, origin.time_unit)
+        if earliest_cut(times.max(), origin.time_unit) > origin.follow_up:
             raise InputError(
-                f"The horizon ({format_time(times.max(), self.origin.time_unit)}) is past the "
+                f"The horizon ({format_horizon(times.max(), origin.time_unit)}) is past the "
                 "follow-up of the cohort that the model was fitted on. The usable range is 0 to "
-                f"{self.origin.follow_up:g}, in that cohort's unit of time."
+                f"{origin.follow_up:g}, in that cohort's unit of time."
             )
         return times
 
-    def _inputs(self, data: Any) -> tuple[int, Indices, Inputs]:
+    def __repr__(self) -> str:
+        origin, fit, coarse = self.origin, self.fit, self.coarse
+        title = [f"{self.describe()} with {origin.n_events:,} events"]
+        if origin.missing:
+            gaps = ", ".join(f"{name} ({count:,})" for name, count in origin.missing.items())
+            title.append(f"Rows were left out for gaps in: {gaps}.")
+        if origin.provenance is not None:
+            title.append(self._kind_of_file())
+        if coarse is None:
+            coarsening = self.coarsening()
+            coarse = coarsening.coarse(coarsening.safe(self.horizons))
+            fit = fit.with_curves(coarse.curves)
+        lines = [
+            *title,
+            "",
+            printing.coefficient_text(self.summary, self.model.ratio),
+            "",
+            self.equation(8),
+            "The constant centres M: its mean is 0 in the fitting cohort.",
+            *self.encoding.design.notes(),
+            "",
+            fit.risk_formula(),
+            printing.baseline_text(self.encoding, fit, coarse),
+        ]
+        return "\n".join(lines)
+
+    def __getstate__(self) -> dict[str, Any]:
+        bare = self.without_rows()
+        return {field.name: getattr(bare, field.name) for field in fields(bare)}
+
+    @cached_property
+    def _sketch(self) -> Sketch | None:
+        if self.fitter is None:
+            return self.origin.sketch
+        return Sketch.of(self.fitter.sample, self.model.columns)
+
+    @cached_property
+    def _event_counts(self) -> tuple[EventCounts, ...] | None:
+        if self.fitter is None or not self.fit.curves():
+            return self.origin.event_counts
+        sample, stratum = self.fitter.sample, self.fitter.inputs.stratum
+        return tuple(EventCounts.of(sample, stratum, self.fit.n_causes))
+
+    def _kind_of_file(self) -> str:
+        if self.coarse is None:
+            return (
+                "Loaded from an exact file, which keeps every step and can give away patients' "
+                "values: keep it inside the study."
+            )
+        text = "Loaded from a file that is fit to share"
+        if not self.coarse.curves:
+            return f"{text}. Its risks follow a formula, with no interpolation."
+        times = show(list(self.coarse.exact_at), 12)
+        return f"{text}: its baseline is coarse, and interpolated" + (
+            f" except at {times}." if times else "."
+        )
+
+    def _was_fitted_on(self, sample: Sample, inputs: Inputs) -> bool:
+        """Whether these subjects and their outcomes are largely those of the fitting cohort."""
+        origin = self.origin
+        if len(sample) > 3 * origin.n_subjects:
+            return False
+        moments, sketch = (
+            chance_of_moments(inputs, sample.sampling, origin.n_subjects),
+            self._sketch,
+        )
+        if sketch is None or sample.time[-1] < (*sketch.edges, origin.follow_up / 2)[0]:
+            # The outcomes cannot be compared: in a file of format 1, or after a very early cut.
+            similar = 0.9 * origin.n_subjects <= len(sample) <= origin.n_subjects
+            return similar and sample.n_events() <= origin.n_events and moments < 100 * _COINCIDENCE
+        outcomes = sketch.chance(sample.cohort, self.model.columns)
+        if outcomes < 0.05:
+            return moments * outcomes < _COINCIDENCE
+        if moments < _COINCIDENCE:
+            warn(
+                f"The model {self.name!r} is held fixed, as these outcomes are not those that it "
+                "was fitted on. But the subjects seem to be the same: if so, this is no external "
+                "validation."
+            )
+        return False
+
+    def _refitted(self, sample: Sample) -> Predictor:
+        finding = (
+            f"These {len(sample):,} subjects largely are the {self.origin.n_subjects:,} that the "
+            f"model {self.name!r} was fitted on, so this is no external validation"
+        )
+        try:
+            predictor = self.model.prepare(sample)
+        except InputError as error:
+            raise InputError(f"{finding}, and it cannot be refitted to them. {error}") from None
+        warn(f"{finding}: it is refitted here.")
+        return predictor
+
+    def _subjects(self, data: Any, accept: str | Iterable[str] | None) -> _Subjects:
         frame = _frame_of(data)
-        require_columns(frame, self.columns)
+        accepted = () if accept is None else tuple(one_or_many(accept))
+        require_columns(frame, (*self.columns, *accepted))
+        accepted += data.accept if isinstance(data, Cohort) else ()
         gaps = np.zeros(len(frame), np.bool_)
         for name in self.columns:
             gaps |= missing_rows(frame, name)
         rows = np.flatnonzero(~gaps)
-        return len(frame), rows, self.encoding.apply(frame, rows)
+        unusual = check_ranges(self.ranges, frame, rows, accepted)
+        inputs = self.encoding.apply(frame, rows)
+        _mark(unusual)
+        return _Subjects(frame, rows, inputs, accepted, unusual)
+
+    def _scores(self, subjects: _Subjects, time: float | None) -> Floats:
+        result = np.full(len(subjects.frame), np.nan)
+        result[subjects.rows] = self.fit.score(subjects.inputs, time)[0]
+        return result
+
+    def _risks(self, subjects: _Subjects, times: Floats) -> Floats:
+        frame, rows, inputs, accept, _ = subjects
+        result = np.full((len(frame), times.size), np.nan)
+        if not rows.size:
+            return result
+        self.fit.doubt(inputs, times)
+        forecast = self.fit.forecast(inputs)
+        if forecast.risk is None:
+            raise InputError(f"{self.name} only ranks subjects, with no risks. Use score().")
+        for k, time in enumerate(times):
+            result[rows, k] = forecast.at(time).risk[0]
+            if 0 < time * 365.25 <= self.origin.follow_up and self._is_early(time, result[rows, k]):
+                warn(
+                    f"The horizon {time:g} is so early that every risk is 0, or nearly. If you "
+                    f"mean years and the times are days, use {time * 365.25:g}."
+                )
+            short = past_follow_up(self.fit, self.encoding, inputs, time, self.origin.time_unit)
+            if short and self.encoding.strata not in accept:
+                result[rows[short[0]], k] = np.nan
+                warn(f"{short[1]}, so these have no risk by then: {describe_rows(rows[short[0]])}.")
+        return result
+
+    def _is_early(self, time: float, risks: Floats) -> bool:
+        """Whether no event had happened by then. A coarse baseline rises from the start."""
+        if self.coarse is None or not self.coarse.curves:
+            return not risks.any()
+        return all(time < curve.times[:1].sum() / 10 for curve in self.coarse.curves)
+
+
+def _mark(unusual: Mapping[str, Indices]) -> None:
+    for name, rows in unusual.items():
+        warn(
+            f"The column {name!r} is far beyond all that the model was fitted on in "
+            f"{describe_rows(rows)}. Check the value and its unit; if they are right, "
+            f"accept={[name]} (--accept) says so."
+        )
 
 
 def _frame_of(data: object) -> pd.DataFrame:
@@ -251,11 +416,20 @@ def _frame_of(data: object) -> pd.DataFrame:
 class HeldFixed(Predictor):
     """A model that was fitted elsewhere, bound to a validation sample."""
 
-    def __init__(self, fitted: FittedModel, inputs: Inputs) -> None:
+    def __init__(self, fitted: FittedModel, inputs: Inputs, accept: Collection[str] = ()) -> None:
         super().__init__(fitted.fit.forecast(inputs))
-        self.fitted, self.inputs = fitted, inputs
+        self.fitted, self.inputs, self._accept = fitted, inputs, accept
 
     def check_horizons(self, horizons: Floats) -> None:
+        fitted = self.fitted
         if horizons.size:  # concordance may have none
-            self.fitted.baseline(horizons)
-        self.fitted.fit.doubt(self.inputs, horizons)
+            fitted.parse_horizons(horizons)
+        refuse_short_strata(
+            fitted.fit,
+            fitted.encoding,
+            self.inputs,
+            horizons,
+            fitted.origin.time_unit,
+            self._accept,
+        )
+        fitted.fit.doubt(self.inputs, horizons)

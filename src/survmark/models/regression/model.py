@@ -17,6 +17,7 @@ from survmark.data.sample import Sample, check_cohort
 from survmark.models.regression.encoding import Encoding, Inputs
 from survmark.models.regression.fit import Fit, Summary
 from survmark.models.regression.fitted import FittedModel
+from survmark.models.regression.refusals import refuse_short_strata
 from survmark.models.score import Predictor, Score
 
 
@@ -103,6 +104,10 @@ class Fitter(Predictor):
         return Forecast(n, score, risk, apparent.cloglog and partial(joined, "cloglog"), failed)
 
     def check_horizons(self, horizons: Floats) -> None:
+        cohort = self.sample.cohort
+        refuse_short_strata(
+            self.fit, self.encoding, self.inputs, horizons, cohort.time_unit, cohort.accept
+        )
         self.fit.doubt(self.inputs, horizons)
 
     def fitted(self) -> FittedModel:

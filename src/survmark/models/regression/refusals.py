@@ -1,13 +1,17 @@
-"""Why a model cannot be fitted, in words."""
+"""Why a model cannot be fitted or used, in words."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from survmark.arrays import Floats
+from survmark.arrays import Flags, Floats
+from survmark.data.horizons import earliest_cut
+from survmark.data.round_numbers import rounded_up
 from survmark.data.sample import Sample
 from survmark.errors import InputError
 from survmark.kernels.newton import Maximum
+from survmark.models.regression.encoding import Encoding, Inputs
+from survmark.models.regression.fit import Fit
 
 
 def refuse_irregular(maximum: Maximum, terms: Sequence[str], x: Floats) -> None:
@@ -46,6 +50,44 @@ def _has_outlier(column: Floats) -> bool:
     """Whether a value lies 100 times as far from the median as the distinct values typically do."""
     distances = np.abs(np.unique(column) - np.median(column))
     return bool(distances.max() > 100 * np.median(distances))
+
+
+def past_follow_up(
+    fit: Fit, encoding: Encoding, inputs: Inputs, horizon: float, time_unit: str | None
+) -> tuple[Flags, str] | None:
+    """The subjects whose stratum was not followed to the horizon, if any, and that in words."""
+    if inputs.stratum is None:
+        return None
+    follow_up = fit.stratum_follow_up()
+    past = follow_up[inputs.stratum] < earliest_cut(horizon, time_unit)
+    if not past.any():
+        return None
+    short = np.unique(inputs.stratum[past]).tolist()
+    named = "; ".join(
+        f"{encoding.strata} = {encoding.stratum_levels[s]}, to about {rounded_up(follow_up[s]):g}"
+        for s in short[:5]
+    )
+    text = f"The horizon {horizon:g} is past the follow-up of {len(short)} of the strata ({named})"
+    return past, text
+
+
+def refuse_short_strata(
+    fit: Fit,
+    encoding: Encoding,
+    inputs: Inputs,
+    horizons: Floats,
+    time_unit: str | None,
+    accept: Collection[str],
+) -> None:
+    """A stratum's baseline ends with its follow-up, so it has no risk by any later time."""
+    if encoding.strata in accept or not horizons.size:
+        return
+    if short := past_follow_up(fit, encoding, inputs, horizons.max(), time_unit):
+        raise InputError(
+            f"{short[1]}, whose risks by then are unknown. Choose an earlier horizon, merge these "
+            f"strata with others, or make {encoding.strata!r} a term. If they can have no later "
+            f"events, give accept={[encoding.strata]} (--accept)."
+        )
 
 
 def _collinearity(terms: Sequence[str], x: Floats, j: int) -> str:

@@ -1,6 +1,7 @@
 """The fitted models: coefficients, equations and baseline risks, and which are nested."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -20,11 +21,15 @@ _FEWEST_RESAMPLES = 20
 
 
 def fitted_models(setup: Setup) -> dict[str, FittedModel]:
-    """The scores that are models: fitted on the rows used, or as given if held fixed."""
+    """The scores that are models: fitted on the rows used, or as given if held fixed.
+
+    Each knows the study's horizons, at which its `save` keeps the risks exact.
+    """
+    horizons = tuple(setup.horizons[setup.horizons < np.inf].tolist())
     return {
-        name: predictor.fitted if isinstance(predictor, HeldFixed) else predictor.fitted()
-        for name, predictor in setup.predictors.items()
-        if isinstance(predictor, Fitter | HeldFixed)
+        name: replace(p.fitted if isinstance(p, HeldFixed) else p.fitted(), horizons=horizons)
+        for name, p in setup.predictors.items()
+        if isinstance(p, Fitter | HeldFixed)
     }
 
 

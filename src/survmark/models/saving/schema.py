@@ -1,0 +1,241 @@
+"""Format 2 of a saved model: the mathematics, whatever classes compute it. It imports no model.
+
+A released field never changes its name or meaning. A later addition is a new field whose default
+means what files without it meant. A `Block` refuses fields that it does not know, so an older
+survmark refuses a model that it would compute wrongly; an `OpenBlock` passes over them.
+"""
+
+from typing import Annotated, Any, Literal, TypeAlias
+
+from msgspec import Meta, Struct
+
+FORMAT = "survmark model"
+FORMAT_VERSION = 2
+LARGEST_NUMBER = 1e100
+
+Number: TypeAlias = Annotated[float, Meta(gt=-LARGEST_NUMBER, lt=LARGEST_NUMBER)]
+Positive: TypeAlias = Annotated[float, Meta(gt=1 / LARGEST_NUMBER, lt=LARGEST_NUMBER)]
+Time: TypeAlias = Annotated[float, Meta(ge=0, lt=LARGEST_NUMBER)]
+Count: TypeAlias = Annotated[int, Meta(ge=0, le=2**40)]
+Several: TypeAlias = Annotated[int, Meta(ge=1, le=2**40)]
+Status: TypeAlias = str | bool | int | float
+
+
+class Block(Struct, forbid_unknown_fields=True, omit_defaults=True):
+    """A part on which the model's numbers depend."""
+
+
+class OpenBlock(Struct, omit_defaults=True):
+    """A part that changes no risk."""
+
+
+class Moments(Block):
+    """Of one column of the design, in the fitting cohort. Scores are centred on the mean."""
+
+    mean: Number
+    sd: Positive
+
+
+class Strata(Block):
+    """The column whose levels each have a baseline."""
+
+    column: str
+    levels: Annotated[list[str], Meta(min_length=1)]
+
+
+class Design(Block):
+    """From a table to the named columns that coefficients multiply."""
+
+    formula: str
+    levels: dict[str, list[str]]
+    knots: dict[str, list[Number]]
+    scaling: dict[str, list[Number]]
+    categories: dict[str, list[str]]
+    columns: dict[str, Moments]
+    strata: Strata | None = None
+
+
+class Varying(Block):
+    """A part of a column's coefficient: times a function of t, or for `after` < t <= `until`."""
+
+    column: str
+    coefficient: Number
+    function: Literal["linear", "log", "sqrt"] | None = None
+    after: Time | None = None
+    until: Time | None = None
+
+
+class Nodes(Block):
+    """Node j takes `shares[j]` of the rise to point `points[j]`, at `times[j]`, in equal parts."""
+
+    points: list[Count]
+    times: list[Time]
+    shares: list[Annotated[float, Meta(ge=0, le=1.000001)]]
+    parts: list[Annotated[int, Meta(ge=1, le=1000)]]
+
+
+class Baseline(Block):
+    """A cumulative function of time at M = 0. It starts from zero, and ends level."""
+
+    follow_up: Time
+    interpolation: Literal["step", "linear"]
+    times: list[Time]
+    """A time that stands twice is a jump."""
+    values: list[Number]
+    nodes: Nodes | None = None
+
+
+class Hazard(Block):
+    """hazard(t) = baseline(t) exp(M(t)), with a baseline for each stratum."""
+
+    coefficients: dict[str, Number]
+    baselines: list[Baseline]
+    time_varying: list[Varying] = []
+    log_from: Positive | None = None
+    """In log(t), earlier times count as this one."""
+
+
+class ProportionalHazards(Hazard, tag="proportional_hazards", tag_field="kind"):
+    """risk(t) = 1 - exp(-the cumulative hazard): Cox's and Fine and Gray's models."""
+
+
+class CauseSpecificHazards(Block, tag="cause_specific_hazards", tag_field="kind"):
+    """The cumulative incidence of the first cause, from a hazard for each."""
+
+    causes: Annotated[list[Hazard], Meta(min_length=2, max_length=255)]
+
+
+class ProportionalOdds(Block, tag="proportional_odds", tag_field="kind"):
+    """odds(t) = baseline(t) exp(M)."""
+
+    coefficients: dict[str, Number]
+    baseline: Baseline
+
+
+class AdditiveHazards(Block, tag="additive_hazards", tag_field="kind"):
+    """The cumulative hazard is baseline(t) + t M + the sum of effect(t) (column - its mean)."""
+
+    coefficients: dict[str, Number]
+    baseline: Baseline
+    cumulative_effects: dict[str, list[Number]] = {}
+    """By column, at the baseline's times."""
+
+
+class AcceleratedFailureTime(Block, tag="accelerated_failure_time", tag_field="kind"):
+    """log T = location - M + scale error."""
+
+    coefficients: dict[str, Number]
+    distribution: Literal["weibull", "lognormal", "loglogistic"]
+    location: Number
+    scale: Positive
+
+
+Prediction: TypeAlias = (
+    ProportionalHazards
+    | CauseSpecificHazards
+    | ProportionalOdds
+    | AdditiveHazards
+    | AcceleratedFailureTime
+)
+
+
+class Clock(Block):
+    """What t is, and where the baselines have their exact values."""
+
+    scale: Literal["follow_up"]
+    """Time since baseline."""
+    unit: Literal["days", "weeks", "months", "years"] | None
+    follow_up: Time
+    exact: bool
+    """Whether every step is kept."""
+    exact_at: list[Time] = []
+
+
+class Estimates(Block):
+    """The table of coefficients."""
+
+    terms: list[str]
+    values: list[Number]
+    covariance: list[list[Number]] | None
+    """None for a fit that has no standard errors."""
+    log_likelihood: Number | None = None
+    robust: bool = False
+    n_ancillary: Count = 0
+    alternatives: list[Several] | None = None
+
+
+class Fitting(OpenBlock):
+    """How to fit the model again. One with an unknown method or setting still predicts."""
+
+    method: str
+    formula: str
+    settings: dict[str, Any]
+    description: str | None = None
+    ratio: str | None = None
+
+
+class Range(OpenBlock):
+    """Round numbers near a column's 5th, 50th and 95th percentiles, and well outside its values."""
+
+    low: Number
+    middle: Number
+    high: Number
+    floor: Number
+    ceiling: Number
+    binary: bool = False
+
+
+class Sketch(OpenBlock):
+    """Counts of subjects by band of follow-up and by a hash of their row."""
+
+    edges: list[Time]
+    counts: list[Annotated[list[Count], Meta(min_length=1)]]
+
+
+class EventCounts(OpenBlock):
+    """The events behind one baseline, and the numbers at risk at and after them."""
+
+    times: list[Time]
+    events: list[Several]
+    at_risk: list[Count]
+    end: Time
+
+
+class Statuses(OpenBlock):
+    """The part of a cohort's `settings` that is read again."""
+
+    event_values: list[Status] | None = None
+    competing_values: list[Status] | None = None
+    censored_values: list[Status] | None = None
+
+
+class Cohort(OpenBlock):
+    """The fitting cohort in aggregate, against which new data are checked."""
+
+    n_subjects: Several
+    n_events: Several
+    missing: dict[str, Count]
+    settings: dict[str, Any]
+    fingerprint: str | None = None
+    sketch: Sketch | None = None
+    ranges: dict[str, Range] | None = None
+    # Only an exact file has these two, with which it can later be made fit to share.
+    event_counts: list[EventCounts] | None = None
+    rare: list[str] | None = None
+
+
+class SavedModel(Block):
+    """A whole file, but for its checksum."""
+
+    format: Literal["survmark model"]
+    format_version: Literal[2]
+    design: Design
+    prediction: Prediction
+    time: Clock
+    estimates: Estimates
+    fitting: Fitting
+    cohort: Cohort
+    provenance: dict[str, Any]
+    """Any keys, such as labels or a citation. The checksum leaves it out."""
+    imputer: None = None
+    """Reserved for a rule that fills gaps before predicting."""
