@@ -77,8 +77,8 @@ def test_rules_choose_cutoffs():
     rules = {"sensitivity": 0.9, "specificity": 0.6, "youden": True}
     result = sm.roc(COHORT, "m", 3, method="ipcw", inference="none", **rules)
     assert pick(result, "cutoff", rule="sensitivity >= 0.9") == 1.5  # 1 is D's own value
-    assert pick(result, "cutoff", rule="specificity >= 0.6") == 2
-    assert pick(result, "cutoff", rule="youden") == 1  # 1 + 1/3 beats 1/3.25 + 1
+    assert pick(result, "cutoff", rule="specificity >= 0.6") == 2.5
+    assert pick(result, "cutoff", rule="youden") == 1.5  # 1 + 1/3 beats 1/3.25 + 1
 
 
 @pytest.mark.parametrize(

@@ -110,3 +110,12 @@ def test_the_default_profile_is_no_patient():
     ages = DATA["age"].to_numpy()
     assert found([np.median(ages)], ages) == 1
     assert found(result.table()["age"], ages) == 0
+
+
+def test_the_baseline_is_withheld_between_neighbouring_events():
+    times = np.sort(DATA["time"])
+    study = sm.evaluate(COHORT, MODEL, (times[40:43] + times[41:44]) / 2, **NONE)
+    blocks = study._report().blocks
+    (table,) = (b for b in blocks if isinstance(b, Table) and b.title.startswith("Baseline"))
+    assert len(table.frame) == 1
+    assert any("is withheld" in getattr(block, "text", "") for block in blocks)

@@ -86,6 +86,7 @@ def test_whole_weights_act_as_repeated_rows(competing, method, controls):
     # Efron's ties tell sampling weights from repeats, and default spans count rows.
     differs = weighted["method"].isin(["regression", "spline"]) | (weighted["measure"] == "idi")
     differs |= (weighted["method"] == "nne") & (method != "nne")
+    differs |= weighted["measure"] == "cutoff"  # a value that three rows share is not rounded
     assert_allclose(weighted["estimate"][~differs], repeated["estimate"][~differs], atol=1e-10)
 
 

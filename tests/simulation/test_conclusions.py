@@ -240,7 +240,7 @@ def test_a_small_subgroup_is_cross_validated_whole():
 @pytest.mark.parametrize("model", [sm.Cox("z", strata="centre"), sm.Cox("z + centre")])
 def test_a_model_of_the_centres_cannot_predict_for_an_unseen_one(model):
     with pytest.raises(sm.InputError, match="cannot predict for that group unseen"):
-        sm.roc(cohort_of(**centres()), model, 1, validation="jackknife", leave_out="centre")
+        sm.roc(cohort_of(**centres()), model, 0.25, validation="jackknife", leave_out="centre")
 
 
 def test_apparent_calibration_has_no_interval(pbc, pbc_models):

@@ -7,7 +7,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from survmark.cli.options import Data, Outcome, Reading, split
-from survmark.cli.running import _say
+from survmark.cli.running import say
 from survmark.cli.scores import ModelSettings
 from survmark.errors import InputError
 
@@ -42,9 +42,9 @@ def fit(
         fitted.save(out, split(horizon) if horizon else None, exact)
     if horizon:  # so that the printed baseline has them too
         fitted = replace(fitted, horizons=tuple(fitted.parse_horizons(split(horizon)).tolist()))
-    _say(str(fitted))
+    say(str(fitted))
     if out is not None:
-        _say(f"\nThe model is saved in {out}" + ", which must stay inside the study" * exact)
+        say(f"\nThe model is saved in {out}" + ", which must stay inside the study" * exact)
 
 
 def check_output(out: Path, suffix: str, *inputs: Path) -> None:

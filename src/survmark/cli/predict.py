@@ -7,7 +7,7 @@ from pathlib import Path
 import survmark
 from survmark.cli.fit import check_output
 from survmark.cli.options import Data, Horizons, Reading, Values, split
-from survmark.cli.running import _say
+from survmark.cli.running import say
 
 
 def predict(
@@ -37,7 +37,7 @@ def predict(
     if out is None:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8")  # this is data, which must lose no letter
-        _say(csv_bytes(table).decode("utf-8-sig").replace("\r\n", "\n").removesuffix("\n"))
+        say(csv_bytes(table).decode("utf-8-sig").replace("\r\n", "\n").removesuffix("\n"))
     else:
         write_atomically(out, csv_bytes(table))
-        _say(f"Predictions for {len(table):,} rows are in {out}")
+        say(f"Predictions for {len(table):,} rows are in {out}")

@@ -36,16 +36,16 @@ def run_command(app: App, tokens: list[str]) -> None:
             check_folder(folder, ("report.html", "estimates.csv", "tables.xlsx", FILE_NAME))
         result = command(*bound.args, **bound.kwargs)
         if result is not None and not isinstance(result, Arguments):
-            _say(str(result))
+            say(str(result))
             if folder is not None:
                 extra = {FILE_NAME: analysis_toml(tokens[0], settings, folder)}
                 result.save(folder, command=shlex.join(["survmark", *tokens]), extra_files=extra)
-                _say(f"\nThe report is {folder / 'report.html'}")
+                say(f"\nThe report is {folder / 'report.html'}")
     if isinstance(result, Arguments):
         run_command(app, result)
 
 
-def _say(text: str) -> None:
+def say(text: str) -> None:
     """Print. A reader that stops early, such as `head`, must not cost the saved results."""
     try:
         print(text, flush=True)

@@ -19,7 +19,6 @@ MAX_ITERATIONS = 60
 # On the Newton decrement. One more step follows, which leaves an error near 1e-7 standard errors.
 TOLERANCE = 1e-6
 _SAME_POINT = 1e-7  # moves a standard error by about that share of itself
-_ROUGH = 0.1  # a step this long leaves an error of about its square
 _SHORT_STEP = 3e-4  # under 1 / sqrt(n), the least that a diverging standardised term moves
 
 
@@ -52,13 +51,11 @@ class Maximum:
 
 
 def maximise(
-    objective: Objective, start: Floats, *, free: Flags | None = None, ridge: Floats | float = 0.0,
-    roughly: bool = False,
-) -> Maximum:  # fmt: skip
+    objective: Objective, start: Floats, *, free: Flags | None = None, ridge: Floats | float = 0.0
+) -> Maximum:
     """Maximise `objective - sum(ridge * coefficients**2) / 2` from `start`, (B, p).
 
     Terms that are not `free` keep their starting value. Terms should be on a unit scale.
-    `roughly` stops after the first short step, for a working model that needs only two digits.
     """
     trial = np.array(start, order="C")
     size, width = trial.shape
@@ -73,7 +70,7 @@ def maximise(
             tried = trial[active]
             value, gradient, information = derivatives = objective(tried, active)
             _advance(
-                value, gradient.copy(), information.copy(), active, penalty, iteration == 0, roughly,
+                value, gradient.copy(), information.copy(), active, penalty, iteration == 0,
                 trial, best, loglik, decrement, free, aliased, diverging, converged,
             )  # fmt: skip
             active = active[~converged[active]]
@@ -87,8 +84,8 @@ def maximise(
 @kernel
 def _advance(
     value: Floats, gradient: Floats, information: Floats, active: Indices, penalty: Floats,
-    first: bool, roughly: bool, trial: Floats, best: Floats, loglik: Floats, decrement: Floats,
-    free: Flags, aliased: Flags, diverging: Flags, converged: Flags,
+    first: bool, trial: Floats, best: Floats, loglik: Floats, decrement: Floats, free: Flags,
+    aliased: Flags, diverging: Flags, converged: Flags,
 ) -> None:  # fmt: skip
     """Accept or halve each active member's trial, and set its next one."""
     width = trial.shape[1]
@@ -129,7 +126,7 @@ def _advance(
         # Near a true maximum the decrement is squared at each step; towards infinity it only falls
         # by a constant factor. A long step for little gain needs another look to tell which.
         slow = gain > 0.1 * decrement[b]
-        if (gain < TOLERANCE and (slow or largest < _SHORT_STEP)) or (roughly and largest < _ROUGH):
+        if gain < TOLERANCE and (slow or largest < _SHORT_STEP):
             for j in range(width):
                 best[b, j] = trial[b, j]
                 diverging[b, j] = (flat[j] and not first) or (slow and abs(step[j]) > largest / 4)

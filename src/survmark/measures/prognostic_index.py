@@ -46,9 +46,7 @@ def prognostic_index(
         risk_sets(time, is_case), x, weights, np.ones(time.size), efron=False
     )
     ridge = max(len(scores) / _SCORES_UNDER_UNIT_RIDGE, 1.0) ** 2
-    coefficients = maximise(
-        likelihood, np.zeros(x.shape[:2]), ridge=ridge, roughly=True
-    ).coefficients
+    coefficients = maximise(likelihood, np.zeros(x.shape[:2]), ridge=ridge).coefficients
     index = linear_predictor(coefficients, x)
     if len(scores) == 1:  # its ranks are known
         mid_rank = 0.5 + np.sign(coefficients) * (mid_ranks[0] - 0.5)

@@ -37,7 +37,7 @@ class FittedEstimator(FittedModel):
     def __repr__(self) -> str:
         return f"{self.describe()} with {self.origin.n_events:,} events"
 
-    def save(self, path: object) -> None:
+    def save(self, path: object, horizons: object = None, exact: object = False) -> None:
         raise InputError(
             "A fitted Estimator cannot be saved: that takes a pickle, which can run code and hold "
             "patients' rows. Write its predictions to a column and use Risk or Marker, or fit it "

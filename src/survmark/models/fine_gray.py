@@ -78,7 +78,7 @@ class SubdistributionHazard(CauseHazard):
     def _robust(self) -> bool:
         return True
 
-    def _scores(self, estimate: Floats) -> Floats:
+    def scores(self, estimate: Floats) -> Floats:
         """Fine and Gray's eta + psi. Psi integrates q / (number at risk) over censoring."""
         likelihood, weights = self.likelihood, self.sample.sampling
         residuals = CoxResiduals(likelihood, estimate)

@@ -148,7 +148,8 @@ class _Pair:
 
 
 def _derivatives(hazard: CauseHazard, coefficients: Floats) -> Derivatives:
-    return hazard._objective(hazard.likelihood)(coefficients[None], np.arange(1))
+    with np.errstate(all="ignore"):  # an outlying score may overflow, which the likelihood mends
+        return hazard.objective(hazard.likelihood)(coefficients[None], np.arange(1))
 
 
 def _design_effects(
@@ -160,7 +161,7 @@ def _design_effects(
     can still make it too small, so its mean is at least what the events' weights alone would give.
     """
     directions = added @ np.linalg.pinv(information, hermitian=True)
-    influence = directions @ hazard._scores(null)
+    influence = directions @ hazard.scores(null)
     scales = np.linalg.eigvals(
         np.linalg.lstsq(directions @ added.T, influence @ influence.T)[0]
     ).real

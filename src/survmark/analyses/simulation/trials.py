@@ -131,5 +131,5 @@ def portable_scores(scores: Scores) -> dict[str, Score]:
                 f"The score {name!r} is an array, but each data set is new. Name a column."
             )
         if isinstance(score, FittedModel):
-            named[name] = replace(score, fitter=None)
+            named[name] = score.without_rows()
     return named

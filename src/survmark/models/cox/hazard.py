@@ -180,7 +180,7 @@ class CauseHazard:
         likelihood = self.weighted_by(counts)
         start = np.zeros(len(self.terms)) if start is None else start
         maximum = maximise(
-            self._objective(likelihood),
+            self.objective(likelihood),
             np.broadcast_to(start, (len(counts), len(self.terms))),
             ridge=self.penalty if penalty is None else penalty,
         )
@@ -189,10 +189,10 @@ class CauseHazard:
 
     def summarise(self, maximum: Maximum) -> Summary:
         """The point estimate with its covariance, which is robust under sampling weights."""
-        loglik, _, information = maximum.derivatives(self._objective(self.likelihood))
+        loglik, _, information = maximum.derivatives(self.objective(self.likelihood))
         estimate, identity, scores = maximum.coefficients[0], np.eye(len(self.terms)), None
         if self._robust:  # the penalty counts as data here too, or an unseen effect has no variance
-            scores = np.c_[self._scores(estimate), np.sqrt(self.penalty) * identity]
+            scores = np.c_[self.scores(estimate), np.sqrt(self.penalty) * identity]
         return Summary.from_information(
             self.terms,
             estimate,
@@ -206,10 +206,11 @@ class CauseHazard:
     def _robust(self) -> bool:
         return self.sample.weighted
 
-    def _objective(self, likelihood: PartialLikelihood) -> Objective:
+    def objective(self, likelihood: PartialLikelihood) -> Objective:
+        """What is maximised, given the risk sets and weights of `likelihood`."""
         return likelihood
 
-    def _scores(self, estimate: Floats) -> Floats:
+    def scores(self, estimate: Floats) -> Floats:
         """(p, n): each subject's weighted part of the gradient."""
         return CoxResiduals(self.likelihood, estimate).score() * self.likelihood.sampling
 

@@ -149,14 +149,14 @@ class VaryingHazard(CauseHazard):
         terms = x[self.effects.columns] * self.effects.factors(self.sample.time)
         return terms, np.linalg.inv(self.effects.uncentring()) * self.spread
 
-    def _objective(self, likelihood: PartialLikelihood) -> VaryingLikelihood:
+    def objective(self, likelihood: PartialLikelihood) -> VaryingLikelihood:
         return replace(self._varying, base=likelihood)
 
-    def _scores(self, estimate: Floats) -> Floats:
+    def scores(self, estimate: Floats) -> Floats:
         return self._varying.scores(estimate)
 
     def _fit(self, likelihood: PartialLikelihood, maximum: Maximum) -> VaryingFit:
-        steps = self._objective(likelihood).hazard_steps(maximum.coefficients)
+        steps = self.objective(likelihood).hazard_steps(maximum.coefficients)
         return VaryingFit(**vars(self._with_steps(maximum, steps)), effects=self.effects)
 
 

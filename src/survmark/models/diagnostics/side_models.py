@@ -8,7 +8,7 @@ import numpy as np
 
 from survmark.arrays import Floats
 from survmark.data.formulas.expressions import Node
-from survmark.data.splines import distinct_knots, rcs_basis
+from survmark.data.splines import anonymous_knots, rcs_basis
 from survmark.kernels.newton import maximise
 from survmark.models.cox.model import CoxFitter
 from survmark.models.cox.residuals import Residuals
@@ -47,7 +47,7 @@ class Extension:
         if second:
             added = interaction_columns(first, second[0])
         else:
-            added = rcs_basis(first[0], distinct_knots(first[0], KNOTS))[1:]
+            added = rcs_basis(first[0], anonymous_knots(first[0], KNOTS))[1:]
         added = added - added.mean(axis=1, keepdims=True)
         return np.asarray(added / np.maximum(added.std(axis=1, keepdims=True), 1e-6))
 

@@ -12,7 +12,7 @@ from survmark.models.cox.auto import AutoCoxFitter
 from survmark.models.regression.fitted import FittedModel, HeldFixed
 from survmark.models.regression.model import Fitter
 from survmark.report.document import Block, Equation, Heading, Paragraph, Table
-from survmark.report.numbers import brief, interval, p_value, percent, significant
+from survmark.report.numbers import brief, interval, listing, p_value, percent, significant
 from survmark.report.view import View
 
 _AGREEMENT_RESAMPLES = 200
@@ -90,8 +90,13 @@ def _ratio(estimate: float, lower: float, upper: float) -> str:
 
 def _baseline(name: str, model: FittedModel, view: View, horizons: list[float]) -> list[Block]:
     rules = [model.fit.risk_formula().replace("\n", " "), *model.encoding.design.notes()]
-    table = model.baseline(horizons)
-    if table.shape[1] == 1:
+    safe = horizons if model.coarse else model.coarsening().safe(horizons)
+    if withheld := [view.when(time) for time in horizons if time not in safe]:
+        rules.append(
+            f"The baseline at {listing(withheld)} is withheld: so few events precede it, or "
+            "separate it from another horizon, that it would tell of single patients."
+        )
+    if not safe or (table := model.baseline([t for t in horizons if t in safe])).shape[1] == 1:
         return [Paragraph(" ".join(rules))]
     frame = table.map(lambda cell: cell if isinstance(cell, str) else brief(cell, 6))
     frame = frame.assign(horizon=table["horizon"].map(view.when))
@@ -106,7 +111,7 @@ def _baseline(name: str, model: FittedModel, view: View, horizons: list[float]) 
 def _choices(setup: Setup, name: str, fitter: AutoCoxFitter, *, agreement: bool) -> list[Block]:
     formula = unquote(fitter.encoding.design.formula.text)
     text = f"For “{name}”, the search chose {formula}. The intervals"
-    blocks: list[Block] = [Paragraph(f"{text} and p-values of its coefficients ignore the search.")]
+    blocks: list[Block] = [Paragraph(f"{text} and p-values allow for the search (Bonferroni).")]
     most = min(_AGREEMENT_RESAMPLES, _AGREEMENT_WORK // len(setup.sample))
     if not agreement or most < _FEWEST_RESAMPLES or not setup.options.resamples:
         return blocks
