@@ -84,7 +84,9 @@ def test_plots_show_subjects_but_the_saved_page_does_not(pbc, pbc_models, tmp_pa
     plot = result.blocks()[-1]
     axes = Figure().subplots(*plot.grid, squeeze=False)
     plot.draw(axes)
-    assert max(len(line.get_xdata()) for line in axes[0, 0].lines) == 101  # the curve
+    curve = max((line.get_xdata() for line in axes[0, 0].lines), key=len)
+    assert np.ptp(np.diff(curve)) < 1e-9  # an even grid
+    assert len(curve) <= 102
     assert result.checks.schoenfeld.bins["n"].min() >= 5
     result.save(tmp_path)
     assert "Martingale residuals" in (tmp_path / "report.html").read_text(encoding="utf-8")

@@ -259,8 +259,13 @@ def test_eight_subjects_and_a_name_in_another_script(tmp_path):
     with pytest.warns(sm.SurvmarkWarning, match="Use the SVG files"):
         study.save(tmp_path)
     assert "胆红素" in next((tmp_path / "figures").glob("*-roc-*.svg")).read_text(encoding="utf-8")
-    assert "Nobody was followed that long" in page_of(tmp_path)
     assert "With 1 event by time 5.5, no firm conclusion" in page_of(tmp_path)
+
+
+def test_a_risk_group_that_ends_early_is_marked():
+    time = np.r_[np.arange(10.0, 20), np.arange(1, 6)]
+    cohort = cohort_of(time, [1, 0] * 7 + [0], m=np.arange(15.0))
+    assert "Nobody was followed that long" in words(sm.evaluate(cohort, "m", 9, **NONE)._report())
 
 
 def test_no_figure_has_a_point_for_each_subject():
