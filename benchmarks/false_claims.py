@@ -63,6 +63,7 @@ class Design:
         ends += [rng.exponential(np.exp(-0.4 * z) / 0.3)] * self.competing
         columns = {"time": np.min(ends, axis=0), "status": np.argmin(ends, axis=0), "z": z}
         columns |= {f"x{j}": values for j, values in enumerate(x)}
+        columns["site"] = np.arange(self.n) % 20
         own = 0.15 * np.exp(0.6 * z)
         columns |= {"risk": -np.expm1(-own), "weight": rng.lognormal(0, 0.7, self.n)}
         # Too high and too spread out: the kind of copy that the NRI rewards.
@@ -103,6 +104,7 @@ DESIGNS = (
         "Three markers, each in its own model",
         lambda: {"old": sm.Cox("z")} | {f"x{j}": sm.Cox(f"z + x{j}") for j in range(3)},
     ),
+    Design("Noise in 20 strata, against chance", lambda: sm.Cox("x0", strata="site"), 600),
     Design("Two equally good outside scores", risks("one", "other")),
     Design("One model of 5 noise terms, against chance", lambda: {"all": sm.Cox(panel(5))}, 400),
 )  # fmt: skip

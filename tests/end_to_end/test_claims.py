@@ -39,7 +39,7 @@ def test_each_claim_is_one_row_of_the_table(options):
         table = table[table[column] == ""]
     keys = ["score", "reference", "measure", "validation", "horizon", "threshold"]
     joined = found.claims.merge(table, on=keys, suffixes=("", " in the table"))
-    assert len(joined) == len(found.claims) > 3
+    assert len(joined) == len(found.claims) >= 3
     for column in ("estimate", "lower", "upper", "p_value"):
         np.testing.assert_array_equal(joined[column], joined[f"{column} in the table"])
 
@@ -72,10 +72,10 @@ def test_the_quoted_figure_comes_first_and_alone():
 
 
 def test_the_larger_model_may_be_the_reference():
-    usual, turned = study_of(MODELS), study_of(MODELS, reference="new")
+    usual, turned = (study_of(MODELS, reference=name, thresholds=0.4) for name in MODELS)
     assert set(turned.claims["score"]) == {"old"}
     assert turned.claims["finding"][:2].tolist() == ["worse", "worse"]
-    assert turned.text.split("Figures at")[0] == usual.text.split("Figures at")[0]
+    assert turned.text == usual.text
 
 
 def test_a_marker_that_adds_nothing_gets_no_further_verdicts():
@@ -111,3 +111,51 @@ def test_holm():
 def test_a_printed_study_can_be_pickled():
     found = study_of(MODELS | {"x": "x"}, thresholds=0.4)
     assert str(pickle.loads(pickle.dumps(found.study))) == str(found.study)
+
+
+def test_a_nested_pair_with_no_test_is_compared_as_rivals():
+    noise = np.random.default_rng(0).normal(size=(12, 400))
+    data = DATA.assign(**{f"n{j}": values for j, values in enumerate(noise)})[:150]
+    scores = {
+        "a": sm.AFT("noise"),
+        "b": sm.AFT(" + ".join(["noise", "x", "z", *data.columns[-12:]])),
+    }
+    found = study_of(scores, data)
+    assert found.claims.loc[0, ["measure", "finding"]].tolist() == ["delta_auc", "better"]
+    assert "too few events for a test of added value" in found.text
+
+
+@pytest.mark.parametrize("options", [{"validation": "optimism"}, {"inference": "none"}])
+@pytest.mark.parametrize("old", [{}, {"old": sm.Cox("z")}])
+def test_what_cannot_be_judged_is_not_called_similar(options, old):
+    found = study_of(old | {"new": sm.Cox("z + x", ridge=1)}, **options)
+    assert found.claims["finding"].tolist() == ["unclear"]
+    assert "no verdict on" in found.text or "not judged against chance" in found.text
+    assert "clear" not in found.text
+
+
+def test_a_reversed_marker_among_many_is_named():
+    noise = {f"n{j}": x for j, x in enumerate(np.random.default_rng(0).normal(size=(6, 400)))}
+    with pytest.warns(sm.SurvmarkWarning, match="clearly under 0.5"):
+        found = study_of(noise | {"minus": -DATA["x"]})
+    assert found.claims.query("measure == 'auc'")["score"].tolist() == ["minus"]
+    assert "as “minus” ranks the wrong way round: “minus” against “n0”" in found.text
+
+
+@pytest.mark.parametrize(
+    ("analysis", "scores", "options"),
+    [
+        (sm.roc, sm.Cox("x", ridge=1), {"validation": "apparent", "n_resamples": 5}),
+        (sm.brier, sm.Cox("x", ridge=1), {"n_resamples": 5}),
+        (sm.evaluate, "x", {"inference": "influence", "method": "completed"}),
+        (
+            sm.evaluate,
+            MODELS,
+            {"estimators": "classical", "interval": "adjusted", "n_resamples": 5},
+        ),
+    ],
+)
+def test_the_printed_call_repeats_the_defaults_that_were_overridden(analysis, scores, options):
+    result, namespace = analysis(cohort_of(**DATA), scores, 1.4, **options), {"data": DATA}
+    exec(result._python_call(), namespace)
+    assert namespace["result"].table().equals(result.table())

@@ -72,6 +72,31 @@ def test_a_score_that_memorises_does_not_spoil_an_honest_one(validation):
     assert_allclose(pick(beside, "oe_ratio"), pick(alone, "oe_ratio"), atol=0.01)
 
 
+@pytest.mark.parametrize("beside", [{}, {"old": sm.Cox("z")}])
+def test_a_negligible_penalty_changes_no_figure(beside):
+    cohort = cohort_of(**subjects(1, 600))
+    plain, penalised = (
+        sm.evaluate(cohort, beside | {"m": sm.Cox("z + x", ridge=r)}, 1.9, thresholds=0.3, **NONE)
+        for r in (0, 1e-6)
+    )
+    for measure in (
+        "auc",
+        "brier",
+        "oe_ratio",
+        "net_benefit",
+        "sensitivity",
+        *["nri"] * len(beside),
+    ):
+        assert_allclose(*(pick(s, measure, score="m") for s in (plain, penalised)), atol=1e-4)
+    for curve in (
+        sm.Study.curves,
+        lambda s: s.calibration.groups(),
+        lambda s: s.net_benefit.curves(),
+    ):
+        one, other = (curve(s).query("score == 'm'").iloc[:, -2:] for s in (plain, penalised))
+        assert_allclose(one, other, atol=1e-4)
+
+
 def test_many_noise_scores_do_not_memorise_the_outcomes_together():
     errors = []
     for seed in range(10):
@@ -91,10 +116,11 @@ def test_many_noise_scores_do_not_memorise_the_outcomes_together():
         (with_noise(12), "cv"),
         (with_noise(1, ridge=1), "cv"),
         ({"noise": sm.Cox("n0 + n1 + n2 + n3")}, "cv"),
+        ({"strata": sm.Cox("z", strata="site")}, "cv"),
     ],
 )
 def test_the_default_validation_suits_the_models(scores, expected):
-    cohort = cohort_of(**subjects(2, 300, 12))
+    cohort = cohort_of(**subjects(2, 300, 12), site=np.arange(300) % 20)
     study = sm.evaluate(cohort, scores, 1, n_resamples=10, rng=1)
     assert set(pick(study, "auc", "validation")) == {"apparent", expected}
     assert set(study.claims().query("measure != 'likelihood_ratio'")["validation"]) == {expected}
@@ -205,15 +231,17 @@ def test_cross_validated_calibration_is_as_uncertain_as_an_external_one():
     assert pick(held_out, "ici") < 0.02
 
 
-def centres():
+def centres(spared=0):
     data = subjects(5, 2000).assign(centre=np.resize(list("abcde"), 2000))
     cut = (data["centre"] == "c") & (data["time"] > 0.3)
+    cut[data.index[cut & (data["time"] > 1)][:spared]] = False
     return data.assign(time=data["time"].mask(cut, 0.3), event=data["event"].mask(cut, 0))
 
 
-def test_a_centre_that_ends_early_is_left_out_and_named():
-    data, model = centres(), sm.Cox("z + x")
-    with pytest.warns(sm.SurvmarkWarning, match="Nobody in 'c' is followed to time 1"):
+@pytest.mark.parametrize("spared", [0, 1])
+def test_a_centre_that_ends_early_is_left_out_and_named(spared):
+    data, model = centres(spared), sm.Cox("z + x")
+    with pytest.warns(sm.SurvmarkWarning, match="subjects in 'c' are followed to time 1"):
         study = sm.brier(
             cohort_of(**data), model, 1, validation="jackknife", leave_out="centre", **NONE
         )

@@ -54,9 +54,9 @@ class Estimators:
             Brier("ipcw" if classical or influence or censoring else "completed"),
         )
 
-    def keywords(self) -> dict[str, Any]:
+    def keywords(self, *, influence: bool = False) -> dict[str, Any]:
         """As `evaluate` takes them; None for a default."""
-        usual = Estimators.of(self.family, self.nri.thresholds)
+        usual = Estimators.of(self.family, self.nri.thresholds, influence=influence)
         return {
             "thresholds": self.nri.thresholds or None,
             "estimators": None if self.family == "completed" else self.family,

@@ -133,7 +133,8 @@ def evaluate(
 
 def _without_nested_p_values(setup: Setup, estimates: Estimates) -> Estimates:
     """Between nested models, tests of differences hardly ever reject; one test stands for all."""
-    nested = [{one.smaller, one.larger} for one in setup.nestings]
+    tested = (one for one in setup.nestings if not np.isnan(one.tests[0].p_value))
+    nested = [{one.smaller, one.larger} for one in tested]
     rows = [bool(row.reference) and {row.score, row.reference} in nested for row in estimates.rows]
     return estimates.blank(np.array(rows), keep=estimates.numbers.keys() - {"p_value"})
 

@@ -25,6 +25,7 @@ from survmark.data.sample import Sample, check_cohort
 from survmark.errors import InputError, check_choice, check_fraction, collect_warnings, warn
 from survmark.inference.estimates import Estimates
 from survmark.inference.options import CommonOptions, Options
+from survmark.inference.overfitting import memorising
 from survmark.inference.plan import Task
 from survmark.measures.auc import Auc, RocEstimator
 from survmark.measures.covariate_roc import DEFINITIONS, Definition
@@ -128,14 +129,16 @@ def cutoff_tasks(
     asked_for: bool = True,
 ) -> list[Task]:
     """The rates at the given cut-offs, and at those that the rules choose on all the rows."""
-    given, tasks, outcomes = _cutoffs_by_score(setup, cutoffs), [], lru_cache(1)(setup.outcomes)
+    given, tasks, outcomes = _cutoffs_by_score(setup, cutoffs), [], lru_cache(2)(setup.outcomes)
+    own = memorising(setup.predictors, setup.sample)  # the other scores share their outcomes
     for horizon in setup.horizons.tolist():
         for name, predictor in setup.predictors.items():
             points: list[tuple[float, Rule | None]] = [(c, None) for c in given.get(name, ())]
             if rules:
                 with np.errstate(all="ignore"):
                     prediction = setup.prediction(name, horizon)
-                    curve = OperatingPoints(estimator, outcomes(horizon), prediction)
+                    seen = outcomes(horizon, *own.intersection([name]))
+                    curve = OperatingPoints(estimator, seen, prediction)
                     found = [_to_publish(prediction, *curve.gap(rule)) for rule in rules]
                 points += zip((predictor.sign * c + 0.0 for c in found), rules, strict=True)
             if points:

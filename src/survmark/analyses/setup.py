@@ -1,6 +1,6 @@
 """The start that all analyses share: scores named, rows chosen, models fitted."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -18,7 +18,7 @@ from survmark.data.small_groups import FEWEST_IN_A_MEAN, merge_small
 from survmark.errors import InputError, check_fraction, warn
 from survmark.inference.engine import Run, refuse_too_large, run_plan
 from survmark.inference.options import Options
-from survmark.inference.overfitting import memorises, overfits
+from survmark.inference.overfitting import memorising, overfits
 from survmark.inference.plan import EVERYONE, Plan, Task
 from survmark.inference.subsets import Subset
 from survmark.measures.censoring import CensoringModel
@@ -141,14 +141,11 @@ class Setup:
         ]
         return replace(run, estimates=run.estimates.blank(np.array(flattered), keep=["estimate"]))
 
-    def outcomes(self, horizon: float, names: Iterable[str] | None = None) -> Outcomes:
-        """All the rows used, seen from a horizon, and completed given these scores or all."""
+    def outcomes(self, horizon: float, *judged: str, without: Collection[str] = ()) -> Outcomes:
+        """All the rows used, seen from a horizon, to judge some scores. `without` are not used."""
         weights = Weights(self.sample, self.sample.ones(), len(self.sample), self.censoring_model)
-        scores = [
-            self.prediction(name, horizon)
-            for name in (self.scores if names is None else names)
-            if not memorises(self.predictors[name], self.sample)
-        ]
+        left_out = memorising(self.predictors, self.sample).difference(judged).union(without)
+        scores = [self.prediction(name, horizon) for name in self.scores if name not in left_out]
         return Outcomes(weights, horizon, scores)
 
     def prediction(self, name: str, horizon: float) -> Prediction:

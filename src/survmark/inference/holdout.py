@@ -8,17 +8,17 @@ as centres, are each measured on their own.
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Literal
 
 import numpy as np
 
-from survmark.arrays import Floats, Indices
+from survmark.arrays import Flags, Floats, Indices
 from survmark.data.columns import categories
 from survmark.data.formulas.formula import Formula
 from survmark.data.horizons import format_time
 from survmark.data.prediction import Forecast
-from survmark.data.sample import Sample
+from survmark.data.sample import FEWEST_SUBJECTS, Sample
 from survmark.errors import InputError, warn
 from survmark.inference.estimates import Row, mean_of_defined
 from survmark.inference.plan import EVERYONE, Evaluation, Plan, Task
@@ -29,6 +29,7 @@ from survmark.models.regression.model import Fitter
 
 _CASES_PER_GROUP = 10  # for measures that one subject or one pair cannot give
 _CASES_TO_STAND_ALONE, _CASES_FOR_A_SLOPE = 5, 3  # in the average set
+_MOST_LOST_PER_FOLLOWED = 5
 _MOST_GROUPS = 50
 _MOST_NAMED = 5  # in a message
 _PAIRS_PER_RESAMPLE = 10
@@ -51,7 +52,7 @@ def validate(resampler: Resampler, kind: str, notes: list[str]) -> tuple[Floats,
     repeats = [measured, *(split.estimate(resampler, [])[0] for split in splits)]
     estimate = plan.expand(mean_of_defined(np.array(repeats)))[0]
     if kind == "jackknife":
-        if options.leave_out == 1 and len(plan.sample) <= _MOST_SINGLES:
+        if _holds_out_singles(resampler):
             estimate = _leave_one_out(resampler, estimate)
         notes.append(_describe_jackknife(resampler, first.n_sets))
         first = _Split(plan, first.set_of % _INTERVAL_FOLDS, first.stands_alone)
@@ -137,6 +138,7 @@ class _Split:
 
         both = resampler.run(work, self.n_sets, 2 * plan.n_measured, "Holding out groups")
         values, weights = np.hsplit(both, 2)
+        values[self._ends_early] = np.nan
         self._report_left_out(np.where(pools, np.nan, values), notes)
         pooled = predictions.forecasts()
         with np.errstate(all="ignore"):
@@ -169,7 +171,8 @@ class _Split:
                     plan.measure(forecasts, self._of_each_set(counts * held, refitted))[0]
                     for held, forecasts in fits
                 ]
-                return mean_of_defined(*np.stack(parts, axis=1))
+                values, weights = np.stack(parts, axis=1)
+                return mean_of_defined(np.where(self._ends_early[:, None], np.nan, values), weights)
             pooled = _HeldOutPredictions(plan, len(counts))
             for held, forecasts in fits:
                 pooled.add(forecasts, np.flatnonzero(held), slice(None))
@@ -200,23 +203,39 @@ class _Split:
         unseen = Evaluation(counts, tasks.__contains__, held_out=True)
         return self.plan.measure(pooled, unseen)[0].values
 
+    def _is_short(self, horizon: float) -> Flags:
+        """The sets that stand alone, but whose risk by then would rest on a handful of subjects."""
+        sample, count = self.plan.sample, partial(np.bincount, minlength=self.n_sets)
+        stop = sample.stop(horizon)
+        lost, followed = (
+            count(self.set_of[:stop][sample.status[:stop] == 0]),
+            count(self.set_of[stop:]),
+        )
+        few = followed < np.minimum(FEWEST_SUBJECTS, lost / _MOST_LOST_PER_FOLLOWED)
+        return np.asarray(few & (self.stands_alone and horizon < np.inf))
+
+    @cached_property
+    def _ends_early(self) -> Flags:
+        """(sets, n_measured): where a set is left out for that."""
+        is_short = cache(self._is_short)
+        return np.column_stack(
+            [is_short(row.horizon) for row in self.plan.rows[: self.plan.n_measured]]
+        )
+
     def _report_left_out(self, values: Floats, notes: list[str]) -> None:
-        """Name the sets that do not reach a horizon, and count others that are left out."""
-        plan, sample = self.plan, self.plan.sample
-        short = np.zeros(self.n_sets, np.bool_)
+        """Name the sets that end before a horizon, and count others that are left out."""
+        plan, short = self.plan, np.zeros(self.n_sets, np.bool_)
         for horizon in sorted(plan.jobs):
-            stop, count = sample.stop(horizon), partial(np.bincount, minlength=self.n_sets)
-            lost = count(self.set_of[:stop][sample.status[:stop] == 0]) > 0
-            found = lost & (count(self.set_of[stop:]) == 0) & ~short & (horizon < np.inf)
-            if self.stands_alone and found.any():
-                names = [repr(self.names[k]) for k in np.flatnonzero(found)]
+            if names := [
+                repr(self.names[k]) for k in np.flatnonzero(self._is_short(horizon) & ~short)
+            ]:
                 more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
                 warn(
-                    f"Nobody in {', '.join(names[:_MOST_NAMED])}{more} is followed to "
-                    f"{format_time(horizon, sample.cohort.time_unit)}, so from then on the "
+                    f"Too few subjects in {', '.join(names[:_MOST_NAMED])}{more} are followed to "
+                    f"{format_time(horizon, plan.sample.cohort.time_unit)}, so from then on the "
                     f"held-out figures leave {'that group' if len(names) == 1 else 'them'} out."
                 )
-                short |= found
+                short |= self._is_short(horizon)
         undefined = np.isnan(values[~short])
         undefined &= [task.asked_for for task in plan.owners[: plan.n_measured]]
         if lost := (undefined & ~undefined.all(axis=0)).any(axis=1).sum():
@@ -251,6 +270,8 @@ def _jackknife_split(resampler: Resampler) -> _Split:
         return _Split(plan, group, large, tuple(levels))
     if leave_out == 1:
         n_groups = np.clip(sample.n_events(min(plan.jobs)) // _CASES_PER_GROUP, 2, _MOST_GROUPS)
+        if plan.memorising:  # these groups then serve every measure
+            n_groups = max(n_groups, min(_INTERVAL_FOLDS, sample.n_events()))
         return _Split(plan, _deal(sample, int(n_groups), None))
     if 2 * leave_out > len(sample):
         raise InputError(
@@ -289,6 +310,13 @@ def _refuse_too_many(argument: str, n_groups: int, sample: Sample) -> None:
             f"{argument} makes {n_groups} held-out groups, but each needs an event and there are "
             f"{n_events}. Use fewer, larger groups, or validation='jackknife' with leave_out=1."
         )
+
+
+def _holds_out_singles(resampler: Resampler) -> bool:
+    """That moves the apparent estimate, which a score that memorises leaves too far out."""
+    plan = resampler.plan
+    suits = len(plan.sample) <= _MOST_SINGLES and not plan.memorising
+    return resampler.options.leave_out == 1 and suits
 
 
 def _leave_one_out(resampler: Resampler, by_groups: Floats) -> Floats:
@@ -340,10 +368,8 @@ def _change_when_held_out(plan: Plan, held: Indices, columns: list[int], items: 
 
 
 def _describe_jackknife(resampler: Resampler, n_groups: int) -> str:
-    if resampler.options.leave_out != 1:
+    if not _holds_out_singles(resampler):
         return f"The jackknife held out each of {n_groups} groups in turn."
-    if len(resampler.plan.sample) > _MOST_SINGLES:
-        return f"With over {_MOST_SINGLES:,} rows, the jackknife held out {n_groups} groups."
     return (
         "The jackknife held out the smallest set that each measure is defined on: one subject "
         "(Brier score, net benefit), a case and a control (cumulative AUC, NRI, IDI), or one of "

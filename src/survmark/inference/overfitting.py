@@ -1,5 +1,7 @@
 """Which scores fit their own subjects too closely. docs/behaviour.md has the evidence."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from survmark.data.sample import Sample, effective_size
@@ -16,22 +18,36 @@ def overfits(predictor: Predictor, sample: Sample) -> bool:
     """Whether only held-out subjects can judge it: it is flexible, or much of its fit is noise."""
     if _has_fewer_events(predictor, sample, EVENTS_PER_COEFFICIENT):
         return True
-    if not isinstance(predictor, Fitter) or predictor.n_coefficients < 2:
+    if not isinstance(predictor, Fitter) or (size := n_parameters(predictor)) < 2:
         return False
     summary = predictor.summarise()
     own = slice(min(predictor.n_coefficients, len(summary.terms) - summary.n_ancillary))
     se = np.sqrt(np.diag(summary.covariance)[own])
     z, correlation = summary.estimate[own] / se, summary.covariance[own, own] / np.outer(se, se)
-    return bool(z @ np.linalg.lstsq(correlation, z)[0] < _SIGNAL_PER_COEFFICIENT * (z.size - 1))
+    return bool(z @ np.linalg.lstsq(correlation, z)[0] < _SIGNAL_PER_COEFFICIENT * (size - 1))
 
 
-def memorises(predictor: Predictor, sample: Sample) -> bool:
-    """Whether its fit so reflects each subject's own outcome that it must not help complete it."""
-    return _has_fewer_events(predictor, sample, _EVENTS_TO_MEMORISE)
+def memorising(predictors: Mapping[str, Predictor], sample: Sample) -> frozenset[str]:
+    """The scores whose fit may reflect each subject's own outcome.
+
+    On the subjects that it was fitted to, such a score must not help to complete the outcomes that
+    judge the others. It must help to complete its own, or its measures would shrink towards chance.
+    """
+    return frozenset(
+        name
+        for name, predictor in predictors.items()
+        if _has_fewer_events(predictor, sample, _EVENTS_TO_MEMORISE)
+    )
 
 
-def _has_fewer_events(predictor: Predictor, sample: Sample, per_coefficient: int) -> bool:
-    if predictor.flexible or not predictor.n_coefficients:
+def n_parameters(predictor: Predictor) -> int:
+    """Its coefficients, and one for each further stratum, whose baseline also moves the risks."""
+    return predictor.n_coefficients + (
+        0 if predictor.strata is None else int(predictor.strata.max())
+    )
+
+
+def _has_fewer_events(predictor: Predictor, sample: Sample, per_parameter: int) -> bool:
+    if predictor.flexible or not (size := n_parameters(predictor)):
         return predictor.flexible
-    n_events = effective_size(sample.sampling[sample.status == 1])
-    return n_events < per_coefficient * predictor.n_coefficients
+    return effective_size(sample.sampling[sample.status == 1]) < per_parameter * size

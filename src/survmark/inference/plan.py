@@ -13,7 +13,7 @@ from survmark.data.prediction import Forecast, Memo, Prediction
 from survmark.errors import warn
 from survmark.inference.blocks import block_size_for, run_blocks
 from survmark.inference.estimates import Row
-from survmark.inference.overfitting import memorises
+from survmark.inference.overfitting import memorising
 from survmark.inference.subsets import Subset
 from survmark.measures.measure import Measure, Quantity
 from survmark.measures.outcomes import Outcomes, Weights
@@ -79,8 +79,7 @@ class Plan:
         pairs: Iterable[tuple[str, str]] = (),
     ) -> None:
         self.subsets, self.predictors, self.sample = subsets, predictors, subsets[EVERYONE].sample
-        self.index_scores = [n for n, p in predictors.items() if not memorises(p, self.sample)]
-        """The scores that may help to complete the outcomes that they were fitted to."""
+        self.memorising = memorising(predictors, self.sample)
         self.rows: list[Row] = []
         self.owners: list[Task] = []
         self.jobs: dict[float, dict[str, list[tuple[Task, slice]]]] = {}
@@ -225,15 +224,11 @@ class _Block(Memo):
         seen = Memo()  # of this horizon alone
         for one, result in zip(self._evaluations, self._results, strict=True):
             for group, subset in self._plan.subsets.items():
-                jobs = [
-                    job for job in self._plan.jobs[horizon].get(group, ()) if one.wanted(job[0])
-                ]
-                if not jobs:
-                    continue
-                outcomes, at_horizon = self._view(one, subset, horizon, seen)
-                for task, columns in jobs:
+                for task, columns in self._plan.jobs[horizon].get(group, ()):
+                    if not one.wanted(task):
+                        continue
                     measure = seen.once(task, partial(self._measure_of, task, seen))
-                    predictions = [at_horizon[name] for name in task.scores]
+                    outcomes, predictions = self._view(one, subset, task, seen)
                     result.values[:, columns] = measure.compute(outcomes, predictions)
                     for name in task.scores:
                         result.values[self._forecasts[name].failed.nonzero()[0], columns] = np.nan
@@ -255,14 +250,14 @@ class _Block(Memo):
         if self._training is None or not task.measure.searches:
             return task.measure
         everyone = self._plan.subsets[EVERYONE]
-        training, at_horizon = self._view(self._training, everyone, task.horizon, seen)
-        return task.measure.chosen_on(training, [at_horizon[name] for name in task.scores])
+        return task.measure.chosen_on(*self._view(self._training, everyone, task, seen))
 
     def _view(
-        self, one: Evaluation, subset: Subset, horizon: float, seen: Memo
-    ) -> tuple[Outcomes, dict[str, Prediction]]:
-        """A subset's outcomes, and each score's prediction for it."""
+        self, one: Evaluation, subset: Subset, task: Task, seen: Memo
+    ) -> tuple[Outcomes, list[Prediction]]:
+        """A subset's outcomes, and its predictions by the task's scores."""
         key = (id(one.counts), subset)
+        left_out = frozenset() if one.held_out else self._plan.memorising.difference(task.scores)
 
         def weigh() -> Weights:
             size = max(round(one.share * len(subset.sample)), 2)
@@ -274,15 +269,15 @@ class _Block(Memo):
                 return self._forecasts
             return {name: forecast.among(rows) for name, forecast in self._forecasts.items()}
 
-        def view() -> tuple[Outcomes, dict[str, Prediction]]:
-            forecasts = self.once(subset, narrow)
-            at_horizon = {name: forecast.at(horizon) for name, forecast in forecasts.items()}
-            scores = [
-                at_horizon[n] for n in (forecasts if one.held_out else self._plan.index_scores)
-            ]
-            return Outcomes(self.once(key, weigh), horizon, scores), at_horizon
+        def predict() -> dict[str, Prediction]:
+            return {name: own.at(task.horizon) for name, own in self.once(subset, narrow).items()}
 
-        return seen.once(key, view)
+        def observe() -> Outcomes:
+            scores = [own for name, own in predictions.items() if name not in left_out]
+            return Outcomes(self.once(key, weigh), task.horizon, scores)
+
+        predictions = seen.once(subset, predict)
+        return seen.once((key, left_out), observe), [predictions[name] for name in task.scores]
 
 
 def _weight(

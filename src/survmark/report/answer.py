@@ -22,13 +22,19 @@ class Claim(NamedTuple):
     finding: Finding
     p_adjusted: float = nan
     """For a comparison's lead question, allowing for the other comparisons."""
+    obstacle: str = ""
+    """If the row cannot be judged at all, why not."""
+
+    def unless(self, in_doubt: bool) -> "Claim":
+        """The claim, or if `in_doubt` an unclear one."""
+        return self._replace(finding="unclear") if in_doubt else self
 
     def of(self, score: str) -> "Claim":
         """Seen from the side of `score`, which may be the row's reference."""
         if (row := self.row).score == score:
             return self
         row = row._replace(estimate=-row.estimate, lower=-row.upper, upper=-row.lower)
-        return Claim(row, _OPPOSITE[self.finding], self.p_adjusted)
+        return self._replace(row=row, finding=_OPPOSITE[self.finding])
 
 
 class Comparison(NamedTuple):
@@ -149,8 +155,11 @@ def _alone(view: View, claim: Claim) -> str:
     if isnan(row.estimate):
         return f"The AUC of “{row.score}” at {when} cannot be estimated from these subjects."
     closing = "With one score, this does not say what it adds to anything else."
-    if row.validation == "apparent" or isnan(row.lower):
-        return f"At {when}, the {_kind(row)}AUC of “{row.score}” is {view.quote(row)}. {closing}"
+    if claim.obstacle:
+        return (
+            f"At {when}, the {_kind(row)}AUC of “{row.score}” is {view.quote(row)}.\nIt is not "
+            f"judged against chance, as {claim.obstacle}. {closing}"
+        )
     verdict = {
         "better": f"predicts who has the event by {when} better than chance",
         "unclear": f"is not clearly better than chance at predicting who has the event by {when}",
@@ -182,7 +191,7 @@ def _added(view: View, pair: Comparison) -> str:
         return f"{text} So the larger model ranks subjects worse at this horizon."
     if not adds:
         return f"{text} That does not prove that nothing is added."
-    if auc.finding == "better" or isnan(auc.row.lower):
+    if auc.finding == "better" or auc.obstacle:
         return text
     if auc.row.estimate <= 0:
         return f"{text} So it is not shown to improve the ranking of subjects at this horizon."
@@ -196,8 +205,10 @@ def _compared(view: View, pair: Comparison) -> str:
             f"“{lead.row.score}” ranks subjects the wrong way round, so “{new}” cannot be compared "
             f"fairly with “{old}” until its direction is reversed.\n{change}"
         )
-    if isnan(lead.row.lower):
-        return f"“{new}” is compared with “{old}” without an interval.\n{change}"
+    if pair.tests:
+        change += " The models are nested, but there are too few events for a test of added value."
+    if lead.obstacle:
+        return f"There is no verdict on “{new}” against “{old}”, as {lead.obstacle}.\n{change}"
     verdict = {
         "better": f"“{new}” ranks subjects better than “{old}”.",
         "unclear": f"There is no clear difference in how well “{new}” and “{old}” rank subjects.",
@@ -212,13 +223,15 @@ def _compared(view: View, pair: Comparison) -> str:
 
 def _in_brief(comparisons: Sequence[Comparison]) -> str:
     """The lead claim of each, with those that found something named first."""
-    found: dict[Finding, list[str]] = {"better": [], "worse": [], "unclear": []}
+    words = {"better": "Better", "worse": "Worse", "unclear": "No clear difference"}
+    found: dict[str, list[str]] = {way: [] for way in words.values()}
     for pair in comparisons:
         lead = pair.claims[0]
-        finding = "unclear" if lead.row.measure == "auc" else lead.of(pair.new).finding
-        found[finding].append(f"“{pair.new}” against “{pair.old}”")
-    words = {"better": "Better", "worse": "Worse", "unclear": "No clear difference"}
-    parts = [f"{words[way]}: {listing(pairs, 100)}." for way, pairs in found.items() if pairs]
+        way = "No verdict" if lead.obstacle else words[lead.of(pair.new).finding]
+        if lead.row.measure == "auc":
+            way = f"Not compared, as “{lead.row.score}” ranks the wrong way round"
+        found.setdefault(way, []).append(f"“{pair.new}” against “{pair.old}”")
+    parts = [f"{way}: {listing(pairs, 100)}." for way, pairs in found.items() if pairs]
     return " ".join([f"In brief, {plural(len(comparisons), 'more comparison')}.", *parts])
 
 

@@ -51,7 +51,10 @@ def headline_table(
             main.only(threshold=threshold), "net_benefit", label, fixed, featured, pairs
         )
     for row in main.rows("nri", score=featured) * thresholds:
-        lines.append(["NRI", row.score, "", _cell(row, percent), row.reference])
+        new, old = row.score, row.reference
+        if any(old == larger for larger, _ in pairs):  # the reference is the larger model
+            new, old = old, new
+        lines.append(["NRI", new, "", _cell(Claim(row, "unclear").of(new).row, percent), old])
     for rate in ("sensitivity", "specificity"):
         for row in (row for row in main.rows(rate) if row.rule != "youden"):
             label = f"{rate.capitalize()} at {brief(row.cutoff)}"

@@ -29,11 +29,20 @@ def option_keywords(options: Options) -> dict[str, Any]:
     """The common keywords that differ from their defaults and can change a number, and the seed."""
     skipped: tuple[str, ...] = ("seed", "n_jobs", "progress", "block_size", "adapts")
     skipped += ("validation", "folds") * options.adapts  # the same data lead to the same choice
-    return {
-        field.name: getattr(options, field.name)
-        for field in dataclasses.fields(options)
-        if field.name not in skipped and getattr(options, field.name) != field.default
-    } | {"rng": options.seed}
+    chosen = (
+        {}
+        if options.adapts or options.inference != "bootstrap"
+        else {"validation": options.validation}
+    )
+    return (
+        chosen
+        | {
+            field.name: getattr(options, field.name)
+            for field in dataclasses.fields(options)
+            if field.name not in skipped and getattr(options, field.name) != field.default
+        }
+        | {"rng": options.seed}
+    )
 
 
 def code(value: Any) -> str:

@@ -32,8 +32,10 @@ def comparisons(setup: Setup, tests: View, view: View) -> list[Comparison]:
     """
     if len(setup.scores) == 1:
         (row,) = view.rows("auc")
-        finding = "unclear" if row.validation == "apparent" else _finding(setup, row, 0.5)
-        return [Comparison(row.score, "", [Claim(row, finding)])]
+        claim = _judge(setup, row, 0.5)
+        if row.validation == "apparent":  # where even noise beats chance
+            claim = Claim(row, "unclear", obstacle=claim.obstacle or "the figure is apparent")
+        return [Comparison(row.score, "", [claim])]
     found = []
     for nesting in (one for one in setup.nestings if one.is_step):
         score, reference = oriented(setup, nesting)
@@ -61,35 +63,36 @@ def comparisons(setup: Setup, tests: View, view: View) -> list[Comparison]:
 def _claims(
     setup: Setup, view: View, pair: Comparison, p_adjusted: float, *, is_main: bool
 ) -> Iterator[Claim]:
-    is_clear = p_adjusted < 1 - view.confidence_level
-    (auc,) = _difference(view, pair, "delta_auc")
-    ranking = _finding(setup, auc)
+    alpha = 1 - view.confidence_level
+    is_clear, ranking = p_adjusted < alpha, _judge(setup, *_difference(view, pair, "delta_auc"))
     if pair.is_tested:
         test = pair.tests[0]
         gain: Finding = "better" if test.score == pair.new else "worse"
         yield Claim(test, gain if is_clear else "unclear", p_adjusted)
         if not pair.same_form:  # the rest would credit the marker with the change of form
             return
-        yield Claim(auc, "unclear" if ranking == gain and not is_clear else ranking)
+        yield ranking.unless(ranking.finding == gain and not is_clear)
         if not is_clear:
             return
     else:
-        for row in view.rows("auc", score=[pair.new, pair.old]):
-            if row.score not in setup.fitted and _finding(setup, row, 0.5) == "worse":
+        n_fixed = len(setup.scores) - len(setup.fitted)
+        for row in view.rows("auc", score=[pair.new, pair.old], validation="fixed"):
+            if row.upper < 0.5 and row.p_value * n_fixed < alpha:
                 yield Claim(row, "worse")
                 return
-        is_clear &= ranking != "unclear"
-        yield Claim(auc, ranking if is_clear else "unclear", p_adjusted)
+        ranking = ranking.unless(not is_clear)
+        yield ranking._replace(p_adjusted=p_adjusted)
     for row in _difference(view, pair, "delta_brier") if is_main else ():
-        yield (brier := Claim(row, _finding(setup, row, lower_is_better=True)))
-        so_far = {brier.finding, ranking if is_clear else "unclear"}
+        if (brier := _judge(setup, row, lower_is_better=True)).obstacle:
+            return
+        yield brier
+        so_far = {brier.finding, ranking.finding}
         if pair.is_tested or so_far != {"unclear"}:
-            benefits = _difference(view, pair, "delta_net_benefit")
+            benefits = [_judge(setup, one) for one in _difference(view, pair, "delta_net_benefit")]
             for benefit in benefits:
-                finding = _finding(setup, benefit)
                 # One of several thresholds may go against the other findings by chance.
-                is_chance = benefit.p_value * len(benefits) >= 1 - view.confidence_level
-                yield Claim(benefit, "unclear" if is_chance and finding not in so_far else finding)
+                is_chance = benefit.row.p_value * len(benefits) >= alpha
+                yield benefit.unless(is_chance and benefit.finding not in so_far)
 
 
 def _difference(view: View, pair: Comparison, measure: str) -> list[Any]:
@@ -98,13 +101,13 @@ def _difference(view: View, pair: Comparison, measure: str) -> list[Any]:
     return view.rows(measure, score=names, reference=names)
 
 
-def _finding(
-    setup: Setup, row: Any, null: float = 0.0, *, lower_is_better: bool = False
-) -> Finding:
-    """By the row's interval, unless it flatters a score that overfits."""
-    flatters = row.validation in ("apparent", "optimism")
-    if isnan(row.lower) or row.lower <= null <= row.upper:
-        return "unclear"
-    if flatters and not {row.score, row.reference}.isdisjoint(setup.overfitted):
-        return "unclear"
-    return "better" if (row.lower > null) != lower_is_better else "worse"
+def _judge(setup: Setup, row: Any, null: float = 0.0, *, lower_is_better: bool = False) -> Claim:
+    """By the row's interval, if it has one that does not flatter a score that overfits."""
+    overfitted = not {row.score, row.reference}.isdisjoint(setup.overfitted)
+    if isnan(row.lower):
+        return Claim(row, "unclear", obstacle="there is no interval")
+    if overfitted and row.validation in ("apparent", "optimism"):
+        return Claim(row, "unclear", obstacle="a model that overfits needs cross-validation")
+    if row.lower <= null <= row.upper:
+        return Claim(row, "unclear")
+    return Claim(row, "better" if (row.lower > null) != lower_is_better else "worse")

@@ -13,8 +13,8 @@ from survmark.report.reclassification import category_names
 
 def cross_tabulate(setup: Setup, name: str, horizon: float, nri: Nri) -> pd.DataFrame:
     """One score against the reference: a row for each cell and each margin."""
-    outcomes, reference = setup.outcomes(horizon), setup.risk_reference
-    thresholds = nri.thresholds
+    reference, thresholds = setup.risk_reference, nri.thresholds
+    outcomes = setup.outcomes(horizon, name, reference)
     labels = [*category_names(thresholds), "total"]
     size = len(labels)
     new, old = (

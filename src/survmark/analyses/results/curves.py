@@ -44,7 +44,7 @@ def roc_points(
     """The rates at every cut-off, or if `thinned` at enough of them to draw."""
     prediction = setup.prediction(name, horizon)
     with np.errstate(all="ignore"):
-        curve = OperatingPoints(estimator, setup.outcomes(horizon), prediction)
+        curve = OperatingPoints(estimator, setup.outcomes(horizon, name), prediction)
         points = np.arange(prediction.ranking.n_levels + 1)[None]
         if thinned:
             points = thin(curve.curve.cases[0], curve.curve.controls[0], most=_DRAWN_ROC_POINTS)[
@@ -59,7 +59,7 @@ def roc_points(
 
 def calibration_curve(setup: Setup, name: str, horizon: float) -> Columns:
     """The smooth observed risk, at round values of the predicted one."""
-    prediction, outcomes = setup.prediction(name, horizon), setup.outcomes(horizon)
+    prediction, outcomes = setup.prediction(name, horizon), setup.outcomes(horizon, name)
     grid = round_grid(prediction.risk[0], _CALIBRATION_POINTS)
     grid = grid[(grid > 0) & (grid < 1)]
     with np.errstate(all="ignore"):
@@ -71,7 +71,7 @@ def calibration_groups(
     setup: Setup, name: str, horizon: float, method: GroupMethod, n_groups: int = 10
 ) -> Columns:
     """Predicted and observed risk, in groups of equal size."""
-    outcomes, risk = setup.outcomes(horizon), setup.prediction(name, horizon).risk
+    outcomes, risk = setup.outcomes(horizon, name), setup.prediction(name, horizon).risk
     edges = weighted_quantiles(risk, outcomes.weights, np.arange(1, n_groups) / n_groups)
     group = categorise(risk, edges[0])
     merged = merge_small(np.bincount(group[0]), FEWEST_IN_A_MEAN, ordered=True)
@@ -87,7 +87,7 @@ def calibration_groups(
 
 def decision_curve(setup: Setup, name: str, horizon: float, method: GroupMethod) -> Columns:
     """Net benefit at thresholds from 1% to 99%."""
-    outcomes, predictions = setup.outcomes(horizon), [setup.prediction(name, horizon)]
+    outcomes, predictions = setup.outcomes(horizon, name), [setup.prediction(name, horizon)]
     values = NetBenefit(_DECISION_GRID, method).compute(outcomes, predictions)[0]
     return {
         "threshold": _DECISION_GRID,

@@ -84,6 +84,7 @@ class SimulationResult(Presentable):
         trial = self.trial
         return python_call(
             "simulate", trial.source, trial.scores, trial.horizons.tolist(), n=trial.n,
-            n_datasets=self.n_datasets, **trial.selection.keywords(),
+            n_datasets=self.n_datasets,
+            **trial.selection.keywords(influence=trial.options.inference == "influence"),
             **option_keywords(trial.options) | {"n_resamples": trial.options.n_resamples},
         )  # fmt: skip

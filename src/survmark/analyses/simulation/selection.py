@@ -78,9 +78,9 @@ class Selection:
                 raise InputError(f"{name} needs {need}. Leave it out, or change the scores.")
         return replace(self, measures=tuple(kept))
 
-    def keywords(self) -> dict[str, Any]:
+    def keywords(self, *, influence: bool) -> dict[str, Any]:
         """As `simulate` takes them; None for a default."""
-        keywords = {"measures": self.measures} | self.estimators.keywords()
+        keywords = {"measures": self.measures} | self.estimators.keywords(influence=influence)
         unused = [
             key
             for key, name in (("method", "auc"), ("nri_method", "nri"))

@@ -114,7 +114,7 @@ class Trial:
     def _curves(self, setup: Setup) -> Floats:
         """Each score's sensitivity at `FALSE_POSITIVE_RATES`, at the first horizon."""
         horizon, curves = self.horizons[0], []
-        outcomes = setup.outcomes(horizon)
+        outcomes = setup.outcomes(horizon, *self.scores)
         for name in self.scores:
             curve = self.selection.estimators.roc.curve(outcomes, setup.prediction(name, horizon))
             true, false = (1 - side[0, ::-1] / side[0, -1] for side in curve[1:])

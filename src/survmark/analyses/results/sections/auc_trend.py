@@ -7,6 +7,7 @@ from survmark.analyses.results.sections.base import MOST_DETAILED_HORIZONS
 from survmark.analyses.setup import Setup
 from survmark.arrays import Floats
 from survmark.errors import InputError, collect_warnings
+from survmark.inference.overfitting import memorising
 from survmark.measures.auc import RocEstimator
 
 _WORK = 6_000_000  # rows times scores times points
@@ -31,13 +32,14 @@ def trend_times(setup: Setup, estimator: RocEstimator, n_scores: int) -> Floats:
 
 def auc_trend(setup: Setup, estimator: RocEstimator, names: list[str]) -> pd.DataFrame | None:
     """`score, horizon, estimate` at the `trend_times`, if there are any."""
-    lines = []
+    lines, own = [], memorising(setup.predictors, setup.sample)
     for time in trend_times(setup, estimator, len(names)).tolist():
-        usable = [name for name in setup.scores if _ranks_at(setup, name, time)]
-        outcomes = setup.outcomes(time, usable)
+        unusable = [name for name in setup.scores if not _ranks_at(setup, name, time)]
+        shared = setup.outcomes(time, without=unusable)
         for name in names:
             area = np.nan
-            if name in usable:
+            if name not in unusable:
+                outcomes = setup.outcomes(time, name, without=unusable) if name in own else shared
                 with np.errstate(all="ignore"):
                     area = estimator.area(outcomes, setup.prediction(name, time))[0]
             lines.append((name, time, area))

@@ -6,7 +6,7 @@ import numpy as np
 
 from survmark.analyses.results.diagnosis import Diagnosis
 from survmark.analyses.setup import Setup
-from survmark.inference.overfitting import EVENTS_PER_COEFFICIENT
+from survmark.inference.overfitting import EVENTS_PER_COEFFICIENT, n_parameters
 from survmark.report.answer import miscalibration
 from survmark.report.diagnostics import faults
 from survmark.report.numbers import listing, percent, plural
@@ -84,11 +84,11 @@ def _data(setup: Setup, view: View, horizon: float) -> list[str]:
         texts.append(f"The estimates at {when} rest on only {plural(cases, 'event')}.")
     if (followed := len(sample) - early.size) < _FEW_CASES:
         texts.append(f"Follow-up reaches {when} for only {plural(followed, 'subject')}.")
-    widths = {name: predictor.n_coefficients for name, predictor in setup.predictors.items()}
+    widths = {name: n_parameters(predictor) for name, predictor in setup.predictors.items()}
     if max(widths.values()) * EVENTS_PER_COEFFICIENT > events:
         widest = max(widths, key=widths.__getitem__)
         texts.append(
-            f"“{widest}” has {plural(widths[widest], 'coefficient')} for "
+            f"“{widest}” has {plural(widths[widest], 'parameter')} for "
             f"{plural(events, 'event')}, under {EVENTS_PER_COEFFICIENT} events each, so it may "
             "be overfitted."
         )

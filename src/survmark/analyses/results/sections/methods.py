@@ -53,7 +53,7 @@ def _data(setup: Setup, view: View, cite: Citations) -> list[str]:
     if "completed" in view.distinct("method"):
         texts.append(
             "A subject censored before the horizon counted as a case with its estimated "
-            "probability of the event, given its follow-up and an index of all the scores "
+            "probability of the event, given its follow-up and an index of the scores "
             f"(completed outcomes, after Li et al. {cite('li')})."
         )
     if sample.competing:

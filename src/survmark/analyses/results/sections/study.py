@@ -191,11 +191,9 @@ class StudySection(Section):
         roc, options = self._roc.keywords(), self.setup.options
         kept = {name: roc[name] for name in ("cutoffs", "sensitivity", "specificity")}
         interval = options.interval if self._estimators.family == "classical" else None
-        validation = None if options.adapts else options.validation
         return (
-            self._estimators.keywords()
+            self._estimators.keywords(influence=options.inference == "influence")
             | kept
-            | {"validation": validation}
             | ({"interval": interval} if interval else {})
         )
 
