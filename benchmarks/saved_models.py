@@ -68,9 +68,10 @@ def interpolation(n_sets):
                 try:
                     loaded = saved_and_loaded(fitted, HORIZONS)
                     risks = [m.risk(PATIENTS, [*HORIZONS, *BETWEEN]) for m in (fitted, loaded)]
-                except sm.InputError:  # too few events between or after the horizons
+                except sm.InputError:  # too few events after the horizons, or for the nodes
                     continue
-                at_horizons.append(np.nanmax(np.abs(risks[1] - risks[0])[:, :2]))
+                if set(HORIZONS) <= set(loaded.coarse.exact_at):
+                    at_horizons.append(np.nanmax(np.abs(risks[1] - risks[0])[:, :2]))
                 exact.append(risks[0][:, 2:])
                 errors.append((risks[1] - risks[0])[:, 2:])
             ratios = np.sqrt(np.nanmean(np.square(errors), axis=0)) / np.nanstd(exact, axis=0)
@@ -78,6 +79,57 @@ def interpolation(n_sets):
             row[f"at horizons, {n}"] = f"{np.median(at_horizons):.0e} ({max(at_horizons):.0e})"
             row[f"refused, {n}"] = n_sets - len(exact)
         rows.append(row)
+    return pd.DataFrame(rows)
+
+
+def small_strata():
+    """Saved without horizons: each stratum's error in the baseline, over its standard error.
+
+    That error is the root of the sum of squared steps, or the first step before any event.
+    """
+    studies = {
+        "pbc": ("age + log2(bili)", "time", "status", "stage sex edema trt ascites hepato spiders"),
+        "gbsg": ("age + nodes", "rfstime", "status", "grade hormon meno"),
+        "rotterdam": ("age + nodes", "dtime", "death", "year size"),
+        "flchain": ("age + log(kappa)", "futime", "death", "mgus sample.yr"),
+    }
+    ratios = []
+    for name, (formula, time, event, columns) in studies.items():
+        data = sm.load_dataset(name)
+        data = data.assign(event=(data[event] > 0) * 1)
+        cohort = sm.Cohort(data, time=time, event="event", time_unit="days")
+        for strata in columns.split():
+            fitted = sm.Cox(formula, strata=strata).fit(cohort)
+            curves = saved_and_loaded(fitted).coarse.curves, fitted.fit.curves()
+            behind = fitted.without_rows().origin.event_counts
+            for saved, exact, counts in zip(*curves, behind, strict=True):
+                variances = np.diff(exact.values[0], prepend=0) ** 2 / counts.events
+                for t in 365.25 * np.array([1, 2, 3, 5, 10]):
+                    if t < min(saved.follow_up, exact.follow_up) and variances.size:
+                        se = np.sqrt(variances[: max(counts.reached(t), 1)].sum())
+                        ratios.append(abs(saved.at(t) - exact.at(t)).item() / se)
+    figures = (
+        len(ratios),
+        np.sqrt(np.mean(np.square(ratios))),
+        np.quantile(ratios, 0.95),
+        max(ratios),
+    )
+    return pd.DataFrame(
+        [figures], columns=["cells", "root mean square", "95th percentile", "largest"]
+    )
+
+
+def tied_causes():
+    """The worst patient's error at 1 and 5 years: death in `pbc`, with transplants competing."""
+    data, rows = sm.load_dataset("pbc"), []
+    for days in (1, 30, 91, 365):
+        event = data["status"].map({0: 0, 2: 1, 1: 2})
+        cohort = cohort_of(data.assign(time=np.ceil(data["time"] / days) * days, event=event))
+        fitted = sm.Cox("age + log2(bili)").fit(cohort)
+        exact, saved = (
+            m.risk(data, [365, 1826]) for m in (fitted, saved_and_loaded(fitted, [365, 1826]))
+        )
+        rows.append({"rounded to days": days, "worst": f"{np.abs(saved - exact).max():.0e}"})
     return pd.DataFrame(rows)
 
 
@@ -132,5 +184,7 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", sm.SurvmarkWarning)
     count = int(sys.argv[1]) if len(sys.argv) > 1 else 200
     print(interpolation(count).to_string(index=False), end="\n\n")
+    print(small_strata().to_string(index=False), end="\n\n")
+    print(tied_causes().to_string(index=False), end="\n\n")
     print(recognition(count).to_string(index=False), end="\n\n")
     print(false_alarms(5 * count).to_string(index=False))

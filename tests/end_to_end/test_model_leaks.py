@@ -163,22 +163,45 @@ def test_times_that_many_share_keep_their_steps(name, reloaded):
 
 
 @pytest.mark.parametrize("name", ["cox", "strata", "competing", "odds", "aalen"])
-def test_horizons_around_one_event_are_refused(name, reloaded, tmp_path):
+def test_horizons_around_one_event_do_not_give_its_step(name, reloaded):
     fitted, data = fit(name)
     time = np.sort(data.query("event == 1")["time"])[60]
-    with pytest.raises(sm.InputError, match=r"few events lie between the horizon.*exact=True"):
-        reloaded(fitted, [time - 1e-5, time + 1e-5])
-    assert not (tmp_path / "model.json").exists()
+    around = [time - 1e-5, time + 1e-5]
+    with pytest.warns(sm.SurvmarkWarning, match=f"is interpolated at {around[1]}\\. So few"):
+        loaded = reloaded(fitted, around)
+    steps = [np.abs(np.diff(cumulative(model, around))).max() for model in (loaded, fitted)]
+    assert steps[0] < steps[1] / 10
+    assert_allclose(loaded.risk(data, around[0]), fitted.risk(data, around[0]), atol=5e-4)
     loaded = reloaded(fitted, [time + 1e-5, time + 2e-5])  # with no event between
     assert_allclose(loaded.risk(data, time + 2e-5), fitted.risk(data, time + 2e-5), atol=5e-4)
 
 
-def test_horizons_that_part_neighbouring_events_of_a_stratum_are_refused(reloaded):
+def test_horizons_do_not_part_neighbouring_events_of_a_stratum(reloaded):
     data = random_columns(1, 400, tied=False).assign(site="large")
     data.loc[:5, ["site", "time", "event"]] = [["small", t, 1] for t in (0.5, 1.5, 3, 4, 5, 6)]
     fitted = MODELS["strata"][0].fit(cohort_of(**data))
-    with pytest.raises(sm.InputError, match="between the horizon 1 and the horizon 2"):
-        reloaded(fitted, [1, 2])
+    with pytest.warns(sm.SurvmarkWarning, match=r"model, site = small is interpolated at 1\. "):
+        loaded = reloaded(fitted, [1, 2])
+    exact = np.isclose(cumulative(loaded, [1, 2]), cumulative(fitted, [1, 2]), 1e-9)
+    assert exact.tolist() == [[True, True], [False, True]]
+
+
+@pytest.mark.parametrize("name", ["cox", "strata", "competing", "additive"])
+def test_a_dense_grid_of_horizons_gives_no_score(name, reloaded):
+    fitted, data = fit(name)
+    grid = np.arange(1, 400) / 200
+    with pytest.warns(sm.SurvmarkWarning, match="is interpolated at"):
+        loaded = reloaded(fitted, grid)
+
+    def scores(model):
+        steps = [np.diff(values, prepend=0) for values in cumulative(model, grid)]
+        if name == "additive":  # between events, the slope is minus the mean score at risk
+            sums = -steps[0] * 200 * (data["time"].to_numpy() > grid[:, None]).sum(axis=1)
+            return np.r_[sums[:-1] - sums[1:], sums[:-2] - sums[2:]]
+        return np.concatenate([scores_from_steps(own[own > 1e-12]) for own in steps])
+
+    assert count_found(fitted.score(data), scores(fitted), 1e-9) > 10
+    assert count_found(fitted.score(data), scores(loaded), 1e-9) == 0
 
 
 @pytest.mark.filterwarnings("ignore:The competing cause")
@@ -205,8 +228,9 @@ def test_the_last_subject_of_an_additive_model_leaves_no_drift(reloaded):
 
     assert last_score(reloaded(fitted, exact=True)) == pytest.approx(fitted.score(data)[0], rel=0.1)
     assert last_score(reloaded(fitted)) != pytest.approx(fitted.score(data)[0], rel=0.1)
-    with pytest.raises(sm.InputError, match="few events"):
-        reloaded(fitted, [50, 60])
+    with pytest.warns(sm.SurvmarkWarning, match="interpolated at 50"):
+        loaded = reloaded(fitted, [50, 60])
+    assert last_score(loaded) != pytest.approx(fitted.score(data)[0], rel=0.1)
 
 
 def test_a_study_gives_its_horizons_to_its_models(pbc, reloaded):
@@ -214,9 +238,9 @@ def test_a_study_gives_its_horizons_to_its_models(pbc, reloaded):
     fitted = study.models["m"]
     assert_allclose(reloaded(fitted).risk(pbc, [365, 1826]), fitted.risk(pbc, [365, 1826]), 1e-12)
     close = sm.roc(pbc, {"m": sm.Cox("age + bili")}, [1826, 1827], inference="none").models["m"]
-    with pytest.warns(sm.SurvmarkWarning, match="interpolated at the study's horizons 1827"):
+    with pytest.warns(sm.SurvmarkWarning, match="the baseline is interpolated at 1827"):
         assert 1827 not in reloaded(close).coarse.exact_at
-    assert " 1827 " not in str(close)
+    assert re.search(r" 1826 [\d. ]+\n +1827 [\d. ]+\*\n", str(close))
 
 
 def test_a_loaded_model_says_its_kind_and_cannot_be_made_more_exact(pbc, reloaded):
@@ -229,9 +253,10 @@ def test_a_loaded_model_says_its_kind_and_cannot_be_made_more_exact(pbc, reloade
         coarse
     )
     assert str(reloaded(fitted, 1826)) == str(coarse) == str(reloaded(coarse, 1826))
-    for options in ({"exact": True}, {"horizons": 365}):
-        with pytest.raises(sm.InputError, match="can be made no more so"):
-            reloaded(coarse, **options)
+    with pytest.raises(sm.InputError, match="can be made no more exact"):
+        reloaded(coarse, exact=True)
+    with pytest.warns(sm.SurvmarkWarning, match="interpolated at 365.*loaded from holds no more"):
+        assert str(reloaded(coarse, 365)) == str(coarse)
     with pytest.raises(sm.InputError, match="past the follow-up"):
         reloaded(fitted, 5000, exact=True)
     with pytest.raises(sm.InputError, match="True or False"):

@@ -85,6 +85,40 @@ def test_an_analysis_refuses_another_unit_until_its_cohort_accepts_it(model):
         model.risk(data, 1826, accept="bilirubin")
 
 
+@pytest.mark.parametrize(
+    ("name", "formula", "subgroups"),
+    [
+        ("pbc", "age + bili + albumin + edema", ["edema == 1", "ascites == 1", "bili > 10"]),
+        ("gbsg", "age + nodes + pgr + er", ["er < 10 and pgr < 10", "nodes >= 10"]),
+        ("rotterdam", "age + nodes + pgr + er", ["er < 10", "er > 1000"]),
+    ],
+)
+def test_subgroups_of_its_own_patients_raise_no_alarm(name, formula, subgroups, tmp_path):
+    data = sm.load_dataset(name).rename(
+        columns={"rfstime": "time", "dtime": "time", "death": "status"}
+    )
+    fitted = sm.Cox(formula).fit(cohort_of(**data, event=(data["status"] > 0) * 1))
+    fitted.save(tmp_path / "model.json")
+    for model in (fitted, sm.load_model(tmp_path / "model.json")):
+        for rows in map(data.query, subgroups):
+            assert_allclose(model.score(rows), fitted.score(data)[rows.index])
+
+
+@pytest.mark.parametrize("bili", [np.linspace(0.3, 28, 50), 0.4, 15], ids=["curve", "low", "high"])
+def test_effect_curves_inside_the_fitted_range_raise_no_alarm(bili, model):
+    grid = pd.DataFrame({"age": np.arange(28, 78), "bili": bili, "albumin": 3.5, "sex": "f"})
+    assert (np.diff(model.score(grid)) > 0).all()
+
+
+@pytest.mark.parametrize(
+    ("column", "factor"), [("bili", 17.1), ("albumin", 10), ("chol", 1 / 38.7)]
+)
+def test_the_reverse_conversion_is_refused(column, factor):
+    fitted = sm.Cox(f"log({column})").fit(liver(PBC[::2].assign(**{column: PBC[column] * factor})))
+    with pytest.raises(sm.InputError, match=f"'{column}' has a median"):
+        fitted.score(PBC[1::2])
+
+
 def test_other_codes_and_columns_that_are_only_cut(pbc):
     fitted = sm.Cox("hepato + cut(albumin, [3.5])").fit(pbc)
     with pytest.raises(sm.InputError, match="'hepato' runs from 1 to 2 here, but was 0 or 1"):
@@ -190,7 +224,8 @@ def test_the_command_line_has_the_same_options(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     fit = [*FIT, "--model", "age + albumin"]
     assert main([*fit, "--exact"]) == main([*fit, "--horizon", "1826"]) == 2
-    assert main([*fit, "--horizon", "1826,1827", "--out", "model.json"]) == 2
+    assert main([*fit, "--horizon", "1826,1827", "--out", "model.json"]) == 0
+    assert "interpolated at 1827" in capsys.readouterr().err
     assert main([*fit, "--exact", "--out", "model.json"]) == 0
     assert "exact file" in str(sm.load_model("model.json"))
     PBC.assign(albumin=PBC["albumin"] * 10).to_csv("new.csv", index=False)

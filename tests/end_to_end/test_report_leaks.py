@@ -112,10 +112,11 @@ def test_the_default_profile_is_no_patient():
     assert found(result.table()["age"], ages) == 0
 
 
-def test_the_baseline_is_withheld_between_neighbouring_events():
+def test_the_baseline_is_interpolated_between_neighbouring_events():
     times = np.sort(DATA["time"])
     study = sm.evaluate(COHORT, MODEL, (times[40:43] + times[41:44]) / 2, **NONE)
     blocks = study._report().blocks
     (table,) = (b for b in blocks if isinstance(b, Table) and b.title.startswith("Baseline"))
-    assert len(table.frame) == 1
-    assert any("is withheld" in getattr(block, "text", "") for block in blocks)
+    assert list(table.frame["Interpolated"]) == ["no", "yes", "yes"]
+    exact = study.models["log(psa)"].baseline(table.data["horizon"])
+    assert list(np.isclose(table.data["S0"], exact["S0"], 1e-6)) == [True, False, False]

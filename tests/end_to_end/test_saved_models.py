@@ -100,7 +100,9 @@ def test_the_file_alone_gives_the_risks(pbc, tmp_path):
         for name, coefficient in saved["prediction"]["coefficients"].items()
     )
     (baseline,) = saved["prediction"]["baselines"]
-    hazard = np.interp(1234, baseline["times"], baseline["values"])
+    k = np.searchsorted(baseline["times"], 1234)
+    (start, end), (low, high) = (baseline[key][k - 1 : k + 1] for key in ("times", "values"))
+    hazard = low + (high - low) * ((1234 - start) / (end - start)) ** baseline["powers"][k]
     risk = sm.load_model(tmp_path / "model.json").risk({"age": 60, "bili": 4, "sex": "f"}, 1234)
     assert risk.item() == pytest.approx(1 - np.exp(-hazard * np.exp(score)), rel=1e-12)
 

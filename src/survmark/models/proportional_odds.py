@@ -52,8 +52,8 @@ class OddsFit(Fit):
     odds: Floats
     """(B, times), at M = 0."""
     follow_up: float
-    linear: bool = False
-    """Whether the odds run straight between the times, as they do in a coarse baseline."""
+    coarse: Curve | None = None
+    """The same odds, if they are interpolated between the times."""
 
     def forecast(self, inputs: Inputs) -> Forecast:
         score = self.score(inputs)
@@ -66,16 +66,17 @@ class OddsFit(Fit):
         return pd.DataFrame({"horizon": horizons, "G": [self._at(time)[0] for time in horizons]})
 
     def curves(self) -> list[Curve]:
-        return [Curve(self.times, self.odds[:1], self.follow_up, self.linear)]
+        return [self.coarse or Curve(self.times, self.odds[:1], self.follow_up)]
 
     def with_curves(self, curves: Sequence[Curve]) -> "OddsFit":
         (own,) = curves
+        coarse = own if own.linear else None
         return replace(
-            self, times=own.times, odds=own.values, follow_up=own.follow_up, linear=own.linear
+            self, times=own.times, odds=own.values, follow_up=own.follow_up, coarse=coarse
         )
 
     def _at(self, horizon: float) -> Floats:
-        return Curve(self.times, self.odds, self.follow_up, self.linear).at(horizon)
+        return (self.coarse or Curve(self.times, self.odds, self.follow_up)).at(horizon)
 
     def _risk(self, score: Floats, horizon: float) -> Floats:
         with np.errstate(divide="ignore"):

@@ -25,12 +25,14 @@ from survmark.models.regression.fit import Fit, Summary
 
 
 class Spans(NamedTuple):
-    """In a coarse baseline, each step builds up evenly from its start to its end."""
+    """In a coarse baseline, each step builds up from its start to its end."""
 
     starts: Floats
     ends: Floats
     parts: Indices
     """How many equal steps it stands for."""
+    powers: Floats
+    """As in `Curve`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,10 +53,10 @@ class CoxFit(Fit):
         """Which steps have begun by the horizon, and (B, times) how much of each one counts."""
         if self.spans is None:
             return self.times <= latest_tie(horizon), self.hazard_steps
-        starts, ends, _ = self.spans
+        starts, ends, _, powers = self.spans
         shares = (ends <= latest_tie(horizon)).astype(float)
         rising = (starts < horizon) & (shares == 0)
-        shares[rising] = (horizon - starts[rising]) / (ends - starts)[rising]
+        shares[rising] = ((horizon - starts[rising]) / (ends - starts)[rising]) ** powers[rising]
         return shares > 0, self.hazard_steps * shares
 
     def cumulative_hazard(self, horizon: float) -> Floats:
@@ -97,9 +99,7 @@ class CoxFit(Fit):
         ]
 
     def with_curves(self, curves: Sequence[Curve]) -> Self:
-        times, steps, starts, ends, parts = map(
-            np.concatenate, zip(*map(_steps, curves), strict=True)
-        )
+        times, steps, *spans = map(np.concatenate, zip(*map(_steps, curves), strict=True))
         sizes = [(curve.nodes or curve).times.size for curve in curves]
         return replace(
             self,
@@ -107,7 +107,7 @@ class CoxFit(Fit):
             bounds=np.cumsum([0, *sizes]),
             hazard_steps=steps[None],
             follow_up=np.array([curve.follow_up for curve in curves]),
-            spans=Spans(starts, ends, parts) if any(curve.linear for curve in curves) else None,
+            spans=Spans(*spans) if any(curve.linear for curve in curves) else None,
         )
 
     def _cloglog(self, score: Floats, stratum: Indices | None, horizon: float) -> Floats:
@@ -117,13 +117,14 @@ class CoxFit(Fit):
 
 
 def _steps(curve: Curve) -> tuple[Any, ...]:
-    """A cumulative hazard as steps: their times, sizes, starts, ends and parts."""
+    """A cumulative hazard as steps: their times, sizes and `Spans`."""
     rises, ends = np.diff(curve.values[0], prepend=0.0), curve.times
     starts = np.append(0.0, ends)[:-1] if curve.linear else ends
+    powers = np.ones(ends.size) if curve.powers is None else curve.powers
     if (nodes := curve.nodes) is None:
-        return ends, rises, starts, ends, np.ones(ends.size, np.intp)
+        return ends, rises, starts, ends, np.ones(ends.size, np.intp), powers
     at = nodes.points
-    return nodes.times, rises[at] * nodes.shares, starts[at], ends[at], nodes.parts
+    return nodes.times, rises[at] * nodes.shares, starts[at], ends[at], nodes.parts, powers[at]
 
 
 def risk_from(cloglog: ByHorizon, horizon: float) -> Floats:

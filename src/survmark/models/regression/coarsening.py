@@ -4,6 +4,7 @@ The step of a baseline at one event is a function of who was at risk, so two nei
 give away the score of the subject who left between them. Sums over many events do not.
 """
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,17 +12,17 @@ from functools import cached_property
 import numpy as np
 
 from survmark.arrays import Flags, Floats, Indices
-from survmark.data.horizons import earliest_tie, latest_tie
+from survmark.data.horizons import DAYS_PER_UNIT, earliest_cut, earliest_tie, latest_tie
 from survmark.data.round_numbers import FEWEST_SHARING, rounded_up, roundest
 from survmark.data.sample import Sample
-from survmark.errors import InputError
 from survmark.models.regression import nodes
 from survmark.models.regression.curves import Curve
 from survmark.models.regression.fit import Fit
 from survmark.models.regression.nodes import Rise
 
 FEWEST_EVENTS = 10
-EXACT_REMEDY = "or, for a file that stays inside the study, save with exact=True (--exact)."
+_POWERS = np.geomspace(0.25, 8, 31).round(2)  # so few that the choice tells of no one event
+_PROBES = (np.arange(20) + 0.5) / 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +73,12 @@ class EventCounts:
         """How many of the times are at or before this one."""
         return int(self.times.searchsorted(latest_tie(time), "right"))
 
+    def divided(self, edges: Sequence[float]) -> tuple[Indices, Indices, Indices]:
+        """Before, between and after the edges: where the times start and stop, and their events."""
+        limits = np.r_[-np.inf, edges, np.inf] * latest_tie(1.0)
+        bounds = self.times.searchsorted(limits, "right")
+        return bounds[:-1], bounds[1:], np.diff(self.total[bounds])
+
 
 def shareable_end(times: Floats) -> float:
     """The last of sorted times, rounded up unless several subjects share it."""
@@ -85,81 +92,108 @@ class Coarse:
 
     curves: list[Curve]
     exact_at: tuple[float, ...]
-    """The horizons, and the round times at which every curve has its exact value."""
+    """The horizons and round times at which no curve is interpolated."""
     follow_up: float
 
 
-def round_times(follow_up: float) -> list[float]:
-    """Four to twenty evenly spaced round times, such as 1000 to 4000 for 4800."""
+def round_times(follow_up: float, time_unit: str | None = None) -> list[float]:
+    """Up to twenty evenly spaced times: whole years or months, or such as 1000 to 4000 for 4800."""
+    if time_unit is not None:
+        for months in (12, 60, 3, 1):
+            days = months * DAYS_PER_UNIT["months"]
+            times = [k * days / DAYS_PER_UNIT[time_unit] for k in range(1, 22)]
+            times = [time for time in times if earliest_cut(time, time_unit) <= follow_up]
+            if 3 <= len(times) <= 20:
+                return times
     exponent = int(np.floor(np.log10(follow_up / 1.5))) if follow_up > 0 else 0
     step = 10 if follow_up >= 4 * 10.0**exponent else 2
-    times = (float(f"{k * step}e{exponent - 1}") for k in range(1, 21))
+    times = [float(f"{k * step}e{exponent - 1}") for k in range(1, 21)]
     return [time for time in times if time <= follow_up]
 
 
 class Coarsening:
     """Chooses the times at which a fit's curves are kept.
 
-    Horizons and cut points are fixed boundaries, at which the curves keep their exact values.
-    The other boundaries are round times, with at least ten events on either side.
+    Each curve keeps the cut points, and the horizons that set none of its subjects apart. Its
+    other boundaries are round times, with ten events or more on either side, or none.
     """
 
-    def __init__(self, fit: Fit, counts: Sequence[EventCounts] | None, end: float) -> None:
-        self.fit, self.curves, self.end = fit, fit.curves(), end
+    def __init__(
+        self, fit: Fit, counts: Sequence[EventCounts] | None, end: float, time_unit: str | None
+    ) -> None:
+        self.fit, self.curves, self.end, self.unit = fit, fit.curves(), end, time_unit
         self.counts = counts or [EventCounts.at_least(curve) for curve in self.curves]
         self.cuts: list[float] = fit.cuts().tolist()
+        self.anchors = round_times(end, time_unit)
+        events = [np.empty(0), *(own.times.repeat(own.events) for own in self.counts)]
+        times, totals = np.unique(np.concatenate(events), return_counts=True)
+        self.cohort = EventCounts(times, totals, np.empty(0, np.intp), end)
 
-    def safe(self, horizons: Sequence[float]) -> list[float]:
-        """The horizons that can be kept together, taken from the earliest on."""
-        kept: list[float] = []
-        for horizon in sorted(horizons):
-            if self._refusal([*kept, horizon]) is None:
-                kept.append(horizon)
-        return kept
-
-    def check(self, horizons: Sequence[float]) -> None:
-        """Refuse horizons, or cut points, that would set one subject's contribution apart."""
-        if refusal := self._refusal(horizons):
-            raise InputError(refusal)
+    def exposed_by_cuts(self) -> list[int]:
+        """The curves in which the cut points, which none can do without, set a subject apart."""
+        return [k for k, own in enumerate(self.counts) if self._exposed(own, self.cuts)[:-1].any()]
 
     def coarse(self, horizons: Sequence[float]) -> Coarse:
-        """The curves, exact at horizons that pass `check`."""
-        fixed, anchors = sorted({*horizons, *self.cuts}), round_times(self.end)
+        """The curves, each exact at as many of the horizons as it can be."""
+        times = sorted({*horizons, *self.anchors})
         if not self.curves:
-            return Coarse([], tuple(sorted({*horizons, *anchors})), self.end)
-        curves, rises = [], []
-        for curve, counts, exposed in zip(
-            self.curves, self.counts, self._exposed(fixed), strict=True
-        ):
-            # Past the last horizon, a curve that would expose somebody simply ends.
-            end = min(counts.end, max(fixed, default=0.0)) if exposed[-1] else counts.end
-            last = [end] if end or not exposed[-1] else []
-            edges = [*(time for time in fixed if time < end), *last]
-            stretches = list(_stretches(counts, _with_anchors(counts, edges, anchors)))
-            kept, merged = _kept(curve, counts, stretches, end, self.fit.drifts)
-            curves.append(kept)
+            return Coarse([], tuple(times), self.end)
+        curves, rises, fixed = [], [], [self._fixed(own, horizons) for own in self.counts]
+        for curve, counts, own in zip(self.curves, self.counts, fixed, strict=True):
+            # Past its last horizon, a curve that would expose somebody simply ends.
+            exposed = self._exposed(counts, own)[-1]
+            end = min(counts.end, max(own, default=0.0)) if exposed else counts.end
+            edges = [time for time in own if time < end] + [end] * bool(end or not exposed)
+            stretches = list(_stretches(counts, _with_anchors(counts, edges, self.anchors)))
+            kept, merged = _kept(curve, counts, stretches, end, self.fit.drifts, self.anchors)
+            exact_at = tuple(
+                time
+                for time in times
+                if self._reaches(end, time) and np.allclose(kept.at(time), curve.at(time), 1e-12, 0)
+            )
+            curves.append(replace(kept, exact_at=exact_at))
             rises.append(merged)
-        curves = self._with_nodes(curves, rises, fixed)
         by_cause = np.reshape([curve.follow_up for curve in curves], (self.fit.n_causes, -1))
         follow_up = float(by_cause.min(axis=0).max())
-        pairs = list(zip(curves, self.curves, strict=True))
-        exact = [
+        exact = tuple(
             time
-            for time in anchors
-            if time <= follow_up
-            and all(np.allclose(a.at(time), b.at(time), 1e-12, 0) for a, b in pairs)
-        ]
-        return Coarse(curves, tuple(sorted({*horizons, *exact})), follow_up)
+            for time in times
+            if self._reaches(follow_up, time)
+            and not any(own.interpolates(time, self.unit) for own in curves)
+        )
+        return Coarse(self._with_nodes(curves, rises, fixed), exact, follow_up)
+
+    def _reaches(self, end: float, time: float) -> bool:
+        return earliest_cut(time, self.unit) <= end
+
+    def _fixed(self, counts: EventCounts, horizons: Sequence[float]) -> list[float]:
+        """The cut points, and the horizons that a curve can keep: round and early ones first."""
+        wanted = [time for time in horizons if self._reaches(counts.end, time)]
+        last, must_end = max(wanted, default=0.0), self._exposed(counts, self.cuts)[-1]
+
+        def is_safe(times: set[float]) -> bool:
+            exposed = self._exposed(counts, sorted(times))
+            # A curve may end at the last horizon, but not before it if that can be helped.
+            return not exposed[: -1 if last in times or must_end else None].any()
+
+        kept = {*self.cuts}
+        if is_safe(kept.union(wanted)):
+            return sorted(kept.union(wanted))
+        # Twice, as the last horizon can make room for the others.
+        for time in 2 * sorted(wanted, key=lambda time: (time not in self.anchors, time)):
+            if time not in kept and is_safe(kept | {time}):
+                kept.add(time)
+        return sorted(kept)
 
     def _with_nodes(
-        self, curves: list[Curve], rises: list[list[Rise]], fixed: list[float]
+        self, curves: list[Curve], rises: list[list[Rise]], fixed: list[list[float]]
     ) -> list[Curve]:
         scale, competing = self.fit.time_scale(), self.fit.n_causes > 1
         if scale is None and not competing:
             return curves
-        times = np.concatenate([counts.times for counts in self.counts])
-        events = np.concatenate([counts.events for counts in self.counts])
-        ties = nodes.tied_times(times, events, fixed) if competing else None
+        ties = None
+        if competing:
+            ties = nodes.tied_times(self.cohort.times, self.cohort.events, _common(fixed))
         n_strata = len(curves) // self.fit.n_causes
         result: list[Curve] = []
         for k, (curve, own) in enumerate(zip(curves, rises, strict=True)):
@@ -171,66 +205,47 @@ class Coarsening:
                 placed = nodes.even_nodes(own)
             else:
                 stratum = k % n_strata
-                placed = nodes.nodes_in_order(own, self.curves[stratum], result[stratum], fixed)
+                shared = _common(fixed[stratum::n_strata])
+                placed = nodes.nodes_in_order(own, self.curves[stratum], result[stratum], shared)
             result.append(replace(curve, nodes=placed))
         return result
 
-    def _refusal(self, horizons: Sequence[float]) -> str | None:
-        fixed = sorted({*horizons, *self.cuts})
-        if not (fixed and self.curves):
-            return None
-        exposed = np.asarray(self._exposed(fixed).any(axis=0))
-        exposed[-1] &= fixed[-1] in self.cuts and not horizons
-        if not exposed.any():
-            return None
-        k = int(exposed.argmax())
-        ends = fixed[max(k - 1, 0) : k + 1]
-        named = [f"the {'cut point' if t in self.cuts else 'horizon'} {t:.10g}" for t in ends]
-        where = "between" if len(ends) == 2 else "after" if k else "before"
-        return (
-            f"So few events lie {where} {' and '.join(named)}"
-            f"{', in all or in one stratum or cause,' * (len(self.curves) > 1)} that a file with "
-            f"exact risks there would give away one patient's values; that takes at least "
-            f"{FEWEST_SHARING}. Move or leave out such a time; {EXACT_REMEDY}"
-        )
-
-    def _exposed(self, fixed: list[float]) -> Flags:
-        """(curves, stretches): where the rise between fixed times would tell of one subject.
+    def _exposed(self, counts: EventCounts, fixed: list[float]) -> Flags:
+        """Where a curve's rise before, between or after fixed times would tell of one subject.
 
         One or two events in the whole cohort always would. In one stratum or cause, their steps
         are sums over those at risk: these tell only if few are at risk, or if few leave before
         the next such steps.
         """
-        limits = np.array([*map(latest_tie, fixed), np.inf])
-        exposed = np.zeros((len(self.counts), limits.size), np.bool_)
-        everywhere = np.zeros(limits.size, np.intp)
-        for own, counts in zip(exposed, self.counts, strict=True):
-            stops = counts.times.searchsorted(limits, "right")
-            starts = np.append(0, stops[:-1])
-            events = counts.total[stops] - counts.total[starts]
-            everywhere += events
-            held = np.flatnonzero(events)
-            thin = events[held] < FEWEST_SHARING
-            first, last = counts.at_risk[starts[held]], counts.at_risk[stops[held] - 1]
-            own[held] = thin & (last < FEWEST_SHARING)
-            own[held[1:]] |= thin[:-1] & thin[1:] & (first[:-1] - last[1:] < FEWEST_SHARING)
-            if self.fit.drifts:
-                own |= (events == 0) & (counts.at_risk[starts] < FEWEST_SHARING)
-        thin = (everywhere > 0) & (everywhere < FEWEST_SHARING)
-        return np.asarray(exposed | thin)
+        starts, stops, events = counts.divided(fixed)
+        exposed = (events > 0) & (self.cohort.divided(fixed)[2] < FEWEST_SHARING)
+        held = np.flatnonzero(events)
+        thin = events[held] < FEWEST_SHARING
+        first, last = counts.at_risk[starts[held]], counts.at_risk[stops[held] - 1]
+        exposed[held] |= thin & (last < FEWEST_SHARING)
+        exposed[held[1:]] |= thin[:-1] & thin[1:] & (first[:-1] - last[1:] < FEWEST_SHARING)
+        if self.fit.drifts:  # without events, a rise gives the mean score of those at risk
+            empty = events == 0
+            exposed |= empty & (counts.at_risk[starts] < FEWEST_SHARING)
+            exposed[1:] |= empty[1:] & empty[:-1]
+        return exposed
+
+
+def _common(times: Sequence[Sequence[float]]) -> list[float]:
+    return sorted(set(times[0]).intersection(*times[1:]))
 
 
 def _with_anchors(counts: EventCounts, edges: list[float], anchors: list[float]) -> list[float]:
-    """The edges, and those round times that leave ten events on either side."""
-    result: list[float] = []
-    for edge in edges:
-        for anchor in anchors:
-            if (result[-1] if result else 0) < anchor < edge:
-                before = counts.total[counts.reached(result[-1])] if result else 0
-                here, after = (counts.total[counts.reached(time)] for time in (anchor, edge))
-                if min(here - before, after - here) >= FEWEST_EVENTS:
-                    result.append(anchor)
-        result.append(edge)
+    """The edges, and those round times that leave ten events on either side: every fifth first."""
+    result = list(edges)
+    for anchor in [*anchors[4::5], *anchors]:
+        k = bisect_left(result, anchor)
+        if k == len(result):
+            continue
+        before = counts.total[counts.reached(result[k - 1])] if k else 0
+        here, after = (counts.total[counts.reached(time)] for time in (anchor, result[k]))
+        if min(here - before, after - here) >= FEWEST_EVENTS:
+            result.insert(k, anchor)
     return result
 
 
@@ -278,6 +293,7 @@ def _kept(
     stretches: list[_Stretch],
     follow_up: float,
     drifts: bool,
+    anchors: list[float],
 ) -> tuple[Curve, list[Rise]]:
     """The curve through its values at the ends of the stretches, and the steps that it merges."""
     points: list[tuple[float, Floats]] = []
@@ -306,6 +322,10 @@ def _kept(
                     own.append((start, curve.before(start)))
                 if trims and end - times[-1] > (width / 3 if is_last else width):
                     end = roundest(times[-1] + width / 100, times[-1] + width / 3)
+            if times.size and not drifts:  # a round time beyond all the events is exact for free
+                start = max([start, *(time for time in anchors if latest_tie(time) < times[0])])
+                end = min([end, *(time for time in anchors if latest_tie(time) >= times[-1])])
+                own = [(start, level)] * bool(start > stretch.start)
             own.append((end, curve.at(end)))
         points += own
         if times.size and not drifts:
@@ -316,4 +336,19 @@ def _kept(
             points.append((stretch.end, final))
         level = final
     values = np.reshape([value for _, value in points], (len(points), len(level))).T
-    return Curve(np.array([time for time, _ in points], float), values, follow_up, True), rises
+    times = np.array([time for time, _ in points], float)
+    powers = np.ones(times.size)
+    for rise in rises:
+        powers[rise.point] = _power(rise)
+    return Curve(times, values, follow_up, True, powers=powers if rises else None), rises
+
+
+def _power(rise: Rise) -> float:
+    """The power of time that follows the steps best, for their variance: a Weibull shape."""
+    if rise.n_events < FEWEST_SHARING or rise.start >= rise.end:
+        return 1.0
+    passed = rise.times.searchsorted(rise.start + _PROBES * (rise.end - rise.start))
+    shares = np.append(0.0, rise.weights.cumsum())[passed]
+    variances = (rise.weights**2 / rise.events).cumsum()[np.maximum(passed - 1, 0)]
+    misfit = (_PROBES ** _POWERS[:, None] - shares) ** 2 / np.maximum(variances, 1e-12)
+    return float(_POWERS[misfit.sum(axis=1).argmin()])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from survmark.arrays import Floats, Indices
-from survmark.data.horizons import latest_tie
+from survmark.data.horizons import earliest_cut, latest_tie
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,8 +33,12 @@ class Curve:
     follow_up: float
     """How far the curve may be used."""
     linear: bool = False
-    """Whether it runs straight between the points, or steps at each."""
+    """Whether it is interpolated between the points, or steps at each."""
     nodes: Nodes | None = None
+    powers: Floats | None = None
+    """The rise to point k goes with the time since the point before, to `powers[k]`; else to 1."""
+    exact_at: tuple[float, ...] = ()
+    """The horizons and round times at which a coarse curve has its exact value."""
 
     def at(self, time: float) -> Floats:
         """Each function's value, with any jump at that time."""
@@ -44,6 +48,10 @@ class Curve:
         """Each function's value, without any jump at that time."""
         return self._value(int(self.times.searchsorted(time)), time)
 
+    def interpolates(self, time: float, time_unit: str | None) -> bool:
+        """Whether a coarse curve reaches that time, and is not known to be exact there."""
+        return time not in self.exact_at and earliest_cut(time, time_unit) <= self.follow_up
+
     def _value(self, passed: int, time: float) -> Floats:
         start, level = 0.0, np.zeros(len(self.values))
         if passed:
@@ -51,4 +59,6 @@ class Curve:
         if not self.linear or passed == self.times.size or time <= start:
             return level
         share = (time - start) / (self.times[passed] - start)
+        if self.powers is not None:
+            share **= self.powers[passed]
         return np.asarray(level + (self.values[:, passed] - level) * share)

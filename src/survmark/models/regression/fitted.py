@@ -1,7 +1,7 @@
 """A fitted model as users hold it: its table, predictions and print-out."""
 
 import os
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
@@ -23,10 +23,11 @@ from survmark.models.regression import printing
 from survmark.models.regression.coarsening import Coarse, Coarsening, EventCounts, shareable_end
 from survmark.models.regression.encoding import Encoding, Inputs
 from survmark.models.regression.fit import Fit, Summary
-from survmark.models.regression.origin import Origin, rare_groups
+from survmark.models.regression.origin import Origin
 from survmark.models.regression.overlap import Sketch, chance_of_moments
 from survmark.models.regression.ranges import Range, check_ranges, check_time_scale, learn_ranges
 from survmark.models.regression.refusals import past_follow_up, refuse_short_strata
+from survmark.models.regression.withholding import Withheld, rare_groups, withheld
 from survmark.models.score import Predictor, Score
 
 if TYPE_CHECKING:
@@ -106,20 +107,25 @@ class FittedModel(Score):
         """The model with all that it needs to know of the fitting cohort, but not its table."""
         if self.fitter is None:
             return self
-        rare = rare_groups(self.encoding, self.fitter.sample, self.fitter.inputs)
         origin = replace(
             self.origin,
             fingerprint=self.fingerprint,
             sketch=self._sketch,
             ranges=self.ranges,
             event_counts=self._event_counts,
-            rare=tuple(dict.fromkeys(rare)),
+            rare=self._rare,
         )
         return replace(self, origin=origin, fitter=None)
 
-    def coarsening(self) -> Coarsening:
-        """What decides how much of the exact baseline may be shared."""
-        return Coarsening(self.fit, self._event_counts, self.origin.shareable_follow_up)
+    def shareable(self, horizons: Sequence[float]) -> Coarse:
+        """The baseline as a default file holds it, if it is saved at these horizons."""
+        return self.coarse or self._coarsening.coarse(horizons)
+
+    def withheld(self) -> Withheld | None:
+        """What keeps the model from a default file, and so from print-outs and reports."""
+        if self.coarse is not None or not (self.summary.terms or self._coarsening.curves):
+            return None
+        return withheld(self.encoding, self.summary, self.origin, self._rare, self._coarsening)
 
     def table(self, confidence_level: float = 0.95) -> pd.DataFrame:
         """`term, estimate, se, lower, upper, p_value`, on the coefficient scale."""
@@ -205,7 +211,8 @@ class FittedModel(Score):
         Args:
             path: The file.
             horizons: The times at which the loaded model's risks are exact; by default, those
-                of the study that fitted it. Between them the baseline is interpolated.
+                of the study that fitted it. Between them the baseline is interpolated. So it
+                is, with a warning, at a horizon near which a stratum or cause has too few events.
             exact: Keep every step of the baseline. Patients' values can be worked out from such
                 a file, so it must stay inside the study.
         """
@@ -257,30 +264,27 @@ class FittedModel(Score):
         return times
 
     def __repr__(self) -> str:
-        origin, fit, coarse = self.origin, self.fit, self.coarse
+        origin, withheld = self.origin, self.withheld()
         title = [f"{self.describe()} with {origin.n_events:,} events"]
         if origin.missing:
             gaps = ", ".join(f"{name} ({count:,})" for name, count in origin.missing.items())
             title.append(f"Rows were left out for gaps in: {gaps}.")
         if origin.provenance is not None:
             title.append(self._kind_of_file())
-        if coarse is None:
-            coarsening = self.coarsening()
-            coarse = coarsening.coarse(coarsening.safe(self.horizons))
-            fit = fit.with_curves(coarse.curves)
-        lines = [
-            *title,
-            "",
-            printing.coefficient_text(self.summary, self.model.ratio),
-            "",
-            self.equation(8),
-            "The constant centres M: its mean is 0 in the fitting cohort.",
-            *self.encoding.design.notes(),
-            "",
-            fit.risk_formula(),
-            printing.baseline_text(self.encoding, fit, coarse),
+        hidden = withheld and withheld.rows
+        parts = [
+            "\n".join(title),
+            printing.coefficient_text(self.summary, self.model.ratio, hidden),
         ]
-        return "\n".join(lines)
+        if hidden is None or not hidden.any():
+            centring = "The constant centres M: its mean is 0 in the fitting cohort."
+            parts.append("\n".join([self.equation(8), centring, *self.encoding.design.notes()]))
+        if withheld:
+            return "\n\n".join([*parts, withheld.note()])
+        baseline = printing.baseline_text(
+            self.encoding, self.fit, self.shareable(self.horizons), self.horizons, origin.time_unit
+        )
+        return "\n\n".join([*parts, f"{self.fit.risk_formula()}\n{baseline}"])
 
     def __getstate__(self) -> dict[str, Any]:
         bare = self.without_rows()
@@ -299,6 +303,17 @@ class FittedModel(Score):
         sample, stratum = self.fitter.sample, self.fitter.inputs.stratum
         return tuple(EventCounts.of(sample, stratum, self.fit.n_causes))
 
+    @cached_property
+    def _rare(self) -> Mapping[str, list[str]]:
+        if self.fitter is None:
+            return self.origin.rare
+        return rare_groups(self.encoding, self.fitter.sample, self.fitter.inputs)
+
+    @cached_property
+    def _coarsening(self) -> Coarsening:
+        end, unit = self.origin.shareable_follow_up, self.origin.time_unit
+        return Coarsening(self.fit, self._event_counts, end, unit)
+
     def _kind_of_file(self) -> str:
         if self.coarse is None:
             return (
@@ -308,10 +323,12 @@ class FittedModel(Score):
         text = "Loaded from a file that is fit to share"
         if not self.coarse.curves:
             return f"{text}. Its risks follow a formula, with no interpolation."
-        times = show(list(self.coarse.exact_at), 12)
-        return f"{text}: its baseline is coarse, and interpolated" + (
-            f" except at {times}." if times else "."
-        )
+        text += ": its baseline is coarse, and interpolated"
+        if times := self.coarse.exact_at:
+            text += f" except at {show(list(times), 12)}"
+        if any(set(curve.exact_at) - set(times) for curve in self.coarse.curves):
+            text += ". Some strata or causes are exact at more times"
+        return f"{text}."
 
     def _was_fitted_on(self, sample: Sample, inputs: Inputs) -> bool:
         """Whether these subjects and their outcomes are largely those of the fitting cohort."""
@@ -391,10 +408,12 @@ class FittedModel(Score):
         return result
 
     def _is_early(self, time: float, risks: Floats) -> bool:
-        """Whether no event had happened by then. A coarse baseline rises from the start."""
+        """Whether no event had happened by then. A coarse baseline may rise from the start."""
         if self.coarse is None or not self.coarse.curves:
             return not risks.any()
-        return all(time < curve.times[:1].sum() / 10 for curve in self.coarse.curves)
+        return not risks.any() or all(
+            time < curve.times[:1].sum() / 10 for curve in self.coarse.curves
+        )
 
 
 def _mark(unusual: Mapping[str, Indices]) -> None:

@@ -16,6 +16,7 @@ from survmark.data.round_numbers import FEWEST_SHARING, rounded_up
 from survmark.models.regression.curves import Curve, Nodes
 from survmark.models.regression.fit import TimeScale
 
+_FEWEST_IN_A_TREND = 4
 _MOST_NODES = 3
 _MOST_EVEN_NODES = 16
 _MOST_PARTS = 1000
@@ -78,12 +79,15 @@ def tied_times(times: Floats, events: Indices, fixed: Sequence[float]) -> Curve 
 def nodes_at_ties(rises: Sequence[Rise], stand_ins: Curve) -> Nodes:
     """A node for each of the `tied_times`, so that competing causes stay tied.
 
-    The shares come from counts alone, and tell nothing of the scores of those at risk.
+    The shares come from counts, and from one trend in the scores of those at risk over the rise.
     """
     nodes: list[_Node] = []
     for rise in rises:
         times = stand_ins.values[0, stand_ins.times.searchsorted(rise.times)]
         rates = rise.events / rise.at_risk
+        if rates.size >= _FEWEST_IN_A_TREND and rise.steps.all():
+            order, drift = np.arange(rates.size), np.log(rise.steps / rates)
+            rates *= np.exp(order * np.polyfit(order, drift, 1, w=np.sqrt(rise.weights))[0])
         nodes += [(rise.point, *node, 1) for node in zip(times, rates / rates.sum(), strict=True)]
     return _collected(nodes)
 

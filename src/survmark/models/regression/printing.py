@@ -1,8 +1,12 @@
 """A fitted model as text, complete enough to rebuild its risks by hand."""
 
-import numpy as np
+from collections.abc import Sequence
 
-from survmark.arrays import Floats
+import numpy as np
+import pandas as pd
+
+from survmark.arrays import Flags, Floats
+from survmark.data.horizons import earliest_cut
 from survmark.models.regression.coarsening import Coarse, round_times
 from survmark.models.regression.encoding import Encoding
 from survmark.models.regression.fit import Fit, Summary
@@ -22,8 +26,8 @@ def weighted_sum(encoding: Encoding, coefficients: Floats, digits: int) -> str:
     return text.removeprefix("+ ")
 
 
-def coefficient_text(summary: Summary, ratio: str | None) -> str:
-    """The coefficients, with the 95% limits of the `ratio` if the model has one."""
+def coefficient_text(summary: Summary, ratio: str | None, hidden: Flags | None = None) -> str:
+    """The coefficients but those `hidden`, with the 95% limits of the `ratio` if there is one."""
     table = summary.table()
     if table.empty:
         return "No term has a constant effect."
@@ -33,22 +37,49 @@ def coefficient_text(summary: Summary, ratio: str | None) -> str:
         ratios[len(table) - summary.n_ancillary :] = np.nan
         table.insert(3, ratio, ratios[:, 0])
         table[["lower", "upper"]] = ratios[:, 1:]
+    if hidden is not None and (table := table[~hidden]).empty:
+        return "No coefficient can be shown."
     table = table.rename(columns={"lower": "lower 95%", "upper": "upper 95%"})
     text = table.to_string(index=False, float_format="{:.4g}".format, na_rep="")
     return text + "\nStandard errors are robust (sandwich)." * summary.robust
 
 
-def baseline_text(encoding: Encoding, fit: Fit, coarse: Coarse) -> str:
-    """The baseline at round times, with no more detail than a file that is fit to share."""
-    times, note = list(coarse.exact_at), ""
-    if len(times) < 2 and (others := set(round_times(coarse.follow_up)) - set(times)):
-        times = sorted({*times, *others})
-        note = "\nWhere events are few, these values are interpolated."
+def curve_name(encoding: Encoding, fit: Fit, k: int) -> str:
+    """The stratum and cause of curve k, in words."""
+    cause, stratum = divmod(k, len(encoding.stratum_levels) or 1)
+    parts = [f"competing cause {cause}" if cause else "the event"] * (fit.n_causes > 1)
+    if encoding.strata is not None:
+        parts.append(f"{encoding.strata} = {encoding.stratum_levels[stratum]}")
+    return " in ".join(parts) or "the baseline"
+
+
+def baseline_table(
+    encoding: Encoding, fit: Fit, coarse: Coarse, times: Sequence[float], time_unit: str | None
+) -> pd.DataFrame:
+    """The coarse baseline, where it reaches the times, with a last column `interpolated`."""
+    fit, n_strata = fit.with_curves(coarse.curves), len(encoding.stratum_levels) or 1
+    cells = [(time, coarse.curves[k::n_strata]) for time in times for k in range(n_strata)]
+    table = fit.baseline(encoding, np.array(times))
+    table["interpolated"] = [any(c.interpolates(t, time_unit) for c in own) for t, own in cells]
+    reached = [all(earliest_cut(t, time_unit) <= c.follow_up for c in own) for t, own in cells]
+    return table[reached].reset_index(drop=True)
+
+
+def baseline_text(
+    encoding: Encoding, fit: Fit, coarse: Coarse, horizons: Sequence[float], time_unit: str | None
+) -> str:
+    """The baseline at the horizons and at round times, as a file that is fit to share has it."""
+    exact = (time for curve in coarse.curves for time in curve.exact_at)
+    times = sorted({*horizons, *coarse.exact_at, *exact, *round_times(coarse.follow_up, time_unit)})
     if not (times and coarse.follow_up):
         return "There are too few events to print the baseline. See .baseline(horizons)."
-    shown = np.array(times[:: -(-len(times) // _MOST_TIMES)])
-    table = fit.baseline(encoding, shown)
-    if encoding.strata is not None:
-        reach = np.tile(fit.stratum_follow_up(), shown.size)
-        table = table[table["horizon"] <= reach]
-    return table.to_string(index=False, float_format="{:.8g}".format) + note
+    if len(times) > _MOST_TIMES:
+        times = sorted(horizons) or times
+        times = times[::-1][:: -(-len(times) // _MOST_TIMES)][::-1]
+    table = baseline_table(encoding, fit, coarse, times, time_unit)
+    marks = table.pop("interpolated")
+    if marks.any():
+        table[""] = np.where(marks, "*", "")
+    lines = table.to_string(index=False, float_format="{:.8g}".format).splitlines()
+    note = ["* Interpolated, as few events lie near that time."] if marks.any() else []
+    return "\n".join([*map(str.rstrip, lines), *note])

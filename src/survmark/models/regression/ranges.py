@@ -20,6 +20,7 @@ _MOST_ROWS = 50_000  # quantiles come from an even selection of them
 _MOST_PREDICTED = 2000
 _TIME_FACTOR = 4  # under the 4.3 weeks of a month, the closest two units
 _Z_95 = 1.645
+_Z_SEEN = 4  # how many SDs from its mean a column is taken to have reached
 _INVERSES: dict[str, Callable[[Floats], Floats]] = {
     "I": np.positive,
     "rcs": np.positive,
@@ -39,6 +40,9 @@ class Range:
     middle: float
     high: float
     """About the 5th, 50th and 95th percentiles."""
+    least: float
+    most: float
+    """A little outside every value."""
     floor: float
     ceiling: float
     """Well outside every value."""
@@ -66,7 +70,10 @@ class Range:
         ceiling = max(most + margin, margin)
         if least >= 0 and high > 0:  # a long tail reaches further in the next cohort
             ceiling = max(ceiling, most * max(1.5, (most / high) ** 0.5))
-        return cls(low, middle, high, floor, _series(ceiling, up=True))
+        below = margin / 2 if least < 0 else min(margin, least) / 2
+        least = roundest(least - below, least - below / 5)
+        most = roundest(most + margin / 10, most + margin / 2)
+        return cls(low, middle, high, least, most, floor, _series(ceiling, up=True))
 
     def unusual(self, values: Floats) -> Flags:
         """Which values lie far beyond all those that the model was fitted on."""
@@ -76,12 +83,14 @@ class Range:
         """Whether the values as a whole lie elsewhere, as they do in another unit.
 
         A unit multiplies the spread with the middle. An older or sicker cohort moves less, and
-        keeps its spread.
+        keeps its spread. A subgroup can lie anywhere among the values that the model saw.
         """
         n, outside = values.size, np.count_nonzero(self.unusual(values))
         if outside >= max(FEWEST_SHARING, n / (20 if self.binary else 2)):
             return True
         if self.binary or n < FEWEST_SHARING or (n < _FEW_ROWS and not outside):
+            return False
+        if np.count_nonzero((values < self.least) | (values > self.most)) < n / 20:
             return False
         low, middle, high = _quantiles(values)
         width, own = high - low, self.high - self.low
@@ -97,7 +106,7 @@ class Range:
         return n >= 2 * _FEW_ROWS and (high >= 5 * self.high or 0 < 5 * high <= self.middle)
 
 
-_BINARY = Range(0.0, 0.0, 1.0, 0.0, 1.0, binary=True)
+_BINARY = Range(0.0, 0.0, 1.0, 0.0, 1.0, 0.0, 1.0, binary=True)
 
 
 def _quantiles(values: Floats) -> list[float]:
@@ -126,6 +135,7 @@ def ranges_from_moments(encoding: Encoding, n_subjects: int) -> dict[str, Range]
     design, ranges = encoding.design, {}
     # No value of n lies more than sqrt(n) standard deviations from their mean.
     far = np.sqrt(n_subjects)
+    distances = [-_Z_95, 0, _Z_95, -min(far, _Z_SEEN), min(far, _Z_SEEN), -far, far]
     for (node, *others), columns in zip(design.formula.factors, design.terms.values(), strict=True):
         if others or node.label in design.learned.levels:
             continue
@@ -135,10 +145,9 @@ def ranges_from_moments(encoding: Encoding, n_subjects: int) -> dict[str, Range]
                 ranges[node.options[0]] = _BINARY
             continue  # under sampling weights, a column of 0 and 1 cannot be told from others
         with np.errstate(over="ignore"):
-            points = _undone(node, mean + sd * np.array([-_Z_95, 0, _Z_95, -far, far]), encoding)
+            points = _undone(node, mean + sd * np.array(distances), encoding)
         if points is not None:
-            low, middle, high, floor, ceiling = points.clip(-1e99, 1e99).tolist()
-            ranges.setdefault(node.columns[0], Range(low, middle, high, floor, ceiling))
+            ranges.setdefault(node.columns[0], Range(*points.clip(-1e99, 1e99).tolist()))
     return ranges
 
 

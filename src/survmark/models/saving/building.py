@@ -30,9 +30,10 @@ from survmark.models.regression.encoding import Encoding
 from survmark.models.regression.fit import Fit, Summary
 from survmark.models.regression.fitted import FittedModel
 from survmark.models.regression.model import Model
-from survmark.models.regression.origin import Origin, rare_indicators
+from survmark.models.regression.origin import Origin
 from survmark.models.regression.overlap import Sketch
 from survmark.models.regression.ranges import Range, ranges_from_moments
+from survmark.models.regression.withholding import rare_indicators
 from survmark.models.saving import schema
 
 METHODS: dict[str, type[Model]] = {
@@ -163,7 +164,9 @@ def _curve(saved: schema.Baseline, others: Sequence[Floats] = (), *, rising: boo
         _require(sum(own.parts) <= _MOST_STEPS, "nodes")
         points, parts = np.array(own.points, np.intp), np.array(own.parts, np.intp)
         nodes = Nodes(points, np.array(own.times), np.array(own.shares), parts)
-    return Curve(times, values, saved.follow_up, linear, nodes)
+    powers = None if saved.powers is None else np.array(saved.powers)
+    _require(powers is None or (linear and rising and powers.size == times.size), "powers")
+    return Curve(times, values, saved.follow_up, linear, nodes, powers, tuple(saved.exact_at))
 
 
 def _model(saved: schema.Fitting, encoding: Encoding) -> Model:
@@ -205,21 +208,30 @@ def _origin(saved: schema.SavedModel, encoding: Encoding, curves: list[Curve]) -
     else:
         _require(cohort.ranges.keys() <= set(encoding.design.numeric_columns), "ranges")
         ranges = {
-            name: Range(own.low, own.middle, own.high, own.floor, own.ceiling, own.binary)
+            name: Range(
+                own.low,
+                own.middle,
+                own.high,
+                own.least,
+                own.most,
+                own.floor,
+                own.ceiling,
+                own.binary,
+            )
             for name, own in cohort.ranges.items()
         }
-    end, rare = clock.follow_up, cohort.rare or []
+    end, rare = clock.follow_up, cohort.rare or {}
     if clock.exact:
         end = rounded_up(end)
         if cohort.rare is None:
-            rare = list(rare_indicators(encoding, cohort.n_subjects))
+            rare = rare_indicators(encoding, cohort.n_subjects)
         if cohort.event_counts:
             _require(len(cohort.event_counts) == len(curves), "event_counts")
             counts = tuple(map(_event_counts, cohort.event_counts, curves))
             end = max(own.end for own in counts)
     return Origin(
         cohort.n_subjects, cohort.n_events, clock.follow_up, end, clock.unit, cohort.missing,
-        cohort.settings, cohort.fingerprint, sketch, ranges, counts, tuple(rare), saved.provenance,
+        cohort.settings, cohort.fingerprint, sketch, ranges, counts, rare, saved.provenance,
     )  # fmt: skip
 
 

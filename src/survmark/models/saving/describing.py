@@ -117,9 +117,11 @@ def _baseline(curve: Curve) -> schema.Baseline:
     if (own := curve.nodes) is not None:
         nodes = schema.Nodes(*(a.tolist() for a in (own.points, own.times, own.shares, own.parts)))
     times, values = curve.times.tolist(), curve.values[0].tolist()
+    powers = None if curve.powers is None else curve.powers.tolist()
     return schema.Baseline(
-        curve.follow_up, "linear" if curve.linear else "step", times, values, nodes
-    )
+        curve.follow_up, "linear" if curve.linear else "step", times, values, nodes, powers,
+        list(curve.exact_at),
+    )  # fmt: skip
 
 
 def _estimates(summary: Summary) -> schema.Estimates:
@@ -151,10 +153,12 @@ def _cohort(origin: Origin, exact: bool) -> schema.Cohort:
     if (sketch := origin.sketch) is not None:
         cohort.sketch = schema.Sketch(list(sketch.edges), list(map(list, sketch.counts)))
     cohort.ranges = {
-        name: schema.Range(own.low, own.middle, own.high, own.floor, own.ceiling, own.binary)
+        name: schema.Range(
+            own.low, own.middle, own.high, own.least, own.most, own.floor, own.ceiling, own.binary
+        )
         for name, own in origin.ranges.items()
     }
-    cohort.rare = list(origin.rare) if exact else None
+    cohort.rare = dict(origin.rare) if exact else None
     if exact and origin.event_counts is not None:
         cohort.event_counts = [
             schema.EventCounts(

@@ -83,6 +83,10 @@ class Baseline(Block):
     """A time that stands twice is a jump."""
     values: list[Number]
     nodes: Nodes | None = None
+    powers: list[Annotated[float, Meta(ge=0.01, le=100)]] | None = None
+    """The rise to point k is linear in the time since the point before, to `powers[k]`."""
+    exact_at: list[Time] = []
+    """Where this baseline is exact, though others may not be."""
 
 
 class Hazard(Block):
@@ -175,11 +179,13 @@ class Fitting(OpenBlock):
 
 
 class Range(OpenBlock):
-    """Round numbers near a column's 5th, 50th and 95th percentiles, and well outside its values."""
+    """A column in round numbers: its 5th, 50th and 95th percentiles, and near and far bounds."""
 
     low: Number
     middle: Number
     high: Number
+    least: Number
+    most: Number
     floor: Number
     ceiling: Number
     binary: bool = False
@@ -221,7 +227,8 @@ class Cohort(OpenBlock):
     ranges: dict[str, Range] | None = None
     # Only an exact file has these two, with which it can later be made fit to share.
     event_counts: list[EventCounts] | None = None
-    rare: list[str] | None = None
+    rare: dict[str, list[str]] | None = None
+    """What sets a few subjects apart, with the columns whose coefficients would tell of them."""
 
 
 class SavedModel(Block):

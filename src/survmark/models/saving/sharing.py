@@ -7,16 +7,19 @@ from typing import Any
 import numpy as np
 
 from survmark.data.cells import show
-from survmark.data.round_numbers import FEWEST_SHARING
+from survmark.data.horizons import earliest_cut
 from survmark.errors import InputError, warn
-from survmark.models.regression.coarsening import EXACT_REMEDY, Coarse
+from survmark.models.regression.coarsening import Coarse
 from survmark.models.regression.encoding import Inputs
 from survmark.models.regression.fitted import FittedModel
+from survmark.models.regression.printing import curve_name
 from survmark.models.saving.describing import describe
 from survmark.models.saving.files import write
 
 _LARGEST_ERROR = 0.01  # in the risks at a horizon, on average
 _MOST_CHECKED = 500
+_MOST_NAMED = 10
+_EXACT_REMEDY = "or, for a file that stays inside the study, save with exact=True (--exact)."
 
 
 def save_model(
@@ -25,28 +28,33 @@ def save_model(
     """See `FittedModel.save`."""
     if not isinstance(exact, bool):
         raise InputError(f"exact is {exact!r}, but must be True or False.")
-    times = None if horizons is None else fitted.parse_horizons(horizons).tolist()
-    bare, coarse = fitted.without_rows(), fitted.coarse
-    if coarse is not None:
-        _check_no_more_is_asked(coarse, times or [], exact)
-    elif not exact:
-        coarse = _coarse(bare, times)
-        _check_nodes(fitted, coarse, fitted.horizons if times is None else times)
-    write(describe(bare, coarse), path)
-
-
-def _check_no_more_is_asked(coarse: Coarse, horizons: Sequence[float], exact: bool) -> None:
-    if exact or (coarse.curves and not set(horizons) <= set(coarse.exact_at)):
+    times = fitted.horizons if horizons is None else fitted.parse_horizons(horizons).tolist()
+    if exact and fitted.coarse is not None:
         raise InputError(
-            "The model was loaded from a file that is exact only at the times "
-            f"[{show(list(coarse.exact_at), 12)}], and can be made no more so. Fit it again, or "
-            "save it without horizons and exact."
+            "The model was loaded from a file that does not hold every step, and can be made no "
+            "more exact. Fit it again, or save it without exact."
+        )
+    bare = fitted.without_rows()
+    if exact:
+        write(describe(bare, None), path)
+        return
+    if withheld := bare.withheld():
+        raise InputError(f"{withheld.reason}; {_EXACT_REMEDY}")
+    coarse = bare.shareable(times)
+    _check_nodes(fitted, coarse, times)
+    write(describe(bare, coarse), path)
+    _warn_of_horizons(bare, coarse, times)
+    migrated = (bare.origin.provenance or {}).get("migrated_from") == 1 and bare.coarse is None
+    if migrated and bare.origin.n_subjects < 100 and bare.encoding.design.learned.knots:
+        warn(
+            "The model comes from a file of format 1, whose outer spline knots may be patients' "
+            "values. Fit it again before you share it."
         )
 
 
 def _check_nodes(fitted: FittedModel, coarse: Coarse, horizons: Sequence[float]) -> None:
     """Refuse a fit whose nodes cannot stand for its steps: few events, and extreme effects."""
-    if not any(curve.nodes for curve in coarse.curves):
+    if fitted.coarse is not None or not any(curve.nodes for curve in coarse.curves):
         return
     if fitted.fitter is None:  # the average subject of each stratum
         count = len(fitted.encoding.stratum_levels)
@@ -61,34 +69,23 @@ def _check_nodes(fitted: FittedModel, coarse: Coarse, horizons: Sequence[float])
             raise InputError(
                 f"The model has too few events for its causes and time-varying effects: a file "
                 f"that hides its patients would miss the risks at {time:g} by {error:.2f} on "
-                f"average. Simplify it, or choose an earlier horizon; {EXACT_REMEDY}"
+                f"average. Simplify it, or choose an earlier horizon; {_EXACT_REMEDY}"
             )
 
 
-def _coarse(fitted: FittedModel, horizons: list[float] | None) -> Coarse:
-    origin, coarsening = fitted.origin, fitted.coarsening()
-    if origin.rare:
-        raise InputError(
-            f"Fewer than {FEWEST_SHARING} subjects stand apart by {show(list(origin.rare))}, so "
-            "the file would give away their values. Merge such categories with others, or leave "
-            f"out those rows or terms; {EXACT_REMEDY}"
-        )
-    if origin.n_events < FEWEST_SHARING:
-        raise InputError(
-            f"The model rests on fewer than {FEWEST_SHARING} events, so the file would give away "
-            f"those patients' values. Fit it to more; {EXACT_REMEDY}"
-        )
-    kept = coarsening.safe(fitted.horizons) if horizons is None else horizons
-    coarsening.check(kept)
-    if horizons is None and (dropped := sorted(set(fitted.horizons) - set(kept))):
-        warn(
-            f"The saved risks are interpolated at the study's horizons {show(dropped, 12)}: so few "
-            "events lie between these and the others that exact risks would tell of one patient."
-        )
-    migrated = (origin.provenance or {}).get("migrated_from") == 1
-    if migrated and origin.n_subjects < 100 and fitted.encoding.design.learned.knots:
-        warn(
-            "The model comes from a file of format 1, whose outer spline knots may be patients' "
-            "values. Fit it again before you share it."
-        )
-    return coarsening.coarse(kept)
+def _warn_of_horizons(fitted: FittedModel, coarse: Coarse, horizons: Sequence[float]) -> None:
+    """Name the curves that are not exact at every horizon that they were followed to."""
+    unit, found = fitted.origin.time_unit, []
+    for k, (kept, whole) in enumerate(zip(coarse.curves, fitted.fit.curves(), strict=True)):
+        name = curve_name(fitted.encoding, fitted.fit, k)
+        if missed := [time for time in sorted(horizons) if kept.interpolates(time, unit)]:
+            found.append(f"{name} is interpolated at {show(missed, 12)}")
+        if any(kept.follow_up < earliest_cut(time, unit) <= whole.follow_up for time in horizons):
+            found.append(f"{name} has no risks after {kept.follow_up:.10g}")
+    if not found:
+        return
+    more = f"; and {len(found) - _MOST_NAMED:,} more" * (len(found) > _MOST_NAMED)
+    reason = "So few events lie there that exact risks would tell of one patient"
+    if fitted.coarse is not None:
+        reason = "The file that the model was loaded from holds no more"
+    warn(f"In the saved model, {'; '.join(found[:_MOST_NAMED])}{more}. {reason}.")

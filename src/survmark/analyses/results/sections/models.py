@@ -7,12 +7,14 @@ import numpy as np
 import pandas as pd
 
 from survmark.analyses.setup import Setup
+from survmark.arrays import Flags
 from survmark.data.formulas.tokens import unquote
 from survmark.models.cox.auto import AutoCoxFitter
 from survmark.models.regression.fitted import FittedModel, HeldFixed
 from survmark.models.regression.model import Fitter
+from survmark.models.regression.printing import baseline_table
 from survmark.report.document import Block, Equation, Heading, Paragraph, Table
-from survmark.report.numbers import brief, interval, listing, p_value, percent, significant
+from survmark.report.numbers import brief, interval, p_value, percent, significant
 from survmark.report.view import View
 
 _AGREEMENT_RESAMPLES = 200
@@ -52,18 +54,23 @@ def model_blocks(
             blocks += [Heading(name, minor=True), Paragraph(f"{origin}.")]
         if isinstance(predictor, AutoCoxFitter):
             blocks += _choices(setup, name, predictor, agreement=horizons is not None)
-        if model.summary.terms:
+        withheld = model.withheld()
+        hidden = withheld.rows if withheld else np.zeros(len(model.summary.terms), np.bool_)
+        if not hidden.all():
             title = f"“{name}”: {origin}" if horizons is None else f"Coefficients of “{name}”"
-            blocks.append(_coefficients(title, model, view))
+            blocks.append(_coefficients(title, model, view, hidden))
         elif horizons is None:
             blocks.append(Paragraph(f"“{name}”: {origin}."))
-        blocks.append(Equation(model.equation(4 if horizons is None else 6)))
-        if horizons and predictor.has_risk:
+        if not hidden.any():
+            blocks.append(Equation(model.equation(4 if horizons is None else 6)))
+        if withheld and (horizons or hidden.any()):
+            blocks.append(Paragraph(withheld.note()))
+        elif horizons and predictor.has_risk:
             blocks += _baseline(name, model, view, horizons)
     return blocks
 
 
-def _coefficients(title: str, model: FittedModel, view: View) -> Table:
+def _coefficients(title: str, model: FittedModel, view: View, hidden: Flags) -> Table:
     table, ratio = model.table(view.confidence_level), model.model.ratio
     ends = table[["estimate", "lower", "upper"]].to_numpy(copy=True)
     columns = {"Term": table["term"].tolist()}
@@ -77,7 +84,7 @@ def _coefficients(title: str, model: FittedModel, view: View) -> Table:
         columns[f"{ratio.capitalize()} ({view.ci})"] = [_ratio(*row) for row in ends]
     columns["p"] = list(map(p_value, table["p_value"]))
     note = "Standard errors are robust (sandwich)." if model.summary.robust else ""
-    return Table(title, pd.DataFrame(columns), note)
+    return Table(title, pd.DataFrame(columns)[~hidden], note)
 
 
 def _ratio(estimate: float, lower: float, upper: float) -> str:
@@ -90,21 +97,24 @@ def _ratio(estimate: float, lower: float, upper: float) -> str:
 
 def _baseline(name: str, model: FittedModel, view: View, horizons: list[float]) -> list[Block]:
     rules = [model.fit.risk_formula().replace("\n", " "), *model.encoding.design.notes()]
-    safe = horizons if model.coarse else model.coarsening().safe(horizons)
-    if withheld := [view.when(time) for time in horizons if time not in safe]:
-        rules.append(
-            f"The baseline at {listing(withheld)} is withheld: so few events precede it, or "
-            "separate it from another horizon, that it would tell of single patients."
-        )
-    if not safe or (table := model.baseline([t for t in horizons if t in safe])).shape[1] == 1:
+    coarse, unit = model.shareable(model.horizons), model.origin.time_unit
+    table = baseline_table(model.encoding, model.fit, coarse, horizons, unit)
+    marks = table.pop("interpolated")
+    if table.shape[1] == 1 or table.empty:
         return [Paragraph(" ".join(rules))]
     frame = table.map(lambda cell: cell if isinstance(cell, str) else brief(cell, 6))
     frame = frame.assign(horizon=table["horizon"].map(view.when))
     if "S0" in table:
         frame["Baseline risk"] = (1 - table["S0"]).map(percent)
     frame = frame.rename(columns={"horizon": "t", "stratum": "Stratum"})
+    note = ""
+    if marks.any():
+        frame["Interpolated"], table["interpolated"] = np.where(marks, "yes", "no"), marks
+        note = "Where few events lie near t, the value is interpolated, as in a saved model."
     centring = "The constant centres M: its mean is 0 in the cohort that the model was fitted on."
-    baseline = Table(f"Baseline of “{name}”", frame, stub=1 + ("stratum" in table), data=table)
+    baseline = Table(
+        f"Baseline of “{name}”", frame, note, stub=1 + ("stratum" in table), data=table
+    )
     return [Paragraph(" ".join([centring, *rules])), baseline]
 
 

@@ -1,0 +1,172 @@
+"""When a model's own numbers would tell of single subjects, so that it may not be shared."""
+
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from survmark.arrays import Flags, Indices
+from survmark.data.cells import show
+from survmark.data.columns import categories
+from survmark.data.formulas.design import Design
+from survmark.data.formulas.expressions import Node
+from survmark.data.formulas.factors import Interpreter
+from survmark.data.formulas.tokens import unquote
+from survmark.data.round_numbers import FEWEST_SHARING
+from survmark.data.sample import Sample
+from survmark.models.regression.coarsening import Coarsening
+from survmark.models.regression.encoding import Encoding, Inputs
+from survmark.models.regression.fit import Summary
+from survmark.models.regression.origin import Origin
+from survmark.models.regression.printing import curve_name
+
+
+class Withheld(NamedTuple):
+    """A model that no default file can hold. Print-outs and reports leave out its baseline."""
+
+    reason: str
+    """With the remedy, and without a full stop."""
+    rows: Flags
+    """The rows of the summary that they leave out too. The equation goes with any of them."""
+
+    def note(self) -> str:
+        """What stands in place of the numbers."""
+        parts = "The baseline is"
+        if self.rows.any():
+            some = "The" if self.rows.all() else "Some"
+            parts = f"{some} coefficients, the equation and the baseline are"
+        return (
+            f"{parts} withheld. {self.reason}. For use inside the study, the model's .table(), "
+            ".equation() and .baseline() have everything."
+        )
+
+
+def withheld(
+    encoding: Encoding,
+    summary: Summary,
+    origin: Origin,
+    rare: Mapping[str, list[str]],
+    coarsening: Coarsening,
+) -> Withheld | None:
+    """Why the model may not be shared, if so."""
+    rows, cuts = np.ones(len(summary.terms), np.bool_), coarsening.cuts
+    if origin.n_events < FEWEST_SHARING:
+        reason = f"The model rests on fewer than {FEWEST_SHARING} events, too few to hide those"
+        return Withheld(f"{reason} patients' values. Fit it to more", rows)
+    by_cuts = (
+        f"So few events lie before, between or after the cut points {show(cuts)}{{}} that one "
+        "patient's values would follow. Move or leave out a cut point"
+    )
+    if cuts and coarsening.cohort.divided(cuts)[2].min() < FEWEST_SHARING:
+        return Withheld(by_cuts.format(""), rows)
+    names = tuple(f"{name} " for names in rare.values() for name in names)
+    rows[:] = [f"{term} ".startswith(names) for term in summary.terms]
+    rows[rows.size - summary.n_ancillary :] = rows.any()  # an intercept is the reference's own
+    if rare:
+        return Withheld(
+            f"Too few subjects stand apart by {show(list(rare))} to hide their values. Merge such "
+            "categories with others, or leave out those rows or terms",
+            rows,
+        )
+    if exposed := coarsening.exposed_by_cuts():
+        where = curve_name(encoding, coarsening.fit, exposed[0])
+        return Withheld(by_cuts.format(f" for {where}"), rows)
+    return None
+
+
+def rare_groups(encoding: Encoding, sample: Sample, inputs: Inputs) -> dict[str, list[str]]:
+    """The categories and terms that set too few subjects apart, with the design columns concerned.
+
+    A file would name such a category, and its means and covariances give the subjects' rows.
+    """
+    design, frame = encoding.design, sample.cohort.data
+    rare: dict[str, list[str]] = {}
+    for name in (*design.learned.categories, *filter(None, [encoding.strata])):
+        codes, levels = categories(frame, name, sample.rows)
+        rare |= {f"{name} = {levels[k]}": [] for k in _few(codes, FEWEST_SHARING)}
+    factors = _Factors(design, Interpreter(frame, sample.rows, design.learned))
+    for own, (term, columns) in zip(design.formula.factors, design.terms.items(), strict=True):
+        found = [
+            f"{unquote((factor.args or [factor])[0].label)} = {levels[k]}"
+            for factor in own
+            if (levels := design.learned.levels.get(factor.label, []))
+            for k in _few(factors.codes[factor], FEWEST_SHARING)
+        ]
+        cells, fewest = factors.cells(own), factors.fewest(own)
+        # If all values but two are alike, the median of any five is that value.
+        apart = min(np.count_nonzero(x != np.median(x[:5])) for x in inputs.x[columns])
+        if not found and (apart < FEWEST_SHARING or _few(cells, fewest)):
+            found = [f"the term {unquote(term)}" + f" (under {fewest})" * (fewest > FEWEST_SHARING)]
+        for text in found:
+            concerned = _design_columns(design, {name for node in own for name in node.columns})
+            rare[text] = list(dict.fromkeys(rare.get(text, []) + concerned))
+    return rare
+
+
+def rare_indicators(encoding: Encoding, n_subjects: int) -> dict[str, list[str]]:
+    """`rare_groups` for a file of format 1, as far as its means and SDs show them."""
+    design, mean = encoding.design, encoding.centre
+    few = np.minimum(mean, 1 - mean) * n_subjects < FEWEST_SHARING - 0.5
+    few &= np.isclose(encoding.spread**2, mean * (1 - mean), 1e-9, 0)
+    return {f"the term {design.names[j]}": list(design.names) for j in np.flatnonzero(few)}
+
+
+class _Factors:
+    """A design's factors: those that put subjects in groups, and those that measure them."""
+
+    def __init__(self, design: Design, interpreter: Interpreter) -> None:
+        self.terms, self.size = design.formula.factors, len(interpreter.rows)
+        self.codes: dict[Node, Indices] = {}
+        self.widths: dict[Node, int] = {}
+        self.nonzero: dict[Node, Flags] = {}
+        for factor in {factor for term in self.terms for factor in term}:
+            if levels := design.learned.levels.get(factor.label):
+                self.codes[factor] = interpreter.codes(factor, levels)
+                continue
+            columns = interpreter.columns(factor)
+            values = columns[0]
+            if ((values == values.min()) | (values == values.max())).all():
+                self.codes[factor] = (values == values.max()).astype(np.intp)
+            else:
+                self.widths[factor], self.nonzero[factor] = len(columns), values != 0
+
+    def cells(self, term: Collection[Node]) -> Indices:
+        """The group of each subject who adds to the term's sums."""
+        cells, adds = np.zeros(self.size, np.intp), np.ones(self.size, np.bool_)
+        for factor in term:
+            if (codes := self.codes.get(factor)) is None:
+                adds &= self.nonzero[factor]
+            else:
+                cells = pd.factorize(cells * (codes.max() + 1) + codes)[0]
+        return cells[adds]
+
+    def fewest(self, term: Collection[Node]) -> int:
+        """How many subjects each of the term's groups needs, for its sums to hide them.
+
+        If q columns of one variable are crossed with the groups, a file has their q means and
+        q (q + 1) / 2 second moments in each: that takes more than twice as many subjects. For
+        any other column, a covariance gives about its mean there.
+        """
+        groups, fewest = self.codes.keys() & term, FEWEST_SHARING
+        crossed = {node for other in self.terms if groups <= set(other) for node in other}
+        for name in {name for node in (self.widths if groups else term) for name in node.columns}:
+            widths = {node: size for node, size in self.widths.items() if name in node.columns}
+            q = sum(size for node, size in widths.items() if node in crossed)
+            fewest = max(fewest, q * (q + 3) + 1, sum(widths.values()) + FEWEST_SHARING - 1)
+        return fewest
+
+
+def _design_columns(design: Design, variables: set[str]) -> list[str]:
+    """The columns of every term that reads one of the variables."""
+    return [
+        name
+        for term, columns in zip(design.formula.factors, design.terms.values(), strict=True)
+        if any(variables.intersection(node.columns) for node in term)
+        for name in design.names[columns]
+    ]
+
+
+def _few(codes: Indices, fewest: int) -> list[int]:
+    counts = np.bincount(codes)
+    return [int(k) for k in np.flatnonzero((counts > 0) & (counts < fewest))]
