@@ -8,8 +8,10 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from survmark.arrays import Flags, Floats, Indices
 from survmark.data.horizons import DAYS_PER_UNIT, earliest_cut, earliest_tie, latest_tie
@@ -73,11 +75,12 @@ class EventCounts:
         """How many of the times are at or before this one."""
         return int(self.times.searchsorted(latest_tie(time), "right"))
 
-    def divided(self, edges: Sequence[float]) -> tuple[Indices, Indices, Indices]:
+    def divided(self, edges: ArrayLike) -> tuple[Indices, Indices, Indices]:
         """Before, between and after the edges: where the times start and stop, and their events."""
-        limits = np.r_[-np.inf, edges, np.inf] * latest_tie(1.0)
-        bounds = self.times.searchsorted(limits, "right")
-        return bounds[:-1], bounds[1:], np.diff(self.total[bounds])
+        inner = self.times.searchsorted(np.multiply(edges, latest_tie(1.0)), "right")
+        bounds = np.concatenate([[0], inner, [self.times.size]])
+        starts, stops = bounds[:-1], bounds[1:]
+        return starts, stops, self.total[stops] - self.total[starts]
 
 
 def shareable_end(times: Floats) -> float:
@@ -146,12 +149,10 @@ class Coarsening:
             edges = [time for time in own if time < end] + [end] * bool(end or not exposed)
             stretches = list(_stretches(counts, _with_anchors(counts, edges, self.anchors)))
             kept, merged = _kept(curve, counts, stretches, end, self.fit.drifts, self.anchors)
-            exact_at = tuple(
-                time
-                for time in times
-                if self._reaches(end, time) and np.allclose(kept.at(time), curve.at(time), 1e-12, 0)
-            )
-            curves.append(replace(kept, exact_at=exact_at))
+            reached = [time for time in times if self._reaches(end, time)]
+            saved, whole = ([each.at(time) for time in reached] for each in (kept, curve))
+            same = np.isclose(saved, whole, 1e-12, 0).reshape(-1, len(curve.values)).all(axis=1)
+            curves.append(replace(kept, exact_at=tuple(compress(reached, np.ravel(same)))))
             rises.append(merged)
         by_cause = np.reshape([curve.follow_up for curve in curves], (self.fit.n_causes, -1))
         follow_up = float(by_cause.min(axis=0).max())
@@ -169,21 +170,21 @@ class Coarsening:
     def _fixed(self, counts: EventCounts, horizons: Sequence[float]) -> list[float]:
         """The cut points, and the horizons that a curve can keep: round and early ones first."""
         wanted = [time for time in horizons if self._reaches(counts.end, time)]
-        last, must_end = max(wanted, default=0.0), self._exposed(counts, self.cuts)[-1]
+        wanted.sort(key=lambda time: (time not in self.anchors, time))
+        kept = self._safe(counts, wanted)
+        if wanted and max(wanted) not in kept and self._exposed(counts, kept)[-1]:
+            kept = self._safe(counts, [max(wanted), *wanted])  # or it would end too soon
+        return kept
 
-        def is_safe(times: set[float]) -> bool:
-            exposed = self._exposed(counts, sorted(times))
-            # A curve may end at the last horizon, but not before it if that can be helped.
-            return not exposed[: -1 if last in times or must_end else None].any()
-
-        kept = {*self.cuts}
-        if is_safe(kept.union(wanted)):
-            return sorted(kept.union(wanted))
-        # Twice, as the last horizon can make room for the others.
-        for time in 2 * sorted(wanted, key=lambda time: (time not in self.anchors, time)):
-            if time not in kept and is_safe(kept | {time}):
-                kept.add(time)
-        return sorted(kept)
+    def _safe(self, counts: EventCounts, wanted: list[float]) -> list[float]:
+        """The cut points, and each time in turn unless it sets a subject apart."""
+        kept = np.union1d(self.cuts, wanted)
+        if self._exposed(counts, kept)[:-1].any():
+            kept = np.array(self.cuts)
+            for time in wanted:
+                if not self._exposed(counts, more := np.unique(np.append(kept, time)))[:-1].any():
+                    kept = more
+        return list(map(float, kept))
 
     def _with_nodes(
         self, curves: list[Curve], rises: list[list[Rise]], fixed: list[list[float]]
@@ -210,7 +211,7 @@ class Coarsening:
             result.append(replace(curve, nodes=placed))
         return result
 
-    def _exposed(self, counts: EventCounts, fixed: list[float]) -> Flags:
+    def _exposed(self, counts: EventCounts, fixed: ArrayLike) -> Flags:
         """Where a curve's rise before, between or after fixed times would tell of one subject.
 
         One or two events in the whole cohort always would. In one stratum or cause, their steps

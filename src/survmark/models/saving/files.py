@@ -17,6 +17,7 @@ from survmark.models.saving.format_1 import migrated
 from survmark.models.saving.schema import FORMAT, FORMAT_VERSION, LARGEST_NUMBER, SavedModel
 
 MAX_BYTES = 256 * 2**20
+_INVALID = (ValueError, msgspec.ValidationError)
 
 
 def write(saved: SavedModel, path: str | os.PathLike[str]) -> None:
@@ -24,7 +25,7 @@ def write(saved: SavedModel, path: str | os.PathLike[str]) -> None:
     document = msgspec.to_builtins(saved)
     try:
         build(msgspec.convert(document, SavedModel))
-    except ValueError as error:
+    except _INVALID as error:
         raise InputError(
             f"The model cannot be saved ({error}): every number must be under "
             f"{LARGEST_NUMBER:g}. Rescale the variables, or remove terms with too few events."
@@ -60,7 +61,7 @@ def read(path: str | os.PathLike[str]) -> FittedModel:
             )
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
-    except (ValueError, OverflowError, RecursionError) as error:
+    except (*_INVALID, OverflowError, RecursionError) as error:
         unreadable = isinstance(error, json.JSONDecodeError | UnicodeError | RecursionError)
         fault = "it cannot be read as JSON" if unreadable else str(error).rstrip(".")
         raise InputError(
