@@ -13,6 +13,7 @@ from survmark.models.regression.coarsening import Coarse
 from survmark.models.regression.encoding import Inputs
 from survmark.models.regression.fitted import FittedModel
 from survmark.models.regression.printing import curve_name
+from survmark.models.regression.refusals import past_follow_up
 from survmark.models.saving.describing import describe
 from survmark.models.saving.files import write
 
@@ -65,7 +66,10 @@ def _check_nodes(fitted: FittedModel, coarse: Coarse, horizons: Sequence[float])
     fits = fitted.fit, fitted.fit.with_curves(coarse.curves)
     exact, saved = (fit.forecast(inputs) for fit in fits)
     for time in sorted(set(horizons) & set(coarse.exact_at)):
-        if (error := np.abs(exact.at(time).risk - saved.at(time).risk).mean()) > _LARGEST_ERROR:
+        errors = np.abs(exact.at(time).risk - saved.at(time).risk)[0]
+        if short := past_follow_up(fits[1], fitted.encoding, inputs, time, fitted.origin.time_unit):
+            errors = errors[~short[0]]  # these strata get no risk
+        if errors.size and (error := errors.mean()) > _LARGEST_ERROR:
             raise InputError(
                 f"The model has too few events for its causes and time-varying effects: a file "
                 f"that hides its patients would miss the risks at {time:g} by {error:.2f} on "
