@@ -65,7 +65,7 @@ for name in ("lzma", "bz2"):
 import survmark as sm
 sm.load_dataset("pbc").to_csv("pbc.csv")
 cohort = sm.Cohort(sm.read_table("pbc.csv"), time="time", event="status", event_values=[1, 2])
-result = sm.roc(cohort, "bili", 1826, inference="none")
+result = sm.evaluate(cohort, "bili", 1826, inference="none")
 result.save("results")
 result.plot()
 assert os.environ["MPLBACKEND"] == "module_of_another_environment"

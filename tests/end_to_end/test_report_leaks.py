@@ -120,3 +120,22 @@ def test_the_baseline_is_interpolated_between_neighbouring_events():
     assert list(table.frame["Interpolated"]) == ["no", "yes", "yes"]
     exact = study.models["log(psa)"].baseline(table.data["horizon"])
     assert list(np.isclose(table.data["S0"], exact["S0"], 1e-6)) == [True, False, False]
+    assert len(table.frame) == 1
+    assert any("is withheld" in getattr(block, "text", "") for block in blocks)
+
+
+def test_the_transformation_has_no_step_for_a_single_event():
+    result = sm.covariate_roc(COHORT, "psa", 1, covariates="age", model="cox", **NONE)
+    events_before = np.sort(DATA["time"]).searchsorted(result.transformation()["time"], "right")
+    assert np.diff(events_before, prepend=0).tolist() == [10] * 10
+
+
+@pytest.mark.parametrize("size", [5, 40])
+def test_the_files_round_the_figures_of_a_small_subgroup(tmp_path, size):
+    cohort = cohort_of(**DATA.assign(site=np.arange(101) < size))
+    result = sm.brier(cohort, MODEL, 1, by="site", **NONE)
+    result.save(tmp_path)
+    saved, exact = pd.read_csv(tmp_path / "estimates.csv"), result.table()
+    is_exact = np.isclose(saved["estimate"], exact["estimate"], rtol=1e-9, atol=0)
+    assert is_exact.tolist() == ((exact["group"] == "") | (size == 40)).tolist()
+    np.testing.assert_allclose(saved["estimate"], exact["estimate"], rtol=5e-3)

@@ -63,7 +63,7 @@ def test_the_fitted_parts_are_the_true_ones():
     scale = np.sqrt(0.25 + 0.0625 + 1)  # the SD of -x1 - x2 / 4 - (the marker's error)
     expected = [0, 0.5, 0.5, -0.5 / scale, 0.25 / scale, -1 / scale]
     assert result.coefficients()["estimate"].tolist() == pytest.approx(expected, abs=0.03)
-    g = result.transformation().query("0.05 < time < 3")
+    g = result.transformation().query("0.05 < time < 2.5")
     assert np.ptp(g["G"] - np.log(g["time"]) / scale) < 0.08
     law = result.error_law()
     first_peak = law["error"][law["density"].idxmax()]

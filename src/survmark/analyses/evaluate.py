@@ -29,6 +29,7 @@ from survmark.measures.reclassification import NriMethod
 from survmark.models.fixed import Marker
 from survmark.models.regression.model import Model
 
+_FEW_HORIZONS = 5
 MAX_ROWS_FOR_NNE = 50_000  # beside the default; its time grows faster than n log n
 
 
@@ -89,13 +90,17 @@ def evaluate(
     )
     with collect_warnings() as warnings:
         setup = Setup(cohort, scores, horizons, settings, censoring=censoring)
-        paired = ["nri", "idi", *["category_free_nri"] * bool(nri.thresholds)]
-        tasks = {
-            "roc": _auc_tasks(setup, chosen.roc),
-            "concordance": chosen.tasks("concordance", setup),
-            "reclassification": [task for name in paired for task in chosen.tasks(name, setup)],
-        } | {name: chosen.tasks(name, setup) for name in ("brier", "calibration", "net_benefit")}
-        tasks["roc"] += cutoff_tasks(setup, chosen.roc, cutoffs, rules, asked_for=asks_for_cutoffs)
+
+        def tasks_of(setup: Setup) -> dict[str, list[Task]]:
+            chosen_cutoffs = cutoff_tasks(
+                setup, chosen.roc, cutoffs, rules, asked_for=asks_for_cutoffs
+            )
+            return _tasks(setup, chosen, chosen_cutoffs)
+
+        if setup.horizons.size > _FEW_HORIZONS:  # laying out many takes a while
+            one = [task for part in tasks_of(setup.at_first_horizon()).values() for task in part]
+            setup.refuse_too_large(one * setup.horizons.size)
+        tasks = tasks_of(setup)
         planned = [task for part in tasks.values() for task in part]
         if settings.inference == "influence":
             planned = [t if t.measure.has_influence else point_only([t])[0] for t in planned]
@@ -137,6 +142,16 @@ def _without_nested_p_values(setup: Setup, estimates: Estimates) -> Estimates:
     nested = [{one.smaller, one.larger} for one in tested]
     rows = [bool(row.reference) and {row.score, row.reference} in nested for row in estimates.rows]
     return estimates.blank(np.array(rows), keep=estimates.numbers.keys() - {"p_value"})
+
+
+def _tasks(setup: Setup, chosen: Estimators, cutoffs: list[Task]) -> dict[str, list[Task]]:
+    """By analysis."""
+    paired = ["nri", "idi", *["category_free_nri"] * bool(chosen.nri.thresholds)]
+    return {
+        "roc": _auc_tasks(setup, chosen.roc) + cutoffs,
+        "concordance": chosen.tasks("concordance", setup),
+        "reclassification": [task for name in paired for task in chosen.tasks(name, setup)],
+    } | {name: chosen.tasks(name, setup) for name in ("brier", "calibration", "net_benefit")}
 
 
 def _auc_tasks(setup: Setup, estimator: CumulativeRoc) -> list[Task]:

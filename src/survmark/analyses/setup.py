@@ -1,6 +1,7 @@
 """The start that all analyses share: scores named, rows chosen, models fitted."""
 
 from collections.abc import Collection, Iterable, Mapping
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -121,11 +122,21 @@ class Setup:
         others = [name for name in names if name != reference]
         return [Task(measure, time, (name, reference)) for name in others for time in times]
 
+    def at_first_horizon(self) -> "Setup":
+        """The same scores and rows, at one horizon."""
+        setup = copy(self)
+        setup.horizons = self.horizons[:1]
+        return setup
+
+    def refuse_too_large(self, tasks: list[Task]) -> None:
+        """Refuse tasks whose intervals would not fit in memory."""
+        refuse_too_large(tasks, 1 + len(self.groups), len(self.sample), self.options)
+
     def run(
         self, tasks: list[Task], *, bands: bool = False, pairs: Iterable[tuple[str, str]] = ()
     ) -> Run:
         """Estimate the tasks from one set of resamples, with the differences of further `pairs`."""
-        refuse_too_large(tasks, 1 + len(self.groups), len(self.sample), self.options)
+        self.refuse_too_large(tasks)
         everyone = Subset(self.sample, self.censoring_model)
         subsets = {group: everyone.where(members) for group, members in self.groups.items()}
         plan = Plan({EVERYONE: everyone} | subsets, self.predictors, tasks, pairs)

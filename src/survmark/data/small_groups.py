@@ -7,6 +7,7 @@ from survmark.data.round_numbers import FEWEST_SHARING, roundest
 
 FEWEST_IN_A_MEAN = 5
 FEWEST_IN_QUARTILES = 10
+FEWEST_IN_EXACT_FIGURES = 30
 
 
 def merge_small(sizes: Indices, fewest: int, *, ordered: bool = False) -> list[list[int]]:
@@ -45,3 +46,14 @@ def round_grid(values: Floats, size: int) -> Floats:
         return np.array([low] if values.size - 2 * spared >= FEWEST_SHARING else [])
     step = roundest((high - low) / size, 2 * (high - low) / size)
     return np.arange(np.ceil(low / step), np.floor(high / step) + 1) * step
+
+
+def sparse_times(events: Floats, most: int) -> Floats:
+    """At most so many round times, each with at least ten of the sorted `events` since the last."""
+    step, times, passed = max(FEWEST_IN_QUARTILES, -(-events.size // most)), [], 0
+    while passed + step <= events.size:
+        last = events[passed + step - 1]
+        passed = int(events.searchsorted(last, "right"))
+        following = events[passed] if passed < events.size else last
+        times.append(roundest(last, last + 0.9 * (following - last)))
+    return np.array(times)

@@ -94,6 +94,16 @@ def settings(*, from_defaults: bool = False, with_pyplot: bool = False) -> Itera
             yield
 
 
+def round_ticks(last: float, most: int) -> Floats:
+    """Ticks from zero up to `last`, with at most so many steps."""
+    with _DRAWING:
+        _import_matplotlib()
+    from matplotlib.ticker import MaxNLocator
+
+    ticks = np.array(MaxNLocator(most, steps=[1, 2, 5, 10]).tick_values(0, last))
+    return ticks[(ticks >= 0) & (ticks <= last)]
+
+
 def _import_matplotlib() -> None:
     """Pass over an MPLBACKEND that is not installed here, on which the import would fail.
 

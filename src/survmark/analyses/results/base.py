@@ -15,6 +15,7 @@ from survmark.analyses.results.sections.methods import methods_blocks
 from survmark.analyses.results.sections.models import fitted_models, model_blocks
 from survmark.analyses.results.sections.subjects import headcount, rows_used, subject_blocks
 from survmark.analyses.setup import Setup
+from survmark.data.small_groups import FEWEST_IN_EXACT_FIGURES
 from survmark.errors import InputError
 from survmark.inference.estimates import Estimates
 from survmark.models.cox.auto import AutoCoxFitter
@@ -79,6 +80,17 @@ class Result(Presentable):
         with styled(ax) as axes:
             self.section.draw(axes, time, list(self.setup.scores))
         return axes
+
+    def _saved_table(self) -> pd.DataFrame:
+        """A small subgroup's exact figures are enough equations to solve for its subjects' risks.
+
+        They follow from the whole cohort's less the other subgroups', so those are rounded too.
+        """
+        table, sizes = self.table(), [members.sum() for members in self.setup.groups.values()]
+        if self.setup.with_risks and min(sizes, default=np.inf) < FEWEST_IN_EXACT_FIGURES:
+            rows, columns = table["group"] != "", list(self.estimates.numbers)
+            table.loc[rows, columns] = table.loc[rows, columns].map(lambda x: float(f"{x:.3g}"))
+        return table
 
     def _notices(self) -> list[Block]:
         """Warnings and notes."""

@@ -16,6 +16,7 @@ from survmark.analyses.results.sections import covariate as page
 from survmark.analyses.setup import Horizons
 from survmark.arrays import Floats
 from survmark.data.horizons import parse_horizons
+from survmark.data.small_groups import sparse_times
 from survmark.errors import check_choice
 from survmark.inference.estimates import COLUMNS, Estimates
 from survmark.measures.covariate_roc import SPECIFICITIES
@@ -103,11 +104,10 @@ class CovariateRocResult(Presentable):
         return table[["score", "part", "term", *COLUMNS[-5:]]]
 
     def transformation(self) -> pd.DataFrame:
-        """`score, time, G` across the events. For Cox, G is the log baseline cumulative hazard."""
+        """`score, time, G`, ten events or more apart. For Cox, G is the log cumulative hazard."""
         sample = self.setup.sample
-        events = sample.time[sample.status == 1]
-        spaced = np.quantile(events, np.linspace(0, 1, 2 * _TIME_POINTS), method="lower")
-        times = np.union1d(spaced, self.setup.grid)
+        # G's steps at neighbouring events would give away the scores of those who left between.
+        times = sparse_times(sample.time[sample.status == 1], 2 * _TIME_POINTS)
         stops = [sample.stop(time) for time in times]
         return self._by_marker(lambda m: {"time": times, "G": m.apparent.times.level[0, stops]})
 

@@ -39,6 +39,10 @@ class Presentable(ABC):
         """What the saved page shows, before the section on repeating it."""
         return self._summary()
 
+    def _saved_table(self) -> pd.DataFrame:
+        """What `estimates.csv` and the workbook hold."""
+        return self.table()
+
     def _own_files(self) -> dict[str, bytes]:
         """What this kind of result saves beyond the usual files, by name."""
         return {}
@@ -63,7 +67,7 @@ class Presentable(ABC):
         seed = getattr(self, "seed", None)
         made = f"Made with survmark {version('survmark')}"
         made += "." if seed is None else f" and the random seed {seed}."
-        report, estimates = self._report(), self.table()
+        report, estimates = self._report(), self._saved_table()
         closing: list[Block] = [
             Heading("Repeating this analysis"),
             Paragraph(f"{made} With the same data, this gives the same numbers:"),

@@ -17,7 +17,7 @@ from survmark.report.document import Block, Plot, Table
 from survmark.report.numbers import brief, percent
 from survmark.report.plots import draw_survival
 from survmark.report.reclassification import category_names
-from survmark.report.style import thin
+from survmark.report.style import round_ticks, thin
 from survmark.report.view import View
 
 _MOST_GROUPS = 6
@@ -79,12 +79,9 @@ def _follow(setup: Setup, name: str, horizon: float, label: str, rows: Indices) 
 def _plot(
     sample: Sample, view: View, name: str, basis: str, groups: list[_Group], highest: float
 ) -> Plot:
-    from matplotlib.ticker import MaxNLocator
-
     scale, unit = view.time_axis()
     last, n_ticks = sample.time[-1] * scale, 7 if len(sample) < 100_000 else 5
-    ticks = np.array(MaxNLocator(n_ticks, steps=[1, 2, 5, 10]).tick_values(0, last))
-    ticks = ticks[(ticks >= 0) & (ticks <= last)]
+    ticks = round_ticks(last, n_ticks)
     curves, at_risk = {}, {}
     for group in groups:
         time, risk = group.curve["time"] * scale, group.curve["risk"]
