@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -55,29 +56,28 @@ def run_plan(plan: Plan, options: Options, *, bands: bool = False) -> Run:
         resampled, gaps = _bootstrap(resampler, to_correct)
         notes += report_failures(plan.rows, resampled, reported & ~np.isnan(apparent))
         spread = Spread(resampled) if options.inference == "bootstrap" else spread
-    # Fitting tunes these on every resample, so their apparent spread means nothing.
-    plain = summarise(
-        plan.rows, "apparent", apparent, spread, options, bands=bands, adjustment=_adjustment(plan)
+    summary, adjustment = (
+        partial(summarise, plan.rows, options=options, bands=bands),
+        _adjustment(plan),
     )
+    plain = summary("apparent", apparent, spread, adjustment=adjustment)
+    # Fitting tunes these on every resample, so their apparent spread means nothing.
     parts = {"apparent": plain.blank(tuned & refits, keep=["estimate"])}
     if to_correct.size:
-        parts["optimism"] = _corrected(
-            resampler, apparent, spread, gaps, to_correct, tuned & corrected, bands
-        )
+        optimism = _optimism(plan, apparent, spread, gaps, to_correct, tuned & corrected)
+        parts["optimism"] = summary(
+            "optimism", apparent - optimism * tuned, spread, shift=-optimism * ~tuned,
+            adjustment=adjustment.allowing(optimism * searched),  # that correction is rough
+        )  # fmt: skip
         parts["apparent"] = parts["apparent"].replaced(in_place, parts["optimism"])
     for validation in (kind for kind in validations if kind in ("cv", "jackknife")):
         estimate, draws = holdout.validate(resampler, validation, notes)
+        widened = adjustment
         if draws is not None:
             notes += report_failures(plan.rows, draws, validated & reported & ~np.isnan(estimate))
-        parts[validation] = summarise(
-            plan.rows,
-            validation,
-            estimate,
-            Spread(draws),
-            options,
-            bands=bands,
-            adjustment=_adjustment(plan),
-        )
+            # The tuned rows' draws are of fixed predictions, so their centre is a second opinion.
+            widened = adjustment.allowing((mean_of_defined(draws) - estimate) * tuned)
+        parts[validation] = summary(validation, estimate, Spread(draws), adjustment=widened)
     kept = {"apparent": shown, "optimism": corrected & refits}
     order = [
         kind for kind in dict.fromkeys(["apparent", *validations, "optimism"]) if kind in parts
@@ -137,16 +137,14 @@ def _apparent(plan: Plan, options: Options) -> tuple[Floats, Spread]:
     return estimate, Spread(covariance=plan.expand(plan.expand(covariance).T))
 
 
-def _corrected(
-    resampler: Resampler, apparent: Floats, spread: Spread, gaps: Floats, at: Indices,
-    tuned: Flags, bands: bool,
-) -> Estimates:  # fmt: skip
-    """Subtract the mean gap from the measured columns `at`, and move the apparent interval with it.
+def _optimism(
+    plan: Plan, apparent: Floats, spread: Spread, gaps: Floats, at: Indices, tuned: Flags
+) -> Floats:
+    """Each column's optimism, from the gaps of the measured columns `at`.
 
-    The `tuned` columns have no apparent interval. There a resample's gap stands for the estimate's
-    error, so the gaps' spread gives the interval; it overwrites those columns of `spread`.
+    The `tuned` columns have no apparent interval to move. There a resample's gap stands for the
+    estimate's error, so the gaps' spread gives the interval; it overwrites those of `spread`.
     """
-    plan, options = resampler.plan, resampler.options
     for column in np.flatnonzero([plan.rows[k].quantity.tuned_by_fitting for k in at]):
         gaps[:, column] = _without_outliers(gaps[:, column])
     mean_gap = np.zeros((1, plan.n_measured))
@@ -158,17 +156,7 @@ def _corrected(
             errors = (draws - apparent)[:, : plan.n_measured]
             errors[:, at] = gap
             draws[:, tuned] = (apparent - plan.expand(errors))[:, tuned]
-    estimate, shift = apparent - optimism * tuned, -optimism * ~tuned
-    return summarise(
-        plan.rows,
-        "optimism",
-        estimate,
-        spread,
-        options,
-        shift=shift,
-        bands=bands,
-        adjustment=_adjustment(plan),
-    )
+    return np.asarray(optimism)
 
 
 def _adjustment(plan: Plan) -> Adjustment:

@@ -55,6 +55,10 @@ class Adjustment(NamedTuple):
     variance: Floats
     """What is added to that of the resamples."""
 
+    def allowing(self, error: Floats) -> "Adjustment":
+        """With the square of a further possible error."""
+        return self._replace(variance=self.variance + np.nan_to_num(error) ** 2)
+
 
 def summarise(
     rows: Sequence[Row],

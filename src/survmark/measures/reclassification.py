@@ -11,7 +11,7 @@ from survmark.data.prediction import Prediction
 from survmark.errors import InputError, check_choice
 from survmark.kernels.linear import row_dots
 from survmark.kernels.ranking import categorise
-from survmark.measures.measure import Measure, Quantity
+from survmark.measures.measure import HeldOut, Measure, Quantity
 from survmark.measures.outcomes import CONTROLS, Controls, Method, Outcomes
 
 NriMethod: TypeAlias = Literal["completed", "km", "prospective", "ipcw"]
@@ -47,7 +47,9 @@ class Nri(Measure):
 
     def quantities(self) -> list[Quantity]:
         parts = ("", "_cases", "_controls")
-        return [Quantity(self.name + part, self.method, null=0, held_out="pair") for part in parts]
+        # Without categories, the slightest change of the fit moves a held-out pair.
+        held_out: HeldOut = "pair" if self.thresholds else "group"
+        return [Quantity(self.name + p, self.method, null=0, held_out=held_out) for p in parts]
 
     def compute(self, outcomes: Outcomes, predictions: Sequence[Prediction]) -> Floats:
         group, move = self._groups(predictions[0].risk, predictions[1].risk)
