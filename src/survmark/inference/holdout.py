@@ -372,6 +372,6 @@ def _describe_jackknife(resampler: Resampler, n_groups: int) -> str:
         return f"The jackknife held out each of {n_groups} groups in turn."
     return (
         "The jackknife held out the smallest set that each measure is defined on: one subject "
-        "(Brier score, net benefit), a case and a control (cumulative AUC, NRI with categories, IDI), or one of "
-        f"{n_groups} groups (the rest)."
+        "(Brier score, net benefit), a case and a control (cumulative AUC, NRI with categories, "
+        f"IDI), or one of {n_groups} groups (the rest)."
     )
