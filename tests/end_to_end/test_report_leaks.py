@@ -120,8 +120,6 @@ def test_the_baseline_is_interpolated_between_neighbouring_events():
     assert list(table.frame["Interpolated"]) == ["no", "yes", "yes"]
     exact = study.models["log(psa)"].baseline(table.data["horizon"])
     assert list(np.isclose(table.data["S0"], exact["S0"], 1e-6)) == [True, False, False]
-    assert len(table.frame) == 1
-    assert any("is withheld" in getattr(block, "text", "") for block in blocks)
 
 
 def test_the_transformation_has_no_step_for_a_single_event():

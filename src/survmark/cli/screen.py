@@ -35,7 +35,7 @@ def screen(
     markers: Values = None,
     exclude: Values = None,
     adjust_for: str | None = None,
-    method: Literal["conditional", "nne", "km", "ipcw"] | None = None,
+    method: Literal["conditional", "completed", "nne", "km", "ipcw"] | None = None,
     span: float | None = None,
     controls: Literal["non-cases", "event-free"] | None = None,
     fdr: float | None = None,
