@@ -16,9 +16,9 @@ from .analyses.simulation.scenario import Scenario as Scenario
 from .analyses.simulation.simulate import simulate as simulate
 from .data.cohort import Cohort as Cohort
 from .data.datasets import load_dataset as load_dataset
-from .data.reading import read_table as read_table
 from .errors import InputError as InputError
 from .errors import SurvmarkWarning as SurvmarkWarning
+from .files.reading import read_table as read_table
 from .models.additive import AdditiveHazards as AdditiveHazards
 from .models.aft import AFT as AFT
 from .models.cox.auto import AutoCox as AutoCox

@@ -18,7 +18,7 @@ import pytest
 from packaging.requirements import Requirement
 
 import survmark as sm
-from survmark.data.spreadsheets import xlsx_bytes
+from survmark.files.spreadsheets import xlsx_bytes
 from survmark.report.document import Plot
 from survmark.report.figures import render
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import survmark as sm
-from survmark.data.reading import limits
+from survmark.files.reading import limits
 
 CLEAN = "time,status,bili,arm\n1200,1,1.5,a\n30,0,-0.25,None\n45,1,,a\n"
 EXPECTED = {

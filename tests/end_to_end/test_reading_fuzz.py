@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import survmark as sm
-from survmark.data.spreadsheets import xlsx_bytes
+from survmark.files.spreadsheets import xlsx_bytes
 
 pytestmark = pytest.mark.filterwarnings("ignore::survmark.SurvmarkWarning")
 

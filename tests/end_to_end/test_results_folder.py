@@ -17,8 +17,8 @@ from filelock import FileLock
 
 from survmark import InputError
 from survmark.cli import main
-from survmark.data import writing
-from survmark.data.writing import LOCK, MANIFEST, STAGING, write_atomically, write_folder
+from survmark.files import writing
+from survmark.files.writing import LOCK, MANIFEST, STAGING, write_atomically, write_folder
 
 MINE = {"notes.txt": b"mine", "figures/mine.png": b"mine too"}
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX processes and permissions")

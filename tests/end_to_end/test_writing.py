@@ -9,9 +9,9 @@ import pandas as pd
 import pytest
 
 from survmark import InputError
-from survmark.data.exact_csv import read_exact_csv
-from survmark.data.spreadsheets import csv_bytes, xlsx_bytes
-from survmark.data.writing import LOCK, MANIFEST, check_folder, write_atomically, write_folder
+from survmark.files.exact_csv import read_exact_csv
+from survmark.files.spreadsheets import csv_bytes, xlsx_bytes
+from survmark.files.writing import LOCK, MANIFEST, check_folder, write_atomically, write_folder
 
 FIRST = {"report.html": b"one", "figures/a.svg": b"a", "old/b.svg": b"b"}
 SECOND = {"report.html": b"two", "figures/a.svg": b"A", "new.csv": b"n"}

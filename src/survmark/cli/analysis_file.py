@@ -47,7 +47,7 @@ def analysis_toml(command: str, settings: Mapping[str, Any], folder: Path) -> by
     """The file that repeats a run, to be kept in `folder`."""
     import tomli_w
 
-    from survmark.data.arguments import as_path
+    from survmark.arguments import as_path
 
     def plain(value: Any) -> Any:
         if isinstance(value, list | tuple):

@@ -49,7 +49,7 @@ def fit(
 
 def check_output(out: Path, suffix: str, *inputs: Path) -> None:
     """Refuse a file that is an input, under any name, or whose name promises another format."""
-    from survmark.data.arguments import as_path
+    from survmark.arguments import as_path
 
     target = as_path(out)
     for given in inputs:

@@ -83,7 +83,7 @@ class Reading:
     def table(self, path: Path) -> pd.DataFrame:
         """Read the file, or the example data that it names."""
         from survmark.data.datasets import load_dataset
-        from survmark.data.reading import read_table
+        from survmark.files.reading import read_table
 
         if str(path).startswith(EXAMPLE):
             if self != Reading():

@@ -27,8 +27,8 @@ def predict(
         out: The CSV file to write; without it, the CSV is printed, in UTF-8.
         accept: Columns that are right as they stand, though far from where the model was fitted.
     """
-    from survmark.data.spreadsheets import csv_bytes
-    from survmark.data.writing import write_atomically
+    from survmark.files.spreadsheets import csv_bytes
+    from survmark.files.writing import write_atomically
 
     if out is not None:
         check_output(out, ".csv", data, saved_model)

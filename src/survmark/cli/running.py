@@ -31,7 +31,7 @@ def run_command(app: App, tokens: list[str]) -> None:
     folder = settings["out"] if "output" in bound.arguments else None
     with _messages(settings):
         if folder is not None:
-            from survmark.data.writing import check_folder
+            from survmark.files.writing import check_folder
 
             check_folder(folder, ("report.html", "estimates.csv", "tables.xlsx", FILE_NAME))
         result = command(*bound.args, **bound.kwargs)

@@ -1,1 +1,1 @@
-"""Reading files, cohorts, formulas and the example data."""
+"""Cohorts, formulas and the example data."""

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from survmark.arguments import one_or_many
 from survmark.arrays import Codes, Floats
-from survmark.data.arguments import one_or_many
 from survmark.data.cells import show
 from survmark.data.columns import (
     as_frame,

@@ -6,8 +6,8 @@ from numbers import Real
 
 import numpy as np
 
+from survmark.arguments import one_or_many
 from survmark.arrays import Floats
-from survmark.data.arguments import one_or_many
 from survmark.data.cells import UNSIGNED_NUMBER
 from survmark.errors import InputError, check_choice
 from survmark.kernels.rounding import SINGLE_ROUNDING

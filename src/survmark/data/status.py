@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
+from survmark.arguments import one_or_many
 from survmark.arrays import Codes, Indices
-from survmark.data.arguments import one_or_many
 from survmark.data.cells import distinct, plain, show
 from survmark.data.columns import get_column
 from survmark.errors import InputError, warn

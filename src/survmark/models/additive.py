@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from survmark.arguments import one_or_many
 from survmark.arrays import Flags, Floats, Indices
-from survmark.data.arguments import one_or_many
 from survmark.data.formulas.formula import Formula
 from survmark.data.formulas.tokens import unquote
 from survmark.data.horizons import latest_tie

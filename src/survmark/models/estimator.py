@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from survmark.arguments import one_or_many
 from survmark.arrays import Flags, Floats, Indices
-from survmark.data.arguments import one_or_many
 from survmark.data.formulas.formula import Formula
 from survmark.data.formulas.tokens import quote, unquote
 from survmark.data.horizons import latest_tie

@@ -7,7 +7,7 @@ from functools import cache
 from itertools import groupby
 from typing import TYPE_CHECKING
 
-from survmark.data.spreadsheets import xlsx_bytes
+from survmark.files.spreadsheets import xlsx_bytes
 from survmark.report.document import Document, Plot, Table
 from survmark.report.figures import render
 

@@ -11,8 +11,8 @@ from pathlib import PurePath
 
 import pandas as pd
 
-from survmark.data.spreadsheets import csv_bytes
-from survmark.data.writing import check_folder, write_folder
+from survmark.files.spreadsheets import csv_bytes
+from survmark.files.writing import check_folder, write_folder
 from survmark.report.document import Block, Document, Equation, Heading, Paragraph
 from survmark.report.page import to_files, to_notebook
 from survmark.report.text import to_text

@@ -8,7 +8,7 @@ import pandas as pd
 
 from survmark.analyses.results.calls import python_call
 from survmark.analyses.results.presentable import Presentable
-from survmark.data.spreadsheets import csv_bytes
+from survmark.files.spreadsheets import csv_bytes
 from survmark.report import reproduction
 from survmark.report.document import Document, Notice
 

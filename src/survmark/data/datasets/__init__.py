@@ -4,8 +4,8 @@ from importlib.resources import files
 
 import pandas as pd
 
-from survmark.data.exact_csv import read_exact_csv
 from survmark.errors import check_choice
+from survmark.files.exact_csv import read_exact_csv
 
 DATASETS = ("pbc", "flchain", "rotterdam", "gbsg", "kidney_simulated")
 

@@ -11,8 +11,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from pandas.api.types import is_scalar
 
+from survmark.arguments import one_or_many
 from survmark.arrays import Floats, Indices
-from survmark.data.arguments import one_or_many
 from survmark.data.cells import show
 from survmark.data.cohort import Cohort
 from survmark.data.columns import as_frame, describe_rows, missing_rows, require_columns

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from survmark.data.arguments import one_or_many
+from survmark.arguments import one_or_many
 from survmark.data.cohort import Cohort
 from survmark.models.regression.coarsening import EventCounts
 from survmark.models.regression.overlap import Sketch

@@ -8,9 +8,9 @@ from typing import Any
 
 import msgspec
 
-from survmark.data.arguments import as_path
-from survmark.data.writing import write_atomically
+from survmark.arguments import as_path
 from survmark.errors import InputError
+from survmark.files.writing import write_atomically
 from survmark.models.regression.fitted import FittedModel
 from survmark.models.saving.building import build
 from survmark.models.saving.format_1 import migrated

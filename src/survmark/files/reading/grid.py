@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from survmark.data.reading.header import (
+from survmark.errors import InputError, warn
+from survmark.files.reading.header import (
     HEAD_ROWS,
     JUDGED_COLUMNS,
     Row,
@@ -18,15 +19,14 @@ from survmark.data.reading.header import (
     shown,
     value_columns,
 )
-from survmark.data.reading.options import Options
-from survmark.data.reading.spellings import (
+from survmark.files.reading.options import Options
+from survmark.files.reading.spellings import (
     Column,
     is_number,
     means_missing,
     without_codes,
 )
-from survmark.data.reading.typed_cells import TypedCells
-from survmark.errors import InputError, warn
+from survmark.files.reading.typed_cells import TypedCells
 
 _FOOT_ROWS = 100
 _SUMMARY = re.compile(

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from survmark.data.arguments import as_path, one_or_many
-from survmark.data.reading.delimited import read_delimited
-from survmark.data.reading.limits import check_bytes
-from survmark.data.reading.options import Options
-from survmark.data.reading.statistical import STATISTICAL_SUFFIXES, read_statistical
-from survmark.data.reading.workbooks import WORKBOOK_SIGNATURES, read_workbook
+from survmark.arguments import as_path, one_or_many
 from survmark.errors import InputError
+from survmark.files.reading.delimited import read_delimited
+from survmark.files.reading.limits import check_bytes
+from survmark.files.reading.options import Options
+from survmark.files.reading.statistical import STATISTICAL_SUFFIXES, read_statistical
+from survmark.files.reading.workbooks import WORKBOOK_SIGNATURES, read_workbook
 
 
 def read_table(

@@ -19,7 +19,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from uuid import uuid4
 
-from survmark.data.arguments import as_path
+from survmark.arguments import as_path
 from survmark.errors import InputError
 
 MANIFEST = ".survmark-files.json"

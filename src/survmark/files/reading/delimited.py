@@ -13,9 +13,10 @@ from typing import cast
 import numpy as np
 import pandas as pd
 
-from survmark.data.exact_csv import read_exact_csv
-from survmark.data.reading.grid import Grid
-from survmark.data.reading.header import (
+from survmark.errors import InputError
+from survmark.files.exact_csv import read_exact_csv
+from survmark.files.reading.grid import Grid
+from survmark.files.reading.header import (
     HEAD_ROWS,
     Row,
     find_header,
@@ -24,11 +25,10 @@ from survmark.data.reading.header import (
     row_above,
     shown,
 )
-from survmark.data.reading.limits import check_shape, refusing_damage
-from survmark.data.reading.options import Options
-from survmark.data.reading.spellings import MISSING, Column, decimal_marks, tidy
-from survmark.data.reading.text import utf8_lines
-from survmark.errors import InputError
+from survmark.files.reading.limits import check_shape, refusing_damage
+from survmark.files.reading.options import Options
+from survmark.files.reading.spellings import MISSING, Column, decimal_marks, tidy
+from survmark.files.reading.text import utf8_lines
 
 _HEAD_BYTES = 2**20
 

@@ -9,8 +9,8 @@ import zipfile
 from pathlib import Path
 from typing import IO
 
-from survmark.data.reading.limits import MAX_SHEET_CELLS, check_bytes
 from survmark.errors import InputError
+from survmark.files.reading.limits import MAX_SHEET_CELLS, check_bytes
 
 _FILLED_CELL = re.compile(rb"""c\s[^<>]{0,200}?\br=["']([A-Z]{1,9})(\d{1,12})["'][^<>/]{0,200}>""")
 # Types of record in [MS-XLSB]: BrtRowHdr, and BrtCellRk to BrtFmlaError.

@@ -5,13 +5,13 @@ import statistics
 from collections import Counter
 from collections.abc import Sequence
 
-from survmark.data.reading.spellings import (
+from survmark.errors import InputError
+from survmark.files.reading.spellings import (
     as_text,
     is_number,
     means_missing,
     tidy,
 )
-from survmark.errors import InputError
 
 Row = list[str]
 

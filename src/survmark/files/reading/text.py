@@ -7,8 +7,8 @@ from pathlib import Path
 
 import chardet
 
-from survmark.data.reading.limits import MAX_BYTES, expand, refusing_damage
 from survmark.errors import InputError, warn
+from survmark.files.reading.limits import MAX_BYTES, expand, refusing_damage
 
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 _WESTERN = ("cp1252", "mac-roman")

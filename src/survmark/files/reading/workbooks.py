@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from survmark.data.reading.grid import Grid
-from survmark.data.reading.header import (
+from survmark.errors import InputError
+from survmark.files.reading.grid import Grid
+from survmark.files.reading.header import (
     HEAD_ROWS,
     Row,
     find_header,
@@ -16,11 +17,10 @@ from survmark.data.reading.header import (
     shown,
     value_columns,
 )
-from survmark.data.reading.limits import refusing_damage
-from survmark.data.reading.options import Options
-from survmark.data.reading.sheet_extent import check_archive, check_extent
-from survmark.data.reading.spellings import Column
-from survmark.errors import InputError
+from survmark.files.reading.limits import refusing_damage
+from survmark.files.reading.options import Options
+from survmark.files.reading.sheet_extent import check_archive, check_extent
+from survmark.files.reading.spellings import Column
 
 WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from survmark.data.cells import TRUTH
-from survmark.data.reading.spellings import (
+from survmark.errors import InputError
+from survmark.files.reading.spellings import (
     MISSING,
     Column,
     as_text,
@@ -19,7 +19,8 @@ from survmark.data.reading.spellings import (
     tidy,
     without_codes,
 )
-from survmark.errors import InputError
+
+TRUTH = {"true": True, "false": False}
 
 
 class TypedCells:

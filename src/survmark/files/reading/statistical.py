@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from survmark.data.reading.grid import distinct_names
-from survmark.data.reading.limits import check_bytes, check_shape, expand, refusing_damage
-from survmark.data.reading.options import Options
-from survmark.data.reading.spellings import as_text, tidy, without_codes
 from survmark.errors import InputError, warn
+from survmark.files.reading.grid import distinct_names
+from survmark.files.reading.limits import check_bytes, check_shape, expand, refusing_damage
+from survmark.files.reading.options import Options
+from survmark.files.reading.spellings import as_text, tidy, without_codes
 
 _READSTAT = {
     ".sav": ("an SPSS file", "read_sav"),

@@ -1,0 +1,1 @@
+"""Reading tables and writing folders. Nothing here knows of survival."""
