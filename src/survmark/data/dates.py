@@ -1,7 +1,8 @@
 """Follow-up from a start and an end date, in the forms that people type."""
 
 import re
-from datetime import UTC, date, datetime, time, timedelta
+from itertools import product
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,29 +12,18 @@ from survmark.data.cells import distinct, label, show
 from survmark.data.columns import describe_rows, get_column
 from survmark.errors import InputError
 
-_MONTH_NAMES = (
-    "january february march april may june july august september october november december"
+# Every format is spelled out: pandas would otherwise guess the order and fill in missing parts.
+_ORDERS = {"dmy": "%d %m", "mdy": "%m %d"}
+_NAMED_MONTHS = ("%d %b", "%d %B", "%b %d", "%B %d")
+_YEAR_FIRST = ("%Y %m %d", "%Y %b %d", "%Y %B %d")
+_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p", " %H:%M %p")
+_SEPARATOR = re.compile(
+    r"(?<=\d)(?:st|nd|rd|th)[-/., ]*|(?<=sep)t(?!e)[-/., ]*"  # the ends of "13th" and "Sept"
+    r"|[-/., ]+|(?<=\d)t(?=\d)|(?<=\d)(?=[a-z])|(?<=[a-z])(?=\d)"
 )
-_MONTHS = {
-    name[:length]: month
-    for month, name in enumerate(_MONTH_NAMES.split(), start=1)
-    for length in (3, 4, len(name))
-}
-_YEAR = r"(?P<year>\d{4}|\d\d)"
-_DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th)?"
-_CLOCK = r"(?:[ ,:t]+(?P<h>\d\d?):(?P<m>\d\d)(?::(?P<s>\d\d))? ?(?P<half>am|pm)?)?"
-_FORMS = [
-    re.compile(form + _CLOCK)
-    for form in (
-        r"(?P<year>\d{4})[-/. ]+(?P<month>\d\d?|[a-z]+)[-/. ]+(?P<day>\d\d?)",
-        rf"(?P<first>\d\d?)[-/. ]+(?P<second>\d\d?)[-/. ]+{_YEAR}",
-        rf"{_DAY}[-/. ]*(?P<month>[a-z]+)[-/., ]*{_YEAR}",
-        rf"(?P<month>[a-z]+)[-/. ]*{_DAY}[-/., ]+{_YEAR}",
-    )
-]
+_BEFORE_CLOCK = re.compile(r"^(\w+ \w+ \w+):")  # as in SAS's 13FEB2020:10:30
 _ISO = re.compile(r"\d{4}-\d\d-\d\d|(?:19|20)\d{6}$")
 _YEAR_COULD_LEAD = re.compile(r"\d\d-\d\d-\d\d(?!\d)")
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SECONDS_PER_DAY = 86_400
 
 
@@ -43,7 +33,7 @@ def days_between(frame: pd.DataFrame, start: str, end: str, date_order: str | No
     Without `date_order`, day and month are taken in the one order that makes every cell of both
     columns a date. If both orders do, and they disagree, the dates are refused.
     """
-    orders = [date_order] if date_order else ["dmy", "mdy"]
+    orders = [date_order] if date_order else list(_ORDERS)
     seconds = {name: _read_column(frame, name, orders) for name in (start, end)}
     both = np.concatenate([seconds[start], seconds[end]], axis=1)
     failures = np.isinf(both).sum(axis=1)
@@ -72,59 +62,43 @@ def holds_dates(frame: pd.DataFrame, name: str) -> bool:
     column = get_column(frame, name)
     if column.dtype.kind in "biufmM":
         return column.dtype.kind == "M"
-    return any(
-        not label(cell).isdigit() and np.isfinite(_read_cell(cell, order))
-        for cell in column.dropna().head(1)
-        for order in ("dmy", "mdy")
-    )
+    texts = [text for text in map(label, column.dropna().head(1)) if not text.isdigit()]
+    return any(np.isfinite(_parse(texts, order)).any() for order in _ORDERS)
 
 
 def _read_column(frame: pd.DataFrame, name: str, orders: list[str]) -> Floats:
     """Seconds since 1970, a row for each order: NaN where missing, inf where not a date."""
     column = get_column(frame, name)
     if column.dtype.kind == "M":
-        moments = pd.to_datetime(column, utc=True).dt.as_unit("us").dt.tz_localize(None).to_numpy()
-        seconds = (moments - np.datetime64(0, "s")) / np.timedelta64(1, "s")
-        return np.tile(seconds, (len(orders), 1))
+        return np.tile(_seconds(column), (len(orders), 1))
     codes, cells = distinct(column)
-    if len(orders) > 1 and cells and all(_YEAR_COULD_LEAD.match(label(cell)) for cell in cells):
+    texts = [label(cell) for cell in cells]  # a date or datetime object prints as ISO 8601
+    if len(orders) > 1 and texts and all(map(_YEAR_COULD_LEAD.match, texts)):
         raise InputError(
             f"Column {name!r} has {show(cells, 3)}, where it is ambiguous which part is the year. "
             "Give date_order (--date-order) as 'dmy' or 'mdy', or write dates as 2020-01-31."
         )
-    table = np.array([[_read_cell(cell, order) for cell in cells] + [np.nan] for order in orders])
-    return table[:, codes]
+    return np.array([_parse([*texts, ""], order) for order in orders])[:, codes]
 
 
-def _read_cell(cell: object, order: str) -> float:
-    if isinstance(cell, datetime):
-        moment = cell
-    elif isinstance(cell, date):
-        moment = datetime.combine(cell, time())
-    elif not (text := label(cell)):
-        return np.nan
-    else:
-        try:
-            moment = _parse(text, order)
-        except ValueError:
-            return np.inf
-    return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) / timedelta(seconds=1)
+def _parse(texts: list[str], order: str) -> Floats:
+    """Seconds since 1970: NaN for a blank, inf for what is not a whole date."""
+    seconds = _seconds([text if _ISO.match(text) else None for text in texts], "ISO8601")
+    left = np.flatnonzero(np.isnan(seconds) & np.array(list(map(bool, texts)), dtype=bool))
+    spaced = (_SEPARATOR.sub(" ", texts[row].lower()) for row in left)
+    # The leading sign keeps pandas from reading "today" and "now", which it does in any format.
+    words = np.array(["@" + _BEFORE_CLOCK.sub(r"\1 ", text) for text in spaced], dtype=object)
+    days = [f"{day} {year}" for day in (_ORDERS[order], *_NAMED_MONTHS) for year in ("%Y", "%y")]
+    for clock, day in product(_CLOCKS, (*days, *_YEAR_FIRST)):
+        if left.size:
+            seconds[left] = _seconds(words, f"@{day}{clock}")
+            unread = np.isnan(seconds[left])
+            left, words = left[unread], words[unread]
+    seconds[left] = np.inf
+    return seconds
 
 
-def _parse(text: str, order: str) -> datetime:
-    """A whole date. General parsers will not do: they guess the order and fill in missing parts."""
-    match = next(filter(None, (form.fullmatch(text.lower()) for form in _FORMS)), None)
-    if match is None:
-        return datetime.fromisoformat(text if _ISO.match(text) else "")
-    parts = match.groupdict()
-    if "first" in parts:
-        pair = match.group("first", "second")
-        parts["day"], parts["month"] = pair if order == "dmy" else pair[::-1]
-    year = int(parts["year"])
-    if len(parts["year"]) == 2:
-        year += 1900 if year >= 69 else 2000  # as POSIX strptime
-    hour, minute, second = (int(parts[part] or 0) for part in "hms")
-    if parts["half"]:
-        hour = hour % 12 + 12 * (parts["half"] == "pm")
-    month = _MONTHS.get(parts["month"]) or int(parts["month"])
-    return datetime(year, month, int(parts["day"]), hour, minute, second)
+def _seconds(cells: Any, form: str | None = None) -> Floats:
+    moments = pd.DatetimeIndex(pd.to_datetime(cells, format=form, utc=True, errors="coerce"))
+    since = moments.as_unit("us").tz_localize(None).to_numpy() - np.datetime64(0, "s")
+    return np.asarray(since / np.timedelta64(1, "s"))
