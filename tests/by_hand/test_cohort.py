@@ -11,7 +11,8 @@ import pytest
 
 from survmark import Cohort, InputError, SurvmarkWarning
 from survmark.data.columns import categories, describe_rows, missing_rows, numeric_column
-from survmark.data.horizons import format_time, parse_horizons
+from survmark.data.horizons import parse_horizons
+from survmark.time_units import format_time
 
 
 def cohort(status=(1, 0, 1), time=None, **options):

@@ -19,9 +19,9 @@ from survmark.data.columns import (
 )
 from survmark.data.dates import days_between, holds_dates
 from survmark.data.fingerprint import fingerprint
-from survmark.data.horizons import DAYS_PER_UNIT
 from survmark.data.status import Value, read_status
 from survmark.errors import InputError, check_choice
+from survmark.time_units import DAYS_PER_UNIT
 
 _COPY_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
 

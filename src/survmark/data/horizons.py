@@ -1,4 +1,4 @@
-"""Time units, horizons as people type them, and which times count as a horizon."""
+"""Horizons as people type them, and which times count as a horizon."""
 
 import math
 import re
@@ -11,8 +11,8 @@ from survmark.arrays import Floats
 from survmark.data.cells import UNSIGNED_NUMBER
 from survmark.errors import InputError, check_choice
 from survmark.kernels.rounding import SINGLE_ROUNDING
+from survmark.time_units import DAYS_PER_UNIT, format_time
 
-DAYS_PER_UNIT = {"days": 1.0, "weeks": 7.0, "months": 365.25 / 12, "years": 365.25}
 MAX_HORIZONS = 1000
 
 _SPELLINGS = {
@@ -93,17 +93,3 @@ def format_horizon(value: float, time_unit: str | None) -> str:
     words = format_time(value, time_unit)
     converted = time_unit is not None and time_unit[:-1] not in words
     return f"{words}, or {value:.7g} {time_unit}" if converted else words
-
-
-def format_time(value: float, time_unit: str | None) -> str:
-    """A time in words: "5 years", "1826 days", or "time 1826" if the unit is not known.
-
-    Days or weeks that make whole years are given in years, so "5y" reads back as typed.
-    """
-    if time_unit is None:
-        return f"time {value:.7g}"
-    years = value * DAYS_PER_UNIT[time_unit] / DAYS_PER_UNIT["years"]
-    if time_unit in ("days", "weeks") and years >= 1 and round(years, 9) % 1 == 0:
-        value, time_unit = years, "years"
-    amount = f"{value:.7g}"
-    return f"{amount} {time_unit[:-1] if amount == '1' else time_unit}"

@@ -4,11 +4,11 @@ from functools import cache
 
 import numpy as np
 
-from survmark.data.horizons import format_time
 from survmark.data.sample import FEWEST_SUBJECTS, effective_size
 from survmark.inference.estimates import Estimates
 from survmark.inference.options import Options
 from survmark.inference.plan import Plan, Task
+from survmark.time_units import format_time
 
 _MOST_NAMED = 4
 

@@ -16,7 +16,6 @@ import numpy as np
 from survmark.arrays import Flags, Floats, Indices
 from survmark.data.columns import categories
 from survmark.data.formulas.formula import Formula
-from survmark.data.horizons import format_time
 from survmark.data.prediction import Forecast
 from survmark.data.sample import FEWEST_SUBJECTS, Sample
 from survmark.errors import InputError, warn
@@ -26,6 +25,7 @@ from survmark.inference.resampler import Resampler
 from survmark.kernels.resampling import bootstrap_counts
 from survmark.measures.outcomes import Outcomes, Weights
 from survmark.models.regression.model import Fitter
+from survmark.time_units import format_time
 
 _CASES_PER_GROUP = 10  # for measures that one subject or one pair cannot give
 _CASES_TO_STAND_ALONE, _CASES_FOR_A_SLOPE = 5, 3  # in the average set

@@ -8,7 +8,6 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from survmark.arrays import Floats
-from survmark.data.horizons import format_time
 from survmark.data.prediction import Forecast, Memo, Prediction
 from survmark.errors import warn
 from survmark.inference.blocks import block_size_for, run_blocks
@@ -18,6 +17,7 @@ from survmark.inference.subsets import Subset
 from survmark.measures.measure import Measure, Quantity
 from survmark.measures.outcomes import Outcomes, Weights
 from survmark.models.score import Predictor
+from survmark.time_units import format_time
 
 EVERYONE = ""
 """The `group` of the whole cohort."""

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from survmark.data.horizons import DAYS_PER_UNIT, format_time
 from survmark.report.document import Block, Table
 from survmark.report.numbers import Format, fixed, interval, level, listing, p_value
+from survmark.time_units import DAYS_PER_UNIT, format_time
 
 PLAIN = ("apparent", "fixed")
 CORRECTED = {

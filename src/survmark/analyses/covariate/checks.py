@@ -8,7 +8,6 @@ from survmark.analyses.covariate.setup import CovariateSetup
 from survmark.analyses.roc import doubt_direction, null_se
 from survmark.analyses.setup import as_tuple
 from survmark.arrays import Floats
-from survmark.data.horizons import format_time
 from survmark.data.prediction import Forecast
 from survmark.data.small_groups import FEWEST_IN_QUARTILES, merge_small
 from survmark.errors import warn
@@ -16,6 +15,7 @@ from survmark.kernels.ranking import roc_curve, weighted_quantiles
 from survmark.measures.cumulative import CumulativeRoc
 from survmark.measures.outcomes import Outcomes, Weights
 from survmark.models.covariate.location import spread_tests
+from survmark.time_units import format_time
 
 _SPREAD_GROUPS = 6
 _CLEAR_P, _CLEAR_RATIO = 0.005, 1.25

@@ -10,7 +10,6 @@ from survmark.analyses.covariate.checks import raise_doubts
 from survmark.analyses.covariate.setup import ADJUSTED, Cell, CovariateSetup
 from survmark.analyses.results.covariate_roc import CovariateRocResult
 from survmark.arrays import Flags, Floats
-from survmark.data.horizons import format_time
 from survmark.data.sample import FEWEST_SUBJECTS
 from survmark.errors import InputError
 from survmark.inference.blocks import block_size_for, run_resamples
@@ -21,6 +20,7 @@ from survmark.kernels.resampling import bootstrap_counts
 from survmark.measures.measure import Quantity
 from survmark.models.covariate.transformation import LAW_POINTS
 from survmark.report.numbers import listing
+from survmark.time_units import format_time
 
 MAX_CURVES = 5_000
 _CURVES_PER_BLOCK = 1_000  # more make blocks smaller, so that the bar and Ctrl-C stay prompt

@@ -9,11 +9,11 @@ from survmark.analyses.results.calls import option_keywords, python_call
 from survmark.analyses.results.presentable import Presentable
 from survmark.analyses.screen_jobs import Screening
 from survmark.data.cohort import Cohort
-from survmark.data.horizons import format_time
 from survmark.errors import check_count
 from survmark.report import screen as parts
 from survmark.report.document import Document, Heading, Paragraph
 from survmark.report.numbers import level, plural
+from survmark.time_units import format_time
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

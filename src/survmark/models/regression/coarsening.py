@@ -14,13 +14,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from survmark.arrays import Flags, Floats, Indices
-from survmark.data.horizons import DAYS_PER_UNIT, earliest_cut, earliest_tie, latest_tie
+from survmark.data.horizons import earliest_cut, earliest_tie, latest_tie
 from survmark.data.round_numbers import FEWEST_SHARING, rounded_up, roundest
 from survmark.data.sample import Sample
 from survmark.models.regression import nodes
 from survmark.models.regression.curves import Curve
 from survmark.models.regression.fit import Fit
 from survmark.models.regression.nodes import Rise
+from survmark.time_units import DAYS_PER_UNIT
 
 FEWEST_EVENTS = 10
 _POWERS = np.geomspace(0.25, 8, 31).round(2)  # so few that the choice tells of no one event

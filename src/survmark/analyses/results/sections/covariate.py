@@ -10,7 +10,6 @@ import pandas as pd
 from survmark.analyses.covariate.setup import CovariateSetup
 from survmark.data.columns import categories, get_column, missing_rows
 from survmark.data.formulas.tokens import unquote
-from survmark.data.horizons import format_time
 from survmark.errors import InputError
 from survmark.report import covariate_plots, covariate_tables, numbers
 from survmark.report.characteristics import characteristics
@@ -26,6 +25,7 @@ from survmark.report.document import (
 )
 from survmark.report.style import time_label
 from survmark.report.view import spaced
+from survmark.time_units import format_time
 
 if TYPE_CHECKING:
     from survmark.analyses.results.covariate_roc import CovariateRocResult as Result
