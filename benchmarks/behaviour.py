@@ -1,4 +1,4 @@
-"""Measure bias, coverage and type I error, for docs/behaviour.md and its data file.
+"""Measure bias, coverage and type I error, for docs/evidence/behaviour.md and its data file.
 
 python benchmarks/behaviour.py [--datasets 400] [--only NAME]
 """
@@ -16,9 +16,9 @@ from behaviour_designs import (
     rates_at_youden,
     size_with_few_cases,
 )
-from common import DOCS, markdown, publish
+from common import EVIDENCE, markdown, publish
 
-FILE = DOCS / "behaviour" / "intervals.csv"
+FILE = EVIDENCE / "behaviour" / "intervals.csv"
 COLUMNS = ["design", "validation", "measure", "score", "reference", "method", "role", "n_used"]
 NUMBERS = ["truth", "bias", "empirical_se", "se", "coverage", "own_coverage", "power"]
 KINDS = ("fixed", "apparent", "optimism", "cv", "jackknife")

@@ -1,4 +1,4 @@
-"""The simulated studies behind docs/behaviour.md. The horizon is 1 in all of them."""
+"""The simulated studies behind docs/evidence/behaviour.md. The horizon is 1 in all of them."""
 
 import warnings
 from dataclasses import dataclass, replace

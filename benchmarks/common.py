@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-DOCS = Path(__file__).parent.parent / "docs"
+EVIDENCE = Path(__file__).parent.parent / "docs" / "evidence"
 
 
 def cohort_data(n, p, seed=0):
@@ -55,7 +55,7 @@ def markdown(header, rows):
 
 
 def publish(name, text, page="performance.md"):
-    """Replace what stands between the markers of that name in a page of the docs."""
-    page = DOCS / page
+    """Replace what stands between the markers of that name in a page of docs/evidence."""
+    page = EVIDENCE / page
     pattern = rf"(?<=<!-- {name} -->\n).*?(?=<!-- /{name} -->)"
     page.write_text(re.sub(pattern, lambda _: text + "\n", page.read_text(), flags=re.DOTALL))

@@ -1,4 +1,4 @@
-"""Measure the bias under dropout that depends on risk, and write its table in docs/behaviour.md.
+"""Measure the bias under dropout that depends on risk, for docs/evidence/behaviour.md.
 
 python benchmarks/dropout.py [--datasets 400]
 """
@@ -9,7 +9,7 @@ import warnings
 
 import numpy as np
 import pandas as pd
-from common import DOCS, markdown, publish
+from common import EVIDENCE, markdown, publish
 from scipy.special import ndtr
 
 import survmark as sm
@@ -95,7 +95,7 @@ def main():
     designs = list(itertools.product(EVENTS, DROPOUTS))
     parts = [biases(*one, n_datasets, np.random.default_rng(k)) for k, one in enumerate(designs)]
     table = pd.concat(parts, keys=designs, names=["event", "dropout"]).droplevel(2).reset_index()
-    table.to_csv(DOCS / "behaviour" / "dropout.csv", index=False, float_format="%.4f")
+    table.to_csv(EVIDENCE / "behaviour" / "dropout.csv", index=False, float_format="%.4f")
     worst = table.loc[table["bias"].abs().groupby([table["estimators"], table["measure"]]).idxmax()]
     worst = worst.set_index(["estimators", "measure"])
     rows = [

@@ -1,4 +1,4 @@
-"""Count how often the answer says "better", and write that table in docs/behaviour.md.
+"""Count how often the answer says "better", for docs/evidence/behaviour.md.
 
 python benchmarks/false_claims.py [--datasets 400] [--only NAME]
 
@@ -13,11 +13,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from common import DOCS, markdown, publish
+from common import EVIDENCE, markdown, publish
 
 import survmark as sm
 
-FILE = DOCS / "behaviour" / "claims.csv"
+FILE = EVIDENCE / "behaviour" / "claims.csv"
 
 
 def panel(size):

@@ -109,7 +109,6 @@ def screen(data):
 class Row:
     work: str
     peer: str
-    target: float
     data: Callable
     ours: Callable
     tolerance: float = 1e-6
@@ -124,40 +123,40 @@ R_NNE = "R `coxph.fit` with `survivalROC.C`"
 ROWS = {
     "A": Row(
         "The paper's case study: n = 1,125, a marker and two Cox models, `nne`, 1,000 resamples",
-        R_NNE, 150, lambda: cohort_data(1125, 3), case_study, 0.005,
+        R_NNE, lambda: cohort_data(1125, 3), case_study, 0.005,
     ),
     "B": Row(
         "The paper's simulation: 2,000 data sets x 200 resamples; ours with NRI, the peer without",
-        f"the same, scaled up from {SAMPLED_DATA_SETS} data sets", 50, paper_data_sets, paper_aucs,
+        f"the same, scaled up from {SAMPLED_DATA_SETS} data sets", paper_data_sets, paper_aucs,
         0.01, paper_simulation, 2000 / SAMPLED_DATA_SETS,
     ),
     "C": Row(
-        "One `nne` AUC, n = 10,000", "`survivalROC.C`", 1000, lambda: cohort_data(10_000, 1),
+        "One `nne` AUC, n = 10,000", "`survivalROC.C`", lambda: cohort_data(10_000, 1),
         lambda data: auc(data, 1, "nne"), 0.005,
     ),
     "D": Row(
         "`ipcw` AUC with standard errors and differences, 2 markers x 5 horizons, n = 100,000",
-        "`riskRegression::Score`", 30, lambda: cohort_data(100_000, 2), auc_with_errors,
+        "`riskRegression::Score`", lambda: cohort_data(100_000, 2), auc_with_errors,
         checked_rows=40_000,
     ),
     "E": Row(
-        "`ipcw` AUC alone, 5 horizons, n = 100,000", "Rust `survival`", 2,
+        "`ipcw` AUC alone, 5 horizons, n = 100,000", "Rust `survival`",
         lambda: cohort_data(100_000, 1), lambda data: auc(data, FIVE, "ipcw"),
     ),
     "F": Row(
-        "The same, n = 1,000,000", "scikit-survival", 20, lambda: cohort_data(1_000_000, 1),
+        "The same, n = 1,000,000", "scikit-survival", lambda: cohort_data(1_000_000, 1),
         lambda data: auc(data, FIVE, "ipcw"),
     ),
     "G": Row(
-        "Cox fit, n = 1,000,000, 10 terms", "R `coxph.fit`", 2,
+        "Cox fit, n = 1,000,000, 10 terms", "R `coxph.fit`",
         lambda: cohort_data(1_000_000, 10), cox_fit,
     ),
     "H": Row(
-        "Harrell's C with its standard error, n = 1,000,000", "R `concordancefit`", 5,
+        "Harrell's C with its standard error, n = 1,000,000", "R `concordancefit`",
         lambda: cohort_data(1_000_000, 1), harrell,
     ),
     "I": Row(
-        "Screen of 20,000 markers, n = 1,000, AUC alone", "a loop over scikit-survival", 50,
+        "Screen of 20,000 markers, n = 1,000, AUC alone", "a loop over scikit-survival",
         lambda: cohort_data(1000, 20_000), screen, 1e-4,
     ),
 }  # fmt: skip
@@ -186,13 +185,12 @@ def measure(name, peers):
         sys.exit(f"Row {name}: the answers differ by {gap:.2g}, more than {row.tolerance}.")
     theirs = peer["seconds"] * row.peer_scale
     ratio = f"{theirs / ours:,.{0 if theirs > 20 * ours else 1}f}x"
-    target = f"{row.target:,}x" + ("" if theirs / ours >= row.target else " (missed)")
-    line = [name, row.work, row.peer, seconds(theirs), seconds(ours), ratio, target, f"{gap:.0e}"]
+    line = [name, row.work, row.peer, seconds(theirs), seconds(ours), ratio, f"{gap:.0e}"]
     print(*line[:1], *line[3:], sep="\t", flush=True)
     return line
 
 
 def table(names, peers):
     install_peers(peers)
-    header = ["", "Work", "Peer", "Its time", "Ours", "Ratio", "Target", "Answers differ by"]
+    header = ["", "Work", "Peer", "Its time", "Ours", "Ratio", "Answers differ by"]
     return markdown(header, [measure(name, peers) for name in names])

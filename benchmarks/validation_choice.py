@@ -1,4 +1,4 @@
-"""Find where the optimism correction fails, and write its table in docs/behaviour.md.
+"""Find where the optimism correction fails, for docs/evidence/behaviour.md.
 
 python benchmarks/validation_choice.py [--datasets 200]
 """

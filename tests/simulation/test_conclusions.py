@@ -1,4 +1,4 @@
-"""Inputs that once led to a false conclusion. docs/behaviour.md has the long runs."""
+"""Inputs that once led to a false conclusion. docs/evidence/behaviour.md has the long runs."""
 
 import warnings
 

@@ -1,4 +1,4 @@
-"""The default estimators against a known truth. docs/behaviour.md has the long run."""
+"""The default estimators against a known truth. docs/evidence/behaviour.md has the long run."""
 
 import pytest
 from support import pick

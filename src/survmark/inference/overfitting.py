@@ -1,4 +1,4 @@
-"""Which scores fit their own subjects too closely. docs/behaviour.md has the evidence."""
+"""Which scores fit their own subjects too closely. docs/evidence/behaviour.md has the evidence."""
 
 from collections.abc import Mapping
 

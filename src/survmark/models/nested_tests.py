@@ -17,7 +17,7 @@ from survmark.models.fine_gray import FineGrayFitter
 from survmark.models.regression.model import Fitter
 from survmark.models.score import Predictor
 
-# Where each test stops holding its size; docs/behaviour.md has the rates.
+# Where each test stops holding its size; docs/evidence/behaviour.md has the rates.
 _EVENTS_PER_WEIGHTED_DF = 50
 _EVENTS_PER_KURTOSIS = 6
 _MOST_CROWDING = 0.4  # sqrt(added coefficients) * the two models' coefficients / events

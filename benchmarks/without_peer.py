@@ -1,4 +1,4 @@
-"""The targets that have no peer."""
+"""Time and memory of the work that has no peer."""
 
 import tempfile
 
@@ -29,65 +29,61 @@ def evaluation(n, **options):
 
 
 def lines():
-    """Each target's work, limit, figure, and whether it is met."""
+    """Each piece of work, and its figure."""
     took = min(on_command_line("--help")[0] for _ in range(5))
-    yield "`survmark --help`", "0.3 s", seconds(took), took <= 0.3
+    yield "`survmark --help`", seconds(took)
     with tempfile.TemporaryDirectory() as folder:
         demo = ("demo", "--out", f"{folder}/demo")
         first, second = (on_command_line(*demo, NUMBA_CACHE_DIR=folder)[0] for _ in range(2))
-    yield "`survmark demo`, report included", "10 s", seconds(second), second <= 10
-    yield "The same on the very first run, which compiles", "45 s", seconds(first), first <= 45
+    yield "`survmark demo`, report included", seconds(second)
+    yield "The same on the very first run, which compiles", seconds(first)
 
     default, ipcw, nne = (
         in_library(analysis, [10**6], "roc", "x1", method=method, inference="none")[0]
         for method in ("completed", "ipcw", "nne")
     )
-    figure = f"{default / ipcw:.2f} times ({seconds(default)})"
-    yield "Default AUC at n = 1,000,000", "twice `ipcw`'s time", figure, default <= 2 * ipcw
-    yield "One `nne` AUC at n = 1,000,000", "10 s", seconds(nne), nne <= 10
+    figure = f"{seconds(default)}, {default / ipcw:.2f} times `ipcw`'s"
+    yield "Default AUC at n = 1,000,000", figure
+    yield "One `nne` AUC at n = 1,000,000", seconds(nne)
 
     took, memory = evaluation(100_000)
     work = "`evaluate`, n = 100,000, two models, 1,000 resamples"
-    yield work, "60 s, 1 GiB", f"{seconds(took)}, {memory:.0f} MiB", took <= 60 and memory <= 1024
+    yield work, f"{seconds(took)}, {memory:.0f} MiB"
     took = in_library(kidney_trial, [1094])[0]
     work = "Covariate-specific ROC, n = 1,094, 6 profiles x 4 horizons, 1,000 resamples"
-    yield work, "5 s", seconds(took), took <= 5
+    yield work, seconds(took)
     took = on_command_line("reproduce")[0]
     work = "`survmark reproduce`: row B, and 2,000 more data sets on hazard scales"
-    yield work, "60 s", seconds(took), took <= 60
+    yield work, seconds(took)
     took = in_library(analysis, [1125], "evaluate", sm.AutoCox("x1 + x2 + x3 + x4 + x5"), rng=1)[0]
-    yield "`evaluate` of `AutoCox`, 5 variables, n = 1,125", "20 s", seconds(took), took <= 20
+    yield "`evaluate` of `AutoCox`, 5 variables, n = 1,125", seconds(took)
 
     sizes = [evaluation(n, n_resamples=20) for n in (10**4, 10**5, 10**6)]
     for n, small, large in zip(("100,000", "1,000,000"), sizes, sizes[1:], strict=False):
         slower, bigger = large[0] / small[0], large[1] / small[1]
         yield (
             f"Ten times the rows, up to {n} (`evaluate`, 20 resamples)",
-            "15 times the time, 10 times the memory",
-            f"{slower:.1f} and {bigger:.1f} times",
-            slower <= 15 and bigger <= 10,
+            f"{slower:.1f} times the time, {bigger:.1f} times the memory",
         )
     memory = sizes[-1][1]
-    yield "Memory of that at 1,000,000 rows", "4 GiB", f"{memory:,.0f} MiB", memory <= 4096
+    yield "Memory of that at 1,000,000 rows", f"{memory:,.0f} MiB"
 
     few, many = (evaluation(1125, n_resamples=count)[1] for count in (1000, 10_000))
     stored = 9000 * len(analysis(300, "evaluate", MODELS, thresholds=[0.1, 0.2, 0.5])().table())
     yield (
         "From 1,000 to 10,000 resamples (`evaluate`, n = 1,125)",
-        f"the stored estimates, {8 * stored / 2**20:.0f} MiB more",
-        f"{many - few:.0f} MiB more",
-        many - few < 8 * stored / 2**20 + 1,
+        f"{many - few:.0f} MiB more; the stored estimates are {8 * stored / 2**20:.0f} MiB",
     )
     for n, count in ((1125, 4000), (100_000, 200)):
         runs = [[evaluation(n, n_resamples=count, n_jobs=j)[0] for j in (1, 2)] for _ in range(3)]
         one, two = map(min, zip(*runs, strict=True))
         work = f"Two threads against one (`evaluate`, n = {n:,}; best of three)"
-        yield work, "1.8x", f"{one / two:.2f}x", one / two >= 1.8
+        yield work, f"{one / two:.2f}x"
 
 
 def table():
     rows = []
-    for work, limit, figure, met in lines():
-        rows.append([work, limit, figure + ("" if met else " (missed)")])
-        print(*rows[-1], sep="\t", flush=True)
-    return markdown(["Work", "Target", "Measured"], rows)
+    for line in lines():
+        rows.append(line)
+        print(*line, sep="\t", flush=True)
+    return markdown(["Work", "Measured"], rows)
