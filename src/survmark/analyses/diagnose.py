@@ -15,10 +15,33 @@ def diagnose(model: Cox | FittedCox, cohort: Cohort | None = None) -> Diagnosis:
     Therneau's score test. Under sampling weights, all get robust score tests. Each finding comes
     with the model that would mend it.
 
-    Args:
-        model: A Cox model, fitted or not.
-        cohort: The cohort to fit it to, or that it was fitted on. Only a loaded or unfitted
-            model needs it.
+    Parameters
+    ----------
+    model : Cox or FittedModel
+        A Cox model, fitted or not.
+    cohort : Cohort, optional
+        The cohort to fit it to, or that it was fitted on. Only a loaded or unfitted model needs it.
+
+    Returns
+    -------
+    Diagnosis
+        `.table()` has a row for each test, with Holm's `p_adjusted` and the `remedy`. `.plot()`
+        draws the residuals.
+
+    Raises
+    ------
+    InputError
+        If the model is not a Cox model, or its cohort is needed and not given.
+
+    Examples
+    --------
+    >>> import survmark as sm
+    >>> pbc = sm.Cohort(sm.load_dataset("pbc"), time="time", event="status", event_values=[1, 2])
+    >>> tests = sm.diagnose(sm.Cox("age + bili"), pbc).table()
+    >>> tests.query("p_adjusted < 0.001")[["kind", "term", "test"]]
+                kind  term              test
+    2  non-linearity  bili  likelihood ratio
+    3  non-linearity  bili              Wald
     """
     if not isinstance(model, Cox | FittedCox):
         raise InputError(

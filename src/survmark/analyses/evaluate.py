@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 
 from survmark.analyses.added_value import added_value, oriented
 from survmark.analyses.estimators import Estimators, Family
+from survmark.analyses.keywords import with_shared_help
 from survmark.analyses.results import accuracy
 from survmark.analyses.results.base import Result
 from survmark.analyses.results.reclassification import ReclassificationResult
@@ -19,7 +20,7 @@ from survmark.data.cohort import Cohort
 from survmark.data.formulas.tokens import quote
 from survmark.errors import collect_warnings
 from survmark.inference.estimates import Estimates, Row
-from survmark.inference.options import CommonOptions, Options
+from survmark.inference.options import Inference, Interval, Options, Progress, Seed, Validations
 from survmark.inference.plan import Task
 from survmark.measures.auc import Auc
 from survmark.measures.cumulative import CumulativeRoc
@@ -33,6 +34,7 @@ _FEW_HORIZONS = 5
 MAX_ROWS_FOR_NNE = 50_000  # beside the default; its time grows faster than n log n
 
 
+@with_shared_help
 def evaluate(
     cohort: Cohort,
     scores: Scores,
@@ -48,37 +50,91 @@ def evaluate(
     cutoffs: Numbers | Mapping[str, Numbers] = None,
     sensitivity: Numbers = None,
     specificity: Numbers = None,
-    **options: Unpack[CommonOptions],
+    inference: Inference = "bootstrap",
+    validation: Validations = None,
+    n_resamples: int = 1000,
+    confidence_level: float = 0.95,
+    interval: Interval | None = None,
+    rng: Seed = None,
+    reference: str | None = None,
+    by: str | None = None,
+    folds: int | None = None,
+    repeats: int | None = None,
+    leave_out: int | str | None = None,
+    n_jobs: int | None = None,
+    progress: Progress = None,
+    block_size: int | None = None,
 ) -> Study:
     """Does a marker add prognostic value? Every measure and test, from one set of resamples.
 
-    Fitted models get apparent figures, and beside them validated ones: corrected for optimism, or
-    cross-validated if a model fits too closely for that, or by the `validation` given. A bare
-    marker has no risks, so only the measures of ranking use it.
+    This runs `roc`, `concordance`, `reclassification`, `brier`, `calibration` and `net_benefit`,
+    compares each score with the reference, and tests each pair of nested models for added value.
+    Between nested models that test stands for all: their differences get intervals, but no
+    p-values. A bare marker has no risks, so only the measures of ranking use it.
 
-    Args:
-        cohort: The subjects and their outcomes.
-        scores: One score, or a mapping of names to scores. The first is the reference.
-        horizons: The times by which risk is predicted.
-        thresholds: The risks that divide categories, and at which net benefit is reported.
-        estimators: `"completed"` allows for dropout that depends on the scores. `"classical"` gives
-            the figures of the R packages: the `ipcw` AUC and Brier score, and O/E, net benefit
-            and the NRI by Kaplan-Meier; and plain Wald intervals.
-        method: The cumulative AUC that gets intervals, in place of that of `estimators`; `"ipcw"`
-            under `inference="influence"`. The `nne` and `ipcw` AUCs stand beside it.
-        span: That method's window, as in `roc`.
-        nri_method: The `method` of `reclassification`, in place of that of `estimators`.
-        controls: `"event-free"` leaves those with a competing event out of the controls.
-        censoring: A formula for a Cox model of censoring, for the `ipcw` methods. The Brier
-            score is then by `ipcw`.
-        cutoffs: As in `roc`. Youden's cut-off is always reported.
-        sensitivity: As in `roc`.
-        specificity: As in `roc`.
-        **options: The keywords common to all analyses.
+    By default, the outcome of a subject who is censored before the horizon is estimated from all
+    the scores in the call. So dropout may depend on them, but on nothing outside them.
+
+    Parameters
+    ----------
+    thresholds : float or list of float, optional
+        At most 20 risks that divide the NRI's categories, and at which net benefit is reported.
+        Without them the NRI is category-free, and net benefit is at 5%, and 10% to 50% by tens.
+    estimators : {"completed", "classical"}, default "completed"
+        `"completed"` allows for dropout that depends on the scores. `"classical"` gives the figures
+        of the R packages: the `ipcw` AUC and Brier score; O/E, net benefit and the NRI by
+        Kaplan-Meier; and plain Wald intervals.
+    method : {"completed", "conditional", "nne", "km", "ipcw"}, optional
+        The cumulative AUC that gets intervals, in place of that of `estimators`; `"ipcw"` under
+        `inference="influence"`. The `nne` (up to 50,000 rows) and `ipcw` AUCs stand beside it as
+        point estimates.
+    span : float, optional
+        That method's window, as in `roc`.
+    nri_method : {"completed", "km", "prospective", "ipcw"}, optional
+        The `method` of `reclassification`, in place of that of `estimators`.
+    censoring : str, optional
+        A formula for a Cox model of censoring, for the `ipcw` methods. The Brier score is then by
+        `ipcw`.
+    cutoffs : float, list or dict, optional
+        Where to report sensitivity, specificity, PPV and NPV, as in `roc`. Youden's cut-off is
+        always reported.
+    sensitivity : float or list of float, optional
+        Also report the most specific cut-off that reaches each such sensitivity.
+    specificity : float or list of float, optional
+        Also report the most sensitive cut-off that reaches each such specificity.
+    validation : {"apparent", "optimism", "cv", "jackknife"} or list, optional
+        As in `roc`, but the apparent figures are always given too. Under the bootstrap the default
+        adds `"optimism"`, or `"cv"` if a model overfits.
+    interval : {"adjusted", "wald", "percentile"}, optional
+        As in `roc`. The default is `"adjusted"`, or `"wald"` with `estimators="classical"`.
+
+    Returns
+    -------
+    Study
+        `.table()` has the measures of all six analyses, and `likelihood_ratio` and `wald` for
+        nested models. `.claims()` has a row for each verdict. `.roc`, `.brier` and so on are the
+        single analyses; there are also `.models`, `.curves()` and `.crosstab()`.
+
+    Raises
+    ------
+    InputError
+        If an argument is invalid or does not apply, follow-up does not reach a horizon, or a model
+        cannot be fitted.
+
+    Examples
+    --------
+    >>> import survmark as sm
+    >>> pbc = sm.Cohort(sm.load_dataset("pbc"), time="time", event="status", event_values=[1, 2])
+    >>> models = {"old": sm.Cox("age + edema"), "new": sm.Cox("age + edema + log2(bili)")}
+    >>> study = sm.evaluate(pbc, models, 1826, thresholds=[0.1, 0.3], n_resamples=50, rng=1)
+    >>> study.claims()[["score", "reference", "measure", "finding"]].head(2)
+      score reference           measure finding
+    0   new       old  likelihood_ratio  better
+    1   new       old         delta_auc  better
     """
-    if estimators == "classical":
-        options.setdefault("interval", "wald")
-    settings = Options.of(options, "optimism")
+    if interval is None:
+        interval = "wald" if estimators == "classical" else "adjusted"
+    settings = Options.of(locals(), "optimism")
     settings = settings.beside_apparent(*settings.validation)
     chosen = Estimators.of(
         estimators, parse_thresholds(thresholds), method, span, nri_method, controls,

@@ -1,19 +1,20 @@
 """Risk reclassification."""
 
 from collections.abc import Iterable
-from typing import Unpack
 
+from survmark.analyses.keywords import with_shared_help
 from survmark.analyses.results.reclassification import ReclassificationResult
 from survmark.analyses.setup import Horizons, Scores, Setup, check_censoring, parse_thresholds
 from survmark.data.cohort import Cohort
 from survmark.errors import InputError, collect_warnings
-from survmark.inference.options import CommonOptions, Options
+from survmark.inference.options import Inference, Interval, Options, Progress, Seed, Validations
 from survmark.measures.outcomes import Controls
 from survmark.measures.reclassification import Idi, Nri, NriMethod
 
 MAX_CATEGORY_THRESHOLDS = 20
 
 
+@with_shared_help
 def reclassification(
     cohort: Cohort,
     scores: Scores,
@@ -23,30 +24,75 @@ def reclassification(
     method: NriMethod | None = None,
     controls: Controls = "non-cases",
     censoring: str | None = None,
-    **options: Unpack[CommonOptions],
+    inference: Inference = "bootstrap",
+    validation: Validations = None,
+    n_resamples: int = 1000,
+    confidence_level: float = 0.95,
+    interval: Interval = "adjusted",
+    rng: Seed = None,
+    reference: str | None = None,
+    by: str | None = None,
+    folds: int | None = None,
+    repeats: int | None = None,
+    leave_out: int | str | None = None,
+    n_jobs: int | None = None,
+    progress: Progress = None,
+    block_size: int | None = None,
 ) -> ReclassificationResult:
     """Whether a score moves cases up and controls down from the reference: NRI and IDI.
 
-    Args:
-        cohort: The subjects and their outcomes.
-        scores: Two or more scores with risks, by name.
-        horizons: The times by which risk is predicted.
-        thresholds: The risks that divide the categories. Without them the NRI is category-free.
-        method: `"completed"` (default), `"km"` (with thresholds), `"prospective"` or `"ipcw"`.
-            With the last three, the IDI is by each score's `conditional` weights.
-        controls: `"event-free"` leaves those with a competing event out of the controls.
-        censoring: A formula for a Cox model of censoring, with `method="ipcw"`.
-        **options: The keywords common to all analyses.
+    NRI = P(up | case) - P(down | case) + P(down | control) - P(up | control), where a move is to
+    another category of risk, or without thresholds any change in risk. IDI is the change in the
+    mean risk of cases less that of controls.
+
+    The NRI can reward a miscalibrated model, and between nested models its test hardly ever
+    rejects. To test for added value, use `evaluate`.
+
+    Parameters
+    ----------
+    scores : list or dict
+        Two or more scores with risks, such as models or `Risk` columns.
+    thresholds : float or list of float, optional
+        At most 20 risks that divide the categories. Without them the NRI is category-free.
+    method : {"completed", "km", "prospective", "ipcw"}, optional
+        `"completed"` (default) lets dropout depend on the scores. `"km"` needs thresholds. With the
+        last three, the IDI is by each score's `conditional` weights.
+    censoring : str, optional
+        For `method="ipcw"`: a formula for a Cox model of censoring, in place of Kaplan-Meier.
+
+    Returns
+    -------
+    ReclassificationResult
+        `.table()` has `nri`, `nri_cases`, `nri_controls` and `idi`. `.crosstab()` has the moves
+        between categories.
+
+    Raises
+    ------
+    InputError
+        If there are not two scores with risks, an argument is invalid or does not apply, follow-up
+        does not reach a horizon, or a model cannot be fitted.
+
+    Examples
+    --------
+    >>> import survmark as sm
+    >>> pbc = sm.Cohort(sm.load_dataset("pbc"), time="time", event="status", event_values=[1, 2])
+    >>> models = {"old": sm.Cox("age + edema"), "new": sm.Cox("age + edema + log2(bili)")}
+    >>> result = sm.reclassification(pbc, models, 1826, thresholds=0.3, n_resamples=50, rng=1)
+    >>> result.table()[["measure", "estimate"]].round(2)
+            measure  estimate
+    0           nri      0.38
+    1     nri_cases      0.27
+    2  nri_controls      0.11
+    3           idi      0.22
     """
+    options = Options.of(locals(), "apparent")
     nri = make_nri(
         parse_thresholds(thresholds), "completed" if method is None else method, controls
     )
     idi = Idi("completed" if nri.method == "completed" else "conditional", controls)
     check_censoring(censoring, nri.method)
     with collect_warnings() as warnings:
-        setup = Setup(
-            cohort, scores, horizons, Options.of(options, "apparent"), censoring=censoring
-        )
+        setup = Setup(cohort, scores, horizons, options, censoring=censoring)
         setup.require_risks("Reclassification")
         if len(setup.scores) < 2:
             raise InputError("Reclassification compares scores, but one was given. Give two.")

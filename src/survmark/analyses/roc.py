@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from numbers import Real
-from typing import Any, TypeAlias, Unpack
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from survmark.analyses.keywords import with_shared_help
 from survmark.analyses.results.roc import RocResult
 from survmark.analyses.setup import (
     MAX_THRESHOLDS,
@@ -24,7 +25,7 @@ from survmark.data.round_numbers import FEWEST_SHARING, roundest
 from survmark.data.sample import Sample, check_cohort
 from survmark.errors import InputError, check_choice, check_fraction, collect_warnings, warn
 from survmark.inference.estimates import Estimates
-from survmark.inference.options import CommonOptions, Options
+from survmark.inference.options import Inference, Interval, Options, Progress, Seed, Validations
 from survmark.inference.overfitting import memorising
 from survmark.inference.plan import Task
 from survmark.measures.auc import Auc, RocEstimator
@@ -38,6 +39,7 @@ Numbers: TypeAlias = float | Iterable[float] | None
 _FEWEST_TO_DOUBT = 5  # cases
 
 
+@with_shared_help
 def roc(
     cohort: Cohort,
     scores: Scores,
@@ -54,33 +56,87 @@ def roc(
     specificity: Numbers = None,
     youden: bool = False,
     bands: bool = False,
-    **options: Unpack[CommonOptions],
+    inference: Inference = "bootstrap",
+    validation: Validations = None,
+    n_resamples: int = 1000,
+    confidence_level: float = 0.95,
+    interval: Interval = "adjusted",
+    rng: Seed = None,
+    reference: str | None = None,
+    by: str | None = None,
+    folds: int | None = None,
+    repeats: int | None = None,
+    leave_out: int | str | None = None,
+    n_jobs: int | None = None,
+    progress: Progress = None,
+    block_size: int | None = None,
 ) -> RocResult:
     """How well each score tells cases from controls: ROC curves, AUCs and their differences.
 
-    With incident cases, `integrated_auc` averages the AUC from time zero to the last horizon.
+    For a score M and a cut-off c, sensitivity is P(M > c | case) and specificity is
+    P(M <= c | control). The AUC is the chance that a case scores above a control, with half credit
+    for ties. A score is never flipped, so an AUC can be under 0.5.
 
-    Args:
-        cohort: The subjects and their outcomes.
-        scores: One score, or a mapping of names to scores.
-        horizons: The times at which cases and controls are defined.
-        definition: Cases have the event by the horizon (cumulative) or at it (incident). Controls
-            are event-free at the horizon (dynamic) or at `static_time` (static).
-        method: For cumulative cases `"completed"` (default), `"conditional"`, `"nne"`, `"km"`
-            or `"ipcw"`; for incident cases `"rank"` (default) or `"cox"`.
-        span: The half-width of a method's window, as a share of the subjects; for `"rank"`,
-            of the events.
-        static_time: When static controls are event-free.
-        controls: `"event-free"` leaves those with a competing event out of the controls.
-        censoring: A formula for a Cox model of censoring, with `method="ipcw"`.
-        cutoffs: Where to report sensitivity, specificity, PPV and NPV, in the score's units; with
-            several scores, a mapping of their names to cut-offs.
-        sensitivity: Also report the most specific cut-off that reaches each such sensitivity.
-        specificity: Likewise, the most sensitive cut-off that reaches each such specificity.
-        youden: Also report the cut-off that maximises sensitivity plus specificity.
-        bands: Add limits for the AUC and its differences that hold at all horizons at once.
-        **options: The keywords common to all analyses.
+    The default method for cumulative cases lets dropout depend on any score in the call.
+    `"conditional"` and `"nne"` let it depend on the score being judged. The others take it to be
+    independent of the score, unless `censoring` models it.
+
+    Parameters
+    ----------
+    horizons : float, str or list
+        The times at which cases and controls are defined: numbers, or text such as `"5y"` if the
+        cohort has a `time_unit`.
+    definition : {"cumulative/dynamic", "incident/dynamic", "incident/static"}, optional
+        Cases have the event by the horizon (cumulative, the default) or at it (incident). Controls
+        are event-free at the horizon (dynamic) or at `static_time` (static).
+    method : str, optional
+        For cumulative cases `"completed"` (default), `"conditional"`, `"nne"`, `"km"` or `"ipcw"`;
+        for incident cases `"rank"` (default) or `"cox"`.
+    span : float, optional
+        The half-width of a method's window, as a share of the subjects; for `"rank"`, of the
+        events. By default it narrows as they grow in number.
+    static_time : float or str, optional
+        For `"incident/static"`: when the controls are event-free.
+    censoring : str, optional
+        For `method="ipcw"`: a formula for a Cox model of censoring, in place of Kaplan-Meier.
+    cutoffs : float, list or dict, optional
+        Where to report sensitivity, specificity, PPV and NPV, in the score's units. With several
+        scores, a mapping of their names to cut-offs.
+    sensitivity : float or list of float, optional
+        Also report the most specific cut-off that reaches each such sensitivity.
+    specificity : float or list of float, optional
+        Also report the most sensitive cut-off that reaches each such specificity.
+    youden : bool, default False
+        Also report the cut-off that maximises sensitivity plus specificity.
+    bands : bool, default False
+        Add limits for the AUC and its differences that hold at all horizons at once.
+
+    Returns
+    -------
+    RocResult
+        `.table()` has `auc`; at each cut-off `sensitivity`, `specificity`, `ppv` and `npv`, and a
+        chosen `cutoff` itself; and for incident cases `integrated_auc`, the average from time zero
+        to the last horizon. `.curves()` has the ROC curves.
+
+    Raises
+    ------
+    InputError
+        If an argument is invalid or does not apply, follow-up does not reach a horizon, or a model
+        cannot be fitted.
+
+    Examples
+    --------
+    >>> import survmark as sm
+    >>> pbc = sm.Cohort(sm.load_dataset("pbc"), time="time", event="status", event_values=[1, 2])
+    >>> markers = ["bili", sm.Marker("albumin", direction="lower")]
+    >>> result = sm.roc(pbc, markers, 1826, n_resamples=50, rng=1)
+    >>> result.table()[["measure", "score", "estimate"]].round(2)
+         measure    score  estimate
+    0        auc     bili      0.84
+    1        auc  albumin      0.72
+    2  delta_auc  albumin     -0.13
     """
+    options = Options.of(locals(), "apparent")
     check_choice("definition", definition, DEFINITIONS)
     check_cohort(cohort)
     static = parse_static_time(static_time, [definition], cohort)
@@ -93,9 +149,7 @@ def roc(
     check_censoring(censoring, estimator.name)
     rules = parse_rules(sensitivity, specificity, youden=youden)
     with collect_warnings() as warnings:
-        setup = Setup(
-            cohort, scores, horizons, Options.of(options, "apparent"), censoring=censoring
-        )
+        setup = Setup(cohort, scores, horizons, options, censoring=censoring)
         check_static_time(static, setup.sample, setup.horizons)
         tasks = setup.tasks(Auc(estimator)) + cutoff_tasks(setup, estimator, cutoffs, rules)
         if isinstance(estimator, IncidentRoc):

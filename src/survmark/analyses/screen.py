@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Executor
 from functools import partial
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
+from survmark.analyses.keywords import refusing, with_shared_help
 from survmark.analyses.results.screen import ScreenResult
 from survmark.analyses.screen_jobs import FIELDS, Remark, Screening
 from survmark.analyses.setup import Horizons, Setup
@@ -20,7 +21,7 @@ from survmark.data.sample import FEWEST_SUBJECTS, Sample, check_cohort
 from survmark.errors import InputError, check_fraction, collect_warnings, warn
 from survmark.inference.blocks import block_size_for, run_jobs
 from survmark.inference.estimates import results_table
-from survmark.inference.options import CommonOptions, Options
+from survmark.inference.options import Inference, Interval, Options, Progress, Seed, Validations
 from survmark.measures.auc import Auc
 from survmark.measures.cumulative import CumulativeRoc
 from survmark.measures.outcomes import Controls, Method
@@ -35,6 +36,11 @@ _TOO_FEW = (
 )
 
 
+@refusing(
+    by="Screen each subgroup as a cohort of its own.",
+    reference="To rank markers by what they add to a model, give it as adjust_for.",
+)
+@with_shared_help
 def screen(
     cohort: Cohort,
     markers: str | Iterable[str | Marker] | Mapping[str, str | Marker],
@@ -46,7 +52,18 @@ def screen(
     controls: Controls = "non-cases",
     fdr: float = 0.05,
     executor: Executor | None = None,
-    **options: Unpack[CommonOptions],
+    inference: Inference = "bootstrap",
+    validation: Validations = None,
+    n_resamples: int = 1000,
+    confidence_level: float = 0.95,
+    interval: Interval = "adjusted",
+    rng: Seed = None,
+    folds: int | None = None,
+    repeats: int | None = None,
+    leave_out: int | str | None = None,
+    n_jobs: int | None = None,
+    progress: Progress = None,
+    block_size: int | None = None,
 ) -> ScreenResult:
     """Rank many markers by their cumulative AUC, alone or as added value.
 
@@ -57,21 +74,50 @@ def screen(
     the false-discovery rate (Benjamini and Hochberg 1995). A marker with under 10 cases or 10
     controls gets no interval or test.
 
-    Args:
-        cohort: The subjects, their outcomes and the markers.
-        markers: Column names or `Marker`s, or a mapping of names to them.
-        horizons: The times by which cases have the event.
-        adjust_for: What is already known: a formula for a Cox model, or a model not yet fitted.
-        method: As in `roc`. `"ipcw"` with `inference="influence"` needs no resampling.
-        span: As in `roc`.
-        controls: As in `roc`.
-        fdr: The false-discovery rate at which a marker counts as a `discovery`.
-        executor: Runs the markers in place of this machine's threads.
-        **options: The keywords common to all analyses, with at most one `validation`.
+    Parameters
+    ----------
+    markers : str, list or dict
+        Column names or `Marker` objects, or a mapping of names to them.
+    adjust_for : str or model, optional
+        What is already known: a formula for a Cox model, or a model not yet fitted.
+    method : {"conditional", "completed", "nne", "km", "ipcw"}, optional
+        As in `roc`, but `"conditional"` by default. `"ipcw"` with `inference="influence"` needs no
+        resampling.
+    span : float, optional
+        That method's window, as in `roc`.
+    fdr : float, default 0.05
+        The false-discovery rate at which a marker counts as a `discovery`.
+    validation : {"apparent", "optimism", "cv", "jackknife"}, optional
+        The one way in which the gain over `adjust_for` is judged; by default `"apparent"`.
+    block_size : int, optional
+        Markers per job, and resamples per kernel call. It never changes a number.
+
+    Returns
+    -------
+    ScreenResult
+        `.table()` has a row for each marker at each horizon, best first: its `auc` or `delta_auc`,
+        with `rank`, `q_value`, `discovery`, and any `problem` that kept it from being judged.
+
+    Raises
+    ------
+    InputError
+        If a marker is not a numeric column or is named twice, markers times horizons exceed
+        5,000,000, or an argument is invalid or does not apply.
+
+    Examples
+    --------
+    >>> import survmark as sm
+    >>> pbc = sm.Cohort(sm.load_dataset("pbc"), time="time", event="status", event_values=[1, 2])
+    >>> result = sm.screen(pbc, ["chol", "bili", "albumin"], 1826, n_resamples=50, rng=1)
+    >>> result.table()[["rank", "score", "n", "estimate"]].round(2)
+       rank    score    n  estimate
+    0     1     bili  418      0.85
+    1     2  albumin  418      0.28
+    2     3     chol  284      0.61
     """
+    settings = Options.of(locals())
     check_cohort(cohort)
     check_fraction("fdr", fdr)
-    settings = Options.of(options)
     measure = Auc(CumulativeRoc("conditional" if method is None else method, span, controls))
     base = Cox(adjust_for) if isinstance(adjust_for, str) else adjust_for
     _refuse_unsupported(settings, measure, base)
@@ -107,9 +153,6 @@ def screen(
 def _refuse_unsupported(options: Options, measure: Auc, base: object) -> None:
     if not isinstance(base, Model | None):
         raise InputError("adjust_for must be a formula or a model that is not yet fitted.")
-    for name in ("by", "reference"):
-        if getattr(options, name) is not None:
-            raise InputError(f"screen has no use for {name}. Leave it out.")
     if len(options.validation) > 1:
         raise InputError("screen ranks by one estimate, so it takes one validation.")
     if options.inference == "influence" and (base is not None or not measure.has_influence):

@@ -11,7 +11,7 @@ from typing import TypedDict, TypeVar, Unpack
 import numpy as np
 
 from survmark.errors import InputError
-from survmark.inference.options import Options, thread_count
+from survmark.inference.options import Options, Progress, thread_count
 
 Part = TypeVar("Part")
 
@@ -29,7 +29,7 @@ class Execution(TypedDict, total=False):
     """Where blocks run, and whether a bar shows it."""
 
     n_jobs: int | None
-    progress: bool | None
+    progress: Progress
     executor: Executor | None
 
 
@@ -67,7 +67,7 @@ def run_jobs(
     label: str,
     *,
     n_jobs: int | None = None,
-    progress: bool | None = None,
+    progress: Progress = None,
     executor: Executor | None = None,
 ) -> list[Part]:
     """As `run_blocks`, with each job made here, so that it travels with its own data alone."""
@@ -117,7 +117,7 @@ def _quietly(job: Callable[[], Part]) -> Part:
 
 
 @contextmanager
-def _progress(label: str, total: int, wanted: bool | None) -> Iterator[Callable[[int], None]]:
+def _progress(label: str, total: int, wanted: Progress) -> Iterator[Callable[[int], None]]:
     started, update = time.monotonic(), None
     with ExitStack() as stack:
 

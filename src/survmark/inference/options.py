@@ -2,9 +2,9 @@
 
 import os
 import secrets
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeAlias, TypedDict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -14,26 +14,15 @@ Inference: TypeAlias = Literal["bootstrap", "influence", "none"]
 Validation: TypeAlias = Literal["apparent", "optimism", "cv", "jackknife"]
 Interval: TypeAlias = Literal["adjusted", "wald", "percentile"]
 Seed: TypeAlias = int | np.random.Generator | np.random.SeedSequence | None
+Validations: TypeAlias = Validation | Sequence[Validation] | None
+Progress: TypeAlias = bool | Callable[[str, int, int], object] | None
+"""Whether to show a bar (None: if the work is long and watched), or a callback.
+
+The callback gets (stage, done, total) on the calling thread. It cancels the run by raising any
+exception, which reaches the caller.
+"""
 MAX_RESAMPLES = 1_000_000
-
-
-class CommonOptions(TypedDict, total=False):
-    """The `**options` of an analysis. `Options` gives their meaning and defaults."""
-
-    inference: Inference
-    validation: Validation | Sequence[Validation]
-    n_resamples: int
-    confidence_level: float
-    interval: Interval
-    rng: Seed
-    reference: str | None
-    by: str | None
-    folds: int
-    repeats: int
-    leave_out: int | str
-    n_jobs: int | None
-    progress: bool | None
-    block_size: int | None
+_NONE_MEANS_DEFAULT = ("validation", "folds", "repeats", "leave_out")
 
 
 @dataclass(frozen=True)
@@ -55,27 +44,29 @@ class Options:
     leave_out: int | str = 1
     """For the jackknife: how many subjects to hold out at a time, or a column of groups."""
     n_jobs: int | None = None
-    progress: bool | None = None
-    """By default a bar appears when the work is long and someone is watching."""
+    progress: Progress = None
     block_size: int | None = None
     """Resamples per kernel call. It changes memory and speed, never a result."""
     adapts: bool = False
     """Whether `validation` is a default, which becomes cross-validation if a score overfits."""
 
     @classmethod
-    def of(cls, given: CommonOptions, usual: Validation | None = None) -> "Options":
-        """Check the caller's keywords.
+    def of(cls, arguments: Mapping[str, Any], usual: Validation | None = None) -> "Options":
+        """Pick the common keywords out of an analysis's `locals()`, and check them.
 
         Under the bootstrap, `usual` is the validation beside the apparent figures unless one is
         given or a score overfits.
         """
-        values: dict[str, Any] = dict(given)
-        if unknown := values.keys() - CommonOptions.__annotations__.keys():
-            raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-        chosen = values.pop("validation", "apparent")
+        given = {
+            name: arguments[name]
+            for name in (field.name for field in fields(cls))
+            if name in arguments and not (name in _NONE_MEANS_DEFAULT and arguments[name] is None)
+        }
+        chosen = given.get("validation", "apparent")
         many = isinstance(chosen, list | tuple) and len(chosen) > 0
         validation = tuple(dict.fromkeys(chosen)) if many else (chosen,)
-        options = cls(make_seed(values.pop("rng", None)), validation=validation, **values)
+        values: dict[str, Any] = given | {"validation": validation}
+        options = cls(make_seed(arguments["rng"]), **values)
         for name, needed in (("folds", "cv"), ("repeats", "cv"), ("leave_out", "jackknife")):
             if name in given and needed not in validation:
                 raise InputError(f"{name} applies only to validation={needed!r}. Leave it out.")

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Unpack
+from typing import Literal
 
 from survmark.analyses.covariate.estimation import estimate_curves
 from survmark.analyses.covariate.setup import CovariateSetup
+from survmark.analyses.keywords import refusing, with_shared_help
 from survmark.analyses.results.covariate_roc import CovariateRocResult
 from survmark.analyses.roc import check_static_time, parse_static_time
 from survmark.analyses.setup import Horizons, Scores, as_tuple, name_scores
@@ -13,12 +14,21 @@ from survmark.data.cohort import Cohort
 from survmark.data.horizons import parse_horizons
 from survmark.data.sample import check_cohort
 from survmark.errors import InputError, check_choice, collect_warnings
-from survmark.inference.options import CommonOptions, Options
+from survmark.inference.options import Interval, Options, Progress, Seed
 from survmark.measures.covariate_roc import DEFINITIONS, Definition
 from survmark.models.covariate.measured import SCALES, Scale
 from survmark.models.covariate.transformation import EventModel
 
 
+@refusing(
+    by="Put that column in covariates instead.",
+    **dict.fromkeys(
+        ("validation", "folds", "repeats", "leave_out"),
+        "It judges markers as they were measured, so there is no fitted score to validate. "
+        "Leave it out.",
+    ),
+)
+@with_shared_help
 def covariate_roc(
     cohort: Cohort,
     marker: Scores,
@@ -30,7 +40,15 @@ def covariate_roc(
     scale: Scale = "normal-scores",
     definition: Definition | Sequence[Definition] = "cumulative/dynamic",
     static_time: float | str | None = None,
-    **options: Unpack[CommonOptions],
+    inference: Literal["bootstrap", "none"] = "bootstrap",
+    n_resamples: int = 1000,
+    confidence_level: float = 0.95,
+    interval: Interval = "adjusted",
+    rng: Seed = None,
+    reference: str | None = None,
+    n_jobs: int | None = None,
+    progress: Progress = None,
+    block_size: int | None = None,
 ) -> CovariateRocResult:
     """For whom and when does a marker work? ROC curves among subjects with given covariates.
 
@@ -38,23 +56,63 @@ def covariate_roc(
     both error laws unknown (Hu). Censoring may depend on X and Y. Hu's paper gives no estimator:
     this one is a reconstruction, supported by simulation and not by proof.
 
-    Args:
-        cohort: The subjects and their outcomes, without competing events.
-        marker: A column, an expression such as `"log(upcr)"`, either of these in a `Marker` with
-            its direction, or a mapping of names to several.
-        horizons: The times at which cases are defined.
-        covariates: A formula, such as `"age + sex"`.
-        at: The profiles: a frame, a dict of columns, or a list or dict of dicts. A covariate that
-            is left out takes each of its categories, or else its median.
-        model: `"cox"` assumes proportional hazards (Song and Zhou 2008), and needs fewer events.
-        scale: The Y of both models. By default it is the marker's normal scores, so only its ranks
-            count. `"given"` fits the marker as it is written, as Hu does, which needs a scale on
-            which it acts linearly. Cut-offs are in the marker's units either way.
-        definition: One or several of `"cumulative/dynamic"`, `"incident/dynamic"` and
-            `"incident/static"`.
-        static_time: When static controls are event-free.
-        **options: The keywords common to all analyses, but for validation and `by`.
+    Parameters
+    ----------
+    cohort : Cohort
+        The subjects and their outcomes, without competing events.
+    marker : str, Marker, list or dict
+        A column, an expression such as `"log(upcr)"`, either of these in a `Marker` with its
+        direction, or a mapping of names to several.
+    horizons : float, str or list
+        The times at which cases are defined.
+    covariates : str
+        A formula, such as `"age + sex"`.
+    at : DataFrame, dict or list, optional
+        The profiles: a frame, a dict of columns, or a list or dict of dicts. A covariate that is
+        left out takes each of its categories, or else its median.
+    model : {"transformation", "cox"}, default "transformation"
+        `"cox"` assumes proportional hazards (Song and Zhou 2008), and needs fewer events.
+    scale : {"normal-scores", "given"}, default "normal-scores"
+        The Y of both models. With the marker's normal scores, only its ranks count. `"given"` fits
+        the marker as it is written, as Hu does, which needs a scale on which it acts linearly.
+        Cut-offs are in the marker's units either way.
+    definition : str or list of str, default "cumulative/dynamic"
+        One or several of `"cumulative/dynamic"`, `"incident/dynamic"` and `"incident/static"`, as
+        in `roc`.
+    static_time : float or str, optional
+        For `"incident/static"`: when the controls are event-free.
+    inference : {"bootstrap", "none"}, default "bootstrap"
+        Whether to give intervals, by refitting both models in every resample.
+    reference : str, optional
+        The marker that the others are compared with. By default, every pair is compared, or
+        with more than 8 markers each with the first.
+
+    Returns
+    -------
+    CovariateRocResult
+        `.table()` has the `auc` of each profile and the covariate-adjusted AUC, with their
+        differences. `.curves()` has the ROC curves, `.coefficients()` the models, and
+        `.fit_check()` and `.location_check()` their checks.
+
+    Raises
+    ------
+    InputError
+        If the cohort has competing events, a marker is not continuous or is among the covariates,
+        there are too few events for the model, or an argument is invalid or does not apply.
+
+    Examples
+    --------
+    >>> import survmark as sm
+    >>> pbc = sm.Cohort(sm.load_dataset("pbc"), time="time", event="status", event_values=[1, 2])
+    >>> result = sm.covariate_roc(
+    ...     pbc, "bili", 1826, covariates="age", at={"age": [40, 60]}, inference="none"
+    ... )
+    >>> result.table().query("measure == 'auc'")[["age", "estimate"]].round(2)
+        age  estimate
+    0  40.0      0.82
+    1  60.0      0.83
     """
+    settings = Options.of(locals())
     check_cohort(cohort)
     check_choice("model", model, ("transformation", "cox"))
     check_choice("scale", scale, SCALES)
@@ -63,7 +121,6 @@ def covariate_roc(
     definitions = list(dict.fromkeys(as_tuple(definition)))
     static = parse_static_time(static_time, definitions, cohort)
     markers, times = name_scores(marker), parse_horizons(horizons, cohort.time_unit)
-    settings = Options.of(options)
     _refuse_unsupported(cohort, settings, list(markers))
     with collect_warnings() as warnings:
         setup = CovariateSetup(
@@ -83,12 +140,5 @@ def _refuse_unsupported(cohort: Cohort, options: Options, names: list[str]) -> N
         )
     if options.inference == "influence":
         raise InputError("covariate_roc has no inference='influence'. Use 'bootstrap' or 'none'.")
-    if options.validation != ("apparent",):
-        raise InputError(
-            f"validation is {list(options.validation)}, but covariate_roc judges markers as they "
-            "were measured, so there is no fitted score to validate. Leave it out."
-        )
-    if options.by is not None:
-        raise InputError(f"covariate_roc has no by. Put {options.by!r} in covariates instead.")
     if options.reference is not None:
         check_choice("reference", options.reference, names)

@@ -184,7 +184,7 @@ class CovariateRocResult(Presentable):
             "covariate_roc", setup.sample.cohort, setup.markers, setup.horizons.tolist(),
             covariates=setup.formula.text, at=setup.profiles.frame.to_dict("list") or None,
             model=setup.model, scale=setup.scale, definition=setup.definitions,
-            static_time=setup.static_time, **option_keywords(setup.options),
+            static_time=setup.static_time, **option_keywords(setup.options) | {"validation": None},
         )  # fmt: skip
 
     def _definition(self, definition: str | None) -> str:

@@ -24,16 +24,42 @@ def clinical_scenario(
 ) -> Scenario:
     """A study of a new `marker` beside an `existing` score, with follow-up to the horizon.
 
-    Both are standard normal, and act on a constant hazard in proportion.
+    Both are standard normal, and act on a constant hazard in proportion. The baseline hazard and
+    the existing score's coefficient are solved for, to give `event_risk` and `existing_auc`.
 
-    Args:
-        hazard_ratio: Per SD of the marker, adjusted for the existing score.
-        event_risk: The risk of the event by the horizon, in the whole cohort.
-        existing_auc: The AUC of the existing score alone, at the horizon.
-        correlation: Between the marker and the existing score.
-        dropout: The share lost to follow-up before the horizon, without an event.
-        prevalence: Makes the marker binary, and `hazard_ratio` that of having it.
-        horizon: Only a label for the time scale; it changes no power.
+    Parameters
+    ----------
+    hazard_ratio : float
+        Per SD of the marker, adjusted for the existing score; between 1/12 and 12.
+    event_risk : float
+        The risk of the event by the horizon, in the whole cohort.
+    existing_auc : float
+        The AUC of the existing score alone, at the horizon.
+    correlation : float, default 0
+        Between the marker and the existing score.
+    dropout : float, default 0
+        The share lost to follow-up before the horizon, without an event.
+    prevalence : float, optional
+        Makes the marker binary, and `hazard_ratio` that of having it.
+    horizon : float, default 1
+        Only a label for the time scale; it changes no power.
+
+    Returns
+    -------
+    Scenario
+        For `power` or `simulate`, with the columns `existing` and `marker`.
+
+    Raises
+    ------
+    InputError
+        If a figure is out of range, or no population has all of them.
+
+    Examples
+    --------
+    >>> import survmark as sm
+    >>> plan = sm.clinical_scenario(hazard_ratio=1.8, event_risk=0.2, existing_auc=0.75)
+    >>> plan.score
+    '0.9397 * existing + 0.5878 * marker'
     """
     check_positive("hazard_ratio", hazard_ratio)
     check_positive("horizon", horizon)

@@ -5,6 +5,7 @@ from concurrent.futures import Executor
 
 import numpy as np
 
+from survmark.analyses.keywords import with_shared_help
 from survmark.analyses.results.power import PowerResult
 from survmark.analyses.setup import Horizons, Scores, Setup, as_tuple
 from survmark.analyses.simulation.pilot import Pilot
@@ -17,7 +18,7 @@ from survmark.analyses.simulation.truth import large_setups
 from survmark.data.cohort import Cohort
 from survmark.data.horizons import parse_horizons
 from survmark.errors import InputError, check_choice, check_count, check_fraction, collect_warnings
-from survmark.inference.options import Options, Seed, make_seed
+from survmark.inference.options import Options, Progress, Seed, make_seed
 from survmark.models.cox.model import Cox
 
 MAX_SIZES = 100
@@ -26,6 +27,7 @@ _DEFAULT_MAX_N = 20_000
 _FEWEST_EVENTS = 12  # where the search starts
 
 
+@with_shared_help
 def power(
     source: Scenario | Cohort,
     scores: Scores | None = None,
@@ -42,7 +44,7 @@ def power(
     reference: str | None = None,
     rng: Seed = None,
     n_jobs: int | None = None,
-    progress: bool | None = None,
+    progress: Progress = None,
     executor: Executor | None = None,
 ) -> PowerResult:
     """Power curves over n for the tests of added value, and the n that gives a wanted power.
@@ -50,22 +52,54 @@ def power(
     Power is the share of simulated studies with a two-sided p-value under `alpha` and an estimate
     in the new score's favour. A study that cannot be analysed counts against it.
 
-    Args:
-        source: A `Scenario`, perhaps from `clinical_scenario`, or a pilot cohort. A pilot is
-            resampled, with its added effect shrunk to remove overfit.
-        scores: The reference and the new scores. A `clinical_scenario` needs none.
-        horizons: The one time by which risk is predicted; by default a scenario's `follow_up`.
-        n: The sample sizes to try. By default they rise until each test passes the target.
-        target: The power wanted.
-        alpha: The significance level.
-        tests: Any of `likelihood_ratio`, `delta_auc` and `nri`; by default all that the scores
-            allow. The first needs no resamples, and is by far the quickest.
-        thresholds: The NRI's risk thresholds. Without them it is category-free.
-        n_datasets: Simulated studies at each n.
-        max_n: Where the search gives up: 20,000 by default.
-        n_resamples: In each study. It, `reference`, `rng`, `n_jobs` and `progress` are as in
-            `evaluate`.
-        executor: Runs the studies in place of threads. It changes no number.
+    Parameters
+    ----------
+    source : Scenario or Cohort
+        A scenario, perhaps from `clinical_scenario`, or a pilot cohort. A pilot is resampled, with
+        its added effect shrunk to remove overfit.
+    scores : list or dict, optional
+        The reference and the new scores. A `clinical_scenario` needs none.
+    horizons : float or str, optional
+        The one time by which risk is predicted; by default a scenario's `follow_up`.
+    n : int or list of int, optional
+        At most 100 sample sizes to try. By default they rise until each test passes the target.
+    target : float, default 0.8
+        The power wanted.
+    alpha : float, default 0.05
+        The significance level.
+    tests : str or list of str, optional
+        Any of `likelihood_ratio`, `delta_auc` and `nri`; by default all that the scores allow. The
+        first needs no resamples, and is by far the quickest.
+    thresholds : float or list of float, optional
+        The NRI's risk thresholds. Without them it is category-free.
+    n_datasets : int, default 500
+        The number of simulated studies at each n.
+    max_n : int, optional
+        Where the search for n gives up: 20,000 by default.
+    n_resamples : int, default 100
+        The number of bootstrap resamples in each study.
+
+    Returns
+    -------
+    PowerResult
+        `.table()` has the power of each test at each n. `.sample_sizes()` has the n that reaches
+        the target, with its Monte Carlo limits and the number of events.
+
+    Raises
+    ------
+    InputError
+        If there are not two scores and one horizon, a pilot shows no effect beyond chance, or an
+        argument is invalid or does not apply.
+
+    Examples
+    --------
+    >>> import survmark as sm
+    >>> plan = sm.clinical_scenario(hazard_ratio=1.8, event_risk=0.2, existing_auc=0.75)
+    >>> result = sm.power(plan, n=[100, 400], tests="likelihood_ratio", n_datasets=50, rng=1)
+    >>> result.table()[["n", "estimate"]].round(1)
+         n  estimate
+    0  100       0.6
+    1  400       1.0
     """
     check_fraction("alpha", alpha)
     check_fraction("target", target, low=alpha)

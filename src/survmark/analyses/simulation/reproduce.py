@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from survmark.analyses.keywords import with_shared_help
 from survmark.analyses.results.reproduction import Reproduction
 from survmark.analyses.simulation import paper
 from survmark.analyses.simulation.replicates import Replicates
@@ -18,12 +19,13 @@ from survmark.analyses.simulation.summary import summarise_datasets
 from survmark.analyses.simulation.trials import FALSE_POSITIVE_RATES, MAX_DATASETS, Trial
 from survmark.analyses.simulation.truth import large_sample_values, large_setups
 from survmark.errors import check_count, collect_warnings
-from survmark.inference.options import Options, Seed, make_seed
+from survmark.inference.options import Options, Progress, Seed, make_seed
 from survmark.models.additive import AdditiveHazards
 from survmark.models.cox.model import Cox
 from survmark.models.fixed import Marker
 
 
+@with_shared_help
 def reproduce(
     *,
     n_datasets: int = paper.N_DATASETS,
@@ -32,17 +34,44 @@ def reproduce(
     span: float | None = None,
     rng: Seed = None,
     n_jobs: int | None = None,
-    progress: bool | None = None,
+    progress: Progress = None,
     executor: Executor | None = None,
 ) -> Reproduction:
     """Figure 2, Tables 2 and 3 and the comparison of hazard scales of French et al. (2016).
 
-    Args:
-        n_datasets: In each setting; the paper has 1,000.
-        n_resamples: In each data set; the paper has 200.
-        thresholds: For the NRI. The paper does not state them.
-        span: For the `nne` AUC. The paper does not state it; by default 0.25 n^-0.2.
-        rng: The seed. It, `n_jobs`, `progress` and `executor` are as in `simulate`.
+    The paper (Stat Methods Med Res 25: 255-271) simulates how much of a marker's value a plain
+    linear combination can hide. This runs its design, with its estimators, and sets the results
+    beside the published ones.
+
+    Parameters
+    ----------
+    n_datasets : int, default 1000
+        The number of data sets in each setting. The default is the paper's.
+    n_resamples : int, default 200
+        The number of bootstrap resamples in each data set. The default is the paper's.
+    thresholds : float or list of float, default 0.5
+        For the NRI. The paper does not state them.
+    span : float, optional
+        For the `nne` AUC. The paper does not state it; by default 0.25 n^-0.2.
+
+    Returns
+    -------
+    Reproduction
+        `.table2`, `.table3`, `.scales` and `.figure2` are DataFrames of the paper's results.
+
+    Raises
+    ------
+    InputError
+        If an argument is invalid.
+
+    Examples
+    --------
+    >>> import survmark as sm
+    >>> result = sm.reproduce(n_datasets=2, n_resamples=10, rng=1)
+    >>> result.table2[["setting", "combination", "measure", "published"]].head(2)
+       setting combination    measure  published
+    0        1      linear  delta_auc      0.038
+    1        1     optimal  delta_auc      0.168
     """
     check_count("n_datasets", n_datasets, 2, MAX_DATASETS)
     options = Options(

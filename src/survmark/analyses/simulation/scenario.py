@@ -42,23 +42,50 @@ class Scenario:
     With M the true score, the cumulative hazard of the event is `rate * t^shape * exp(M)`, or
     `rate * t^shape + M * t` if additive. Competing events and censoring have constant hazards.
 
-    Args:
-        score: M, as arithmetic on the covariates: `"x + 1.5 * x^2 + z"`.
-        covariates: Their names, or a mapping of names to `"normal"` or to the prevalence of a
-            binary one. By default every name that is used is standard normal.
-        correlation: One number for all pairs, a mapping such as `{("x", "z"): 0.3}`, or a matrix.
-            For a binary covariate it is that of the normal variable which is cut to make it.
-        derived: Further columns, as arithmetic on those before: `{"crp": "exp(x)"}`.
-        hazard: How M acts on the hazard.
-        rate: The baseline cumulative hazard at time 1.
-        shape: Weibull's shape: 1 for a constant hazard. An additive hazard takes 1 or 2.
-        competing_rate: The hazard of a competing event (status 2), at a `competing_score` of 0.
-        competing_score: The log hazard ratio of the competing event.
-        censoring: The share who drop out before any event and before `follow_up`.
-        censoring_rate: The hazard of dropping out, in place of that share.
-        censoring_score: The log hazard ratio of dropping out.
-        follow_up: The time at which everyone left is censored.
-        time_step: Times are rounded up to multiples of this, as by regular visits, and so are tied.
+    Parameters
+    ----------
+    score : str
+        M, as arithmetic on the covariates: `"x + 1.5 * x^2 + z"`. It is read, never run.
+    covariates : list or dict, optional
+        Their names, or a mapping of names to `"normal"` or to the prevalence of a binary one. By
+        default every name that is used is standard normal.
+    correlation : float, dict or matrix, default 0
+        One number for all pairs, a mapping such as `{("x", "z"): 0.3}`, or a matrix. For a binary
+        covariate it is that of the normal variable which is cut to make it.
+    derived : dict, optional
+        Further columns, as arithmetic on those before: `{"crp": "exp(x)"}`.
+    hazard : {"multiplicative", "additive"}, default "multiplicative"
+        How M acts on the hazard.
+    rate : float, default 1
+        The baseline cumulative hazard at time 1.
+    shape : float, default 1
+        Weibull's shape: 1 for a constant hazard. An additive hazard takes 1 or 2.
+    competing_rate : float, optional
+        The hazard of a competing event (status 2), at a `competing_score` of 0.
+    competing_score : str, default "0"
+        The log hazard ratio of the competing event.
+    censoring : float, optional
+        The share who drop out before any event and before `follow_up`.
+    censoring_rate : float, optional
+        The hazard of dropping out, in place of that share.
+    censoring_score : str, default "0"
+        The log hazard ratio of dropping out.
+    follow_up : float, optional
+        The time at which everyone left is censored.
+    time_step : float, optional
+        Times are rounded up to multiples of this, as by regular visits, and so are tied.
+
+    Raises
+    ------
+    InputError
+        If an expression cannot be read, a figure is out of range, or two settings conflict.
+
+    Examples
+    --------
+    >>> import survmark as sm
+    >>> scenario = sm.Scenario("0.5 * x + z", correlation=0.3, censoring=0.2, follow_up=3)
+    >>> scenario.columns
+    ('x', 'z')
     """
 
     score: str
@@ -114,7 +141,32 @@ class Scenario:
         return (*self._covariates.names, *self._derived)
 
     def sample(self, n: int, rng: Seed = None) -> Cohort:
-        """A cohort of `n` subjects."""
+        """Draw a cohort.
+
+        Parameters
+        ----------
+        n : int
+            The number of subjects, from 2 to 10,000,000.
+        rng : int or numpy.random.Generator, optional
+            The seed; by default a fresh one.
+
+        Returns
+        -------
+        Cohort
+            With the scenario's columns, `time`, and `status`: 0 if censored, 1 for the event and 2
+            for a competing event.
+
+        Raises
+        ------
+        InputError
+            If nobody in the cohort has the event.
+
+        Examples
+        --------
+        >>> import survmark as sm
+        >>> sm.Scenario("0.5 * x + z").sample(500, rng=1).data.columns.tolist()
+        ['x', 'z', 'time', 'status']
+        """
         check_count("n", n, 2, MAX_SUBJECTS)
         width = _N_TIMES + len(self._covariates.names)
         return self.cohort_at(np.random.default_rng(make_seed(rng)).random((n, width)))
@@ -167,7 +219,19 @@ class Scenario:
             return np.round(rounding(np.round(time / self.time_step, 12)) * self.time_step, 12)
 
     def describe(self) -> str:
-        """The scenario in words."""
+        """The scenario in words.
+
+        Returns
+        -------
+        str
+            Its covariates and hazards, as a report gives them.
+
+        Examples
+        --------
+        >>> import survmark as sm
+        >>> sm.Scenario("x", rate=0.2).describe().split(". ")[1]
+        'Cumulative hazard of the event: 0.2 t exp(x).'
+        """
         covariates = self._covariates
         kinds = [
             f"{name} {'standard normal' if share is None else f'binary ({share:.0%})'}"

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor
-from typing import Unpack
 
 import numpy as np
 import pandas as pd
 
 from survmark.analyses.estimators import Family
+from survmark.analyses.keywords import refusing, with_shared_help
 from survmark.analyses.results.simulation import SimulationResult
 from survmark.analyses.setup import Horizons, Scores, as_tuple
 from survmark.analyses.simulation.replicates import LABELS
@@ -23,18 +23,19 @@ from survmark.analyses.simulation.truth import (
 )
 from survmark.data.horizons import parse_horizons
 from survmark.errors import InputError, check_count, collect_warnings, warn
-from survmark.inference.options import CommonOptions, Options
+from survmark.inference.options import Inference, Interval, Options, Progress, Seed, Validations
 from survmark.measures.outcomes import Controls, Method
 from survmark.measures.reclassification import NriMethod
 from survmark.models.estimator import Estimator
 from survmark.report.view import PLAIN
 
-DEFAULT_RESAMPLES = 200
 MAX_HORIZONS = 50  # each has a population of its own
 ADDED_VALUE = ("likelihood_ratio", "auc", "nri")
 _LEAST_POPULATION = 2**12  # for judging each data set's own fits
 
 
+@refusing(by="Give each group its own scenario.")
+@with_shared_help
 def simulate(
     scenario: Scenario,
     scores: Scores,
@@ -50,7 +51,19 @@ def simulate(
     nri_method: NriMethod | None = None,
     controls: Controls = "non-cases",
     executor: Executor | None = None,
-    **options: Unpack[CommonOptions],
+    inference: Inference = "bootstrap",
+    validation: Validations = None,
+    n_resamples: int = 200,
+    confidence_level: float = 0.95,
+    interval: Interval | None = None,
+    rng: Seed = None,
+    reference: str | None = None,
+    folds: int | None = None,
+    repeats: int | None = None,
+    leave_out: int | str | None = None,
+    n_jobs: int | None = None,
+    progress: Progress = None,
+    block_size: int | None = None,
 ) -> SimulationResult:
     """Analyse many cohorts from a scenario as `evaluate` would: bias, coverage and power.
 
@@ -59,31 +72,68 @@ def simulate(
     validated rows, the truth is the mean over the models that the data sets gave; except in
     calibration, where each interval is about its own data set's model.
 
-    Args:
-        scenario: The population.
-        scores: One score, or a mapping of names to scores, on the scenario's columns.
-        horizons: The times by which risk is predicted.
-        n: The subjects in each data set.
-        n_datasets: How many data sets to draw.
-        measures: Any of `auc`, `likelihood_ratio`, `nri`, `category_free_nri`, `idi`,
-            `concordance`, `brier`, `calibration` and `net_benefit`. By default the first three,
-            as far as the scores allow.
-        thresholds: As in `evaluate`, and so are `estimators`, `method`, `span`, `nri_method` and
-            `controls`.
-        executor: Runs the data sets in place of threads. It changes no number.
-        **options: The keywords common to all analyses, with 200 resamples by default. Tests
-            reject at 1 - `confidence_level`.
+    Parameters
+    ----------
+    scenario : Scenario
+        The population.
+    scores : score, list or dict
+        One score, a list, or a mapping of names to scores, on the scenario's columns.
+    horizons : float or list of float
+        The times by which risk is predicted, at most 50.
+    n : int
+        The number of subjects in each data set.
+    n_datasets : int, default 1000
+        How many data sets to draw, at most 100,000.
+    measures : str or list of str, optional
+        Any of `auc`, `likelihood_ratio`, `nri`, `category_free_nri`, `idi`, `concordance`, `brier`,
+        `calibration` and `net_benefit`. By default the first three, as far as the scores allow.
+    thresholds : float or list of float, optional
+        The risks for the NRI and net benefit, as in `evaluate`.
+    estimators : {"completed", "classical"}, default "completed"
+        The default estimators, or those of the R packages, as in `evaluate`.
+    method : {"completed", "conditional", "nne", "km", "ipcw"}, optional
+        The estimator of the AUC, in place of that of `estimators`.
+    span : float, optional
+        That method's window, as in `roc`.
+    nri_method : {"completed", "km", "prospective", "ipcw"}, optional
+        The estimator of the NRI, in place of that of `estimators`.
+    validation : {"apparent", "optimism", "cv", "jackknife"} or list, optional
+        As in `roc`, but by default `"apparent"` alone.
+    n_resamples : int, default 200
+        The number of bootstrap resamples in each data set.
+    confidence_level : float, default 0.95
+        The level of the intervals. Tests reject at 1 - `confidence_level`.
+    interval : {"adjusted", "wald", "percentile"}, optional
+        As in `roc`. The default is `"adjusted"`, or `"wald"` with `estimators="classical"`.
+
+    Returns
+    -------
+    SimulationResult
+        `.table()` has each estimate's mean, `truth`, `bias`, `empirical_se`, `coverage` and
+        `power`, with their Monte Carlo errors. `.datasets()` has every data set's estimates.
+
+    Raises
+    ------
+    InputError
+        If the scores cannot give a measure that is asked for, no data set can be analysed, or an
+        argument is invalid or does not apply.
+
+    Examples
+    --------
+    >>> import survmark as sm
+    >>> scenario = sm.Scenario("x", censoring=0.2)
+    >>> result = sm.simulate(scenario, "x", 1, n=200, n_datasets=20, n_resamples=20, rng=1)
+    >>> result.table()[["measure", "truth", "n_used"]].round(2)
+      measure  truth  n_used
+    0     auc   0.82      20
     """
+    if interval is None:
+        interval = "wald" if estimators == "classical" else "adjusted"
+    settings = Options.of(locals())
     if not isinstance(scenario, Scenario):
         raise InputError(f"scenario is a {type(scenario).__name__}, but must be a Scenario.")
     check_count("n", n, 2, MAX_SUBJECTS)
     check_count("n_datasets", n_datasets, 2, MAX_DATASETS)
-    if options.get("by") is not None:
-        raise InputError("by is not available in a simulation. Give each group its own scenario.")
-    defaults: CommonOptions = {"n_resamples": DEFAULT_RESAMPLES}
-    if estimators == "classical":
-        defaults["interval"] = "wald"
-    settings = Options.of(defaults | options)
     named, times = portable_scores(scores), parse_horizons(horizons, None)
     check_count("The number of horizons", times.size, 1, MAX_HORIZONS)
     wanted = ADDED_VALUE if measures is None else as_tuple(measures)
