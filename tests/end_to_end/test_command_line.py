@@ -175,7 +175,7 @@ def test_ctrl_c_stops_a_long_run_and_writes_nothing(folder):
     arguments = ["evaluate", *PBC, "--model", "age", "--resamples", "1000000", "--out", "results"]
     # The run tells us when it has begun to resample.
     code = (
-        "import signal, sys, survmark.cli as c, survmark.inference.engine as e\n"
+        "import signal, sys, survmark.cli as c, survmark.data.resampling as e\n"
         "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
         "draw = e.bootstrap_counts\n"
         "e.bootstrap_counts = lambda *a: (print('begun', flush=True), draw(*a))[1]\n"

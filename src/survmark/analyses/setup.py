@@ -14,6 +14,7 @@ from survmark.data.columns import categories
 from survmark.data.formulas.formula import Formula
 from survmark.data.horizons import parse_horizons
 from survmark.data.prediction import Prediction
+from survmark.data.resampling import Resampling
 from survmark.data.sample import Sample, check_cohort
 from survmark.data.small_groups import FEWEST_IN_A_MEAN, merge_small
 from survmark.errors import InputError, check_fraction, warn
@@ -62,6 +63,7 @@ class Setup:
         if horizons is not None or not whole_follow_up:
             self.horizons = parse_horizons(horizons, cohort.time_unit)
         self.sample = self._select(cohort)
+        self.resampling = Resampling(self.sample, options.seed)
         timed = self.horizons[self.horizons < np.inf]
         self.sample.check_horizons(timed)
         self.predictors = {name: self._prepare(name, timed) for name in self.scores}
@@ -140,7 +142,7 @@ class Setup:
         everyone = Subset(self.sample, self.censoring_model)
         subsets = {group: everyone.where(members) for group, members in self.groups.items()}
         plan = Plan({EVERYONE: everyone} | subsets, self.predictors, tasks, pairs)
-        run = run_plan(plan, self.options, bands=bands)
+        run = run_plan(plan, self.resampling, self.options, bands=bands)
         if not (self.options.adapts and "cv" in self.options.validation):
             return run
         # What an overfitted score seems to gain on its own subjects is mostly optimism.

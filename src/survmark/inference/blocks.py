@@ -2,11 +2,11 @@
 
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from functools import cache, partial
-from typing import TypedDict, TypeVar, Unpack
+from typing import TypeVar
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from survmark.inference.options import Options, Progress, thread_count
 Part = TypeVar("Part")
 
 _BLOCK_VALUES = 100_000  # per (B, n) array: small enough for the processor's cache
-_PATIENCE = 2.0  # seconds before a bar appears
+_BAR_DELAY = 2.0  # seconds
 _MOST_PENDING = 512
 
 
@@ -25,38 +25,14 @@ def block_size_for(n_values: int) -> int:
     return max(1, _BLOCK_VALUES // n_values)
 
 
-class Execution(TypedDict, total=False):
-    """Where blocks run, and whether a bar shows it."""
-
-    n_jobs: int | None
-    progress: Progress
-    executor: Executor | None
-
-
-def run_blocks(
-    work: Callable[[range], Part],
-    n_items: int,
-    block_size: int,
-    *,
-    label: str,
-    **execution: Unpack[Execution],
-) -> list[Part]:
-    """Call `work` on consecutive ranges of items, and return its results in order.
-
-    What `work` gives for an item must depend on the item's number alone. An error or Ctrl-C
-    cancels the blocks not yet started. For another process, `work` must pickle.
-    """
-    return run_jobs(lambda block: partial(work, block), n_items, block_size, label, **execution)
-
-
 def run_resamples(
-    work: Callable[[range], Part], n_items: int, largest_block: int, options: Options, label: str
+    work: Callable[[range], Part], n_items: int, largest_block: int, options: Options, stage: str
 ) -> list[Part]:
-    """`run_blocks` as the common keywords ask, in blocks small enough to keep every thread busy."""
+    """Call `work` on consecutive ranges of items, small enough to keep every thread busy."""
     per_thread = -(-n_items // thread_count(options.n_jobs))
     size = options.block_size or min(largest_block, per_thread)
-    return run_blocks(
-        work, n_items, size, label=label, n_jobs=options.n_jobs, progress=options.progress
+    return run_jobs(
+        lambda block: partial(work, block), n_items, size, stage, options.n_jobs, options.progress
     )
 
 
@@ -64,13 +40,18 @@ def run_jobs(
     job_for: Callable[[range], Callable[[], Part]],
     n_items: int,
     block_size: int,
-    label: str,
-    *,
-    n_jobs: int | None = None,
-    progress: Progress = None,
+    stage: str,
+    n_jobs: int | None,
+    progress: Progress,
     executor: Executor | None = None,
 ) -> list[Part]:
-    """As `run_blocks`, with each job made here, so that it travels with its own data alone."""
+    """Run a job for each consecutive range of items, and return their results in order.
+
+    An item's result must depend on its number alone. Each job is made on this thread, so it can
+    carry only its own data to another process. After each block, `progress(stage, done, n_items)`
+    is called, also on this thread. An exception from it or from a job, or Ctrl-C, cancels the
+    blocks not yet started.
+    """
     if not isinstance(executor, Executor | None):
         raise InputError(
             f"executor is a {type(executor).__name__}, but must be a concurrent.futures.Executor. "
@@ -82,7 +63,8 @@ def run_jobs(
     most_pending = _MOST_PENDING if executor else 8 * n_threads
     parts: list[Part] = []
     with ExitStack() as stack:
-        advance = stack.enter_context(_progress(label, n_items, progress))
+        if progress is None or progress is True:
+            progress = _progress_bar(stack, forced=bool(progress))
         if executor is None and n_threads > 1:
             executor = ThreadPoolExecutor(n_threads, "survmark")
             stack.callback(executor.shutdown, wait=False)
@@ -90,13 +72,14 @@ def run_jobs(
         stack.callback(lambda: [future.cancel() for future in pending])
         for done, block in enumerate(blocks):
             if executor is None:
-                parts.append(_quietly(job_for(block)))
+                parts.append(_without_float_warnings(job_for(block)))
             else:
                 for ahead in blocks[done + len(pending) : done + most_pending]:
-                    pending.append(executor.submit(_quietly, job_for(ahead)))
+                    pending.append(executor.submit(_without_float_warnings, job_for(ahead)))
                 parts.append(pending[0].result())
                 pending.popleft()
-            advance(block.stop)
+            if callable(progress):
+                progress(stage, block.stop, n_items)
     return parts
 
 
@@ -110,34 +93,27 @@ def _keep_freed_memory() -> None:
     np.empty(31 << 20, np.uint8)
 
 
-def _quietly(job: Callable[[], Part]) -> Part:
+def _without_float_warnings(job: Callable[[], Part]) -> Part:
     """An undefined estimate is a NaN, which is counted later."""
     with np.errstate(all="ignore"):
         return job()
 
 
-@contextmanager
-def _progress(label: str, total: int, wanted: Progress) -> Iterator[Callable[[int], None]]:
-    started, update = time.monotonic(), None
-    with ExitStack() as stack:
+def _progress_bar(stack: ExitStack, *, forced: bool) -> Callable[[str, int, int], None]:
+    """A callback that draws a bar until `stack` closes: if `forced`, or once the work is long."""
+    started = time.monotonic()
 
-        def advance(done: int) -> None:
-            nonlocal update
-            waited = time.monotonic() - started > _PATIENCE and done < total
-            if update is None and (wanted or (wanted is None and waited)):
-                update = _start_bar(stack, label, total, forced=bool(wanted))
-            if update is not None:
-                update(done)
+    @cache
+    def start(stage: str, total: int) -> Callable[..., None]:
+        from rich import console, progress
 
-        yield advance
+        stderr = console.Console(stderr=True)
+        hidden = not (forced or stderr.is_terminal or stderr.is_jupyter)
+        bar = progress.Progress(console=stderr, transient=not forced, disable=hidden)
+        return partial(bar.update, stack.enter_context(bar).add_task(stage, total=total))
 
+    def show(stage: str, done: int, total: int) -> None:
+        if forced or (time.monotonic() - started > _BAR_DELAY and done < total):
+            start(stage, total)(completed=done)
 
-def _start_bar(stack: ExitStack, label: str, total: int, *, forced: bool) -> Callable[[int], None]:
-    from rich.console import Console
-    from rich.progress import Progress
-
-    console = Console(stderr=True)
-    hidden = not (forced or console.is_terminal or console.is_jupyter)
-    bar = stack.enter_context(Progress(console=console, transient=not forced, disable=hidden))
-    task = bar.add_task(label, total=total)
-    return lambda done: bar.update(task, completed=done)
+    return show

@@ -8,20 +8,20 @@ from typing import Any
 import numpy as np
 
 from survmark.arrays import Flags, Floats, Indices
+from survmark.data.resampling import Resampling
 from survmark.errors import InputError, warn
 from survmark.inference import holdout
 from survmark.inference.estimates import Estimates, Row, mean_of_defined
-from survmark.inference.evidence import Evidence
 from survmark.inference.intervals import Adjustment, Spread, summarise
 from survmark.inference.options import Options
 from survmark.inference.plan import Evaluation, Plan, Task
-from survmark.inference.resampler import Resampler
-from survmark.kernels.resampling import bootstrap_counts
+from survmark.inference.resampled import Resampled, Values
+from survmark.inference.small_samples import SmallSamples
 
 MAX_KEPT_VALUES = 500_000_000
 _TOLERATED_FAILURES = 0.01  # a larger share is a warning as well as a note
 _INFLUENCE_CHUNK, _DRAWS_AT_A_TIME = 8192, 256  # to keep temporary arrays small
-_FURTHEST_GAP = 6  # quartile ranges from the median
+_FURTHEST_GAP = 6  # interquartile ranges from the median
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,60 +30,78 @@ class Run:
 
     estimates: Estimates
     notes: tuple[str, ...]
+    _columns: tuple[Row, ...]
+    _values: tuple[Values, ...]
+
+    @property
+    def resampled(self) -> Resampled:
+        """The bootstrap's and the held-out sets' values behind `estimates`."""
+        return Resampled(self.estimates, self._columns, self._values)
 
 
-def run_plan(plan: Plan, options: Options, *, bands: bool = False) -> Run:
+def run_plan(plan: Plan, resampling: Resampling, options: Options, *, bands: bool = False) -> Run:
     """Estimate every row of the plan, once for each validation that applies to it."""
     _refuse_unsupported(plan, options, bands)
-    resampler, evidence, notes = Resampler(plan, options), Evidence(plan, options), list[str]()
+    small, notes, values = SmallSamples(plan, options), list[str](), list[Values]()
     refits, tuned, searched, can_hold_out = np.array(
         [(r.refits, r.quantity.tuned, r.quantity.searched, r.quantity.held_out) for r in plan.rows],
         np.bool_,
     ).T
-    with_interval, asked_for = np.array([(not t.point_only, t.asked_for) for t in plan.owners]).T
+    with_interval, asked_for = np.array([(not t.point_only, t.asked_for) for t in plan.task_of]).T
     validated = refits & can_hold_out & with_interval
-    reported = with_interval & asked_for & ~evidence.too_few
+    reported = with_interval & asked_for & ~small.too_few
     validations = options.validation if validated.any() else ("apparent",)
     shown = ~validated | ("apparent" in validations)
     # A cut-off that was searched for is corrected for that, whether or not a validation was asked.
     corrected = validated & ("optimism" in validations)
     if options.inference == "bootstrap":
         corrected |= searched & (~refits | (validations == ("apparent",)))
-    in_place = corrected & ~refits  # a fixed score has one row for each estimate
+    summary = partial(summarise, plan.rows, options=options, bands=bands)
+    adjustment = _adjustment(plan)
+
     apparent, spread = _apparent(plan, options)
     to_correct = np.flatnonzero(corrected[: plan.n_measured])
     if (options.inference == "bootstrap" and (shown & ~(tuned & refits)).any()) or to_correct.size:
-        resampled, gaps = _bootstrap(resampler, to_correct)
+        resampled, gaps = _bootstrap(plan, resampling, options, to_correct)
         notes += report_failures(plan.rows, resampled, reported & ~np.isnan(apparent))
-        spread = Spread(resampled) if options.inference == "bootstrap" else spread
-    summary, adjustment = (
-        partial(summarise, plan.rows, options=options, bands=bands),
-        _adjustment(plan),
-    )
+        if options.inference == "bootstrap":
+            spread = Spread(resampled)
+            values += [Values("fixed", resampled), Values("apparent", resampled)]
     plain = summary("apparent", apparent, spread, adjustment=adjustment)
-    # Fitting tunes these on every resample, so their apparent spread means nothing.
+    # Fitting tunes these rows in every resample, so their apparent spread is too small.
     parts = {"apparent": plain.blank(tuned & refits, keep=["estimate"])}
+
     if to_correct.size:
         optimism = _optimism(plan, apparent, spread, gaps, to_correct, tuned & corrected)
+        shift = -optimism * ~tuned
         parts["optimism"] = summary(
-            "optimism", apparent - optimism * tuned, spread, shift=-optimism * ~tuned,
-            adjustment=adjustment.allowing(optimism * searched),  # that correction is rough
+            "optimism", apparent - optimism * tuned, spread, shift=shift,
+            adjustment=adjustment.plus_error(optimism * searched),
         )  # fmt: skip
-        parts["apparent"] = parts["apparent"].replaced(in_place, parts["optimism"])
-    for validation in (kind for kind in validations if kind in ("cv", "jackknife")):
-        estimate, draws = holdout.validate(resampler, validation, notes)
+        # A fixed score has one row for each estimate, so the correction replaces it.
+        parts["apparent"] = parts["apparent"].replaced(corrected & ~refits, parts["optimism"])
+        if spread.draws is not None:
+            values.append(Values("optimism", spread.draws, shift))
+
+    for kind in (kind for kind in validations if kind in ("cv", "jackknife")):
+        estimate, by_set, draws = holdout.validate(plan, resampling, options, kind, apparent, notes)
+        values.append(by_set)
         widened = adjustment
         if draws is not None:
+            values.append(Values(kind, draws))
             notes += report_failures(plan.rows, draws, validated & reported & ~np.isnan(estimate))
-            # The tuned rows' draws are of fixed predictions, so their centre is a second opinion.
-            widened = adjustment.allowing((mean_of_defined(draws) - estimate) * tuned)
-        parts[validation] = summary(validation, estimate, Spread(draws), adjustment=widened)
+            # The tuned rows' draws hold the predictions fixed, so their mean is a second estimate.
+            # Its distance from the first is added to the error.
+            widened = adjustment.plus_error((mean_of_defined(draws) - estimate) * tuned)
+        parts[kind] = summary(kind, estimate, Spread(draws), adjustment=widened)
+
     kept = {"apparent": shown, "optimism": corrected & refits}
-    order = [
-        kind for kind in dict.fromkeys(["apparent", *validations, "optimism"]) if kind in parts
+    joined = [
+        small.withhold(parts[kind], kind).where(kept.get(kind, validated))
+        for kind in dict.fromkeys(["apparent", *validations, "optimism"])
+        if kind in parts
     ]
-    joined = [evidence.limit(parts[kind], kind).where(kept.get(kind, validated)) for kind in order]
-    return Run(Estimates.join(joined), (*evidence.notes(), *notes))
+    return Run(Estimates.join(joined), (*small.notes(), *notes), tuple(plan.rows), tuple(values))
 
 
 def refuse_too_large(tasks: Sequence[Task], n_groups: int, n: int, options: Options) -> None:
@@ -126,10 +144,10 @@ def report_failures(rows: list[Row], draws: Floats, expected: Flags) -> list[str
 def _apparent(plan: Plan, options: Options) -> tuple[Floats, Spread]:
     """The estimates on all the rows, with their covariance under `inference="influence"`."""
     if options.inference != "influence":
-        return plan.expand(plan.apparent(options.n_jobs))[0], Spread()
+        return plan.expand(plan.apparent(options))[0], Spread()
     # Single precision halves the memory, and leaves six digits in a standard error.
     influence: Any = np.full((plan.n_measured, len(plan.sample)), np.nan, np.float32)
-    estimate = plan.expand(plan.apparent(options.n_jobs, influence))[0]
+    estimate = plan.expand(plan.apparent(options, influence))[0]
     covariance = np.zeros((plan.n_measured, plan.n_measured))
     for start in range(0, influence.shape[1], _INFLUENCE_CHUNK):
         chunk = influence[:, start : start + _INFLUENCE_CHUNK].astype(float)
@@ -140,13 +158,25 @@ def _apparent(plan: Plan, options: Options) -> tuple[Floats, Spread]:
 def _optimism(
     plan: Plan, apparent: Floats, spread: Spread, gaps: Floats, at: Indices, tuned: Flags
 ) -> Floats:
-    """Each column's optimism, from the gaps of the measured columns `at`.
+    """Each column's optimism (Harrell et al. 1996), from the `gaps` of the measured columns `at`.
 
-    The `tuned` columns have no apparent interval to move. There a resample's gap stands for the
-    estimate's error, so the gaps' spread gives the interval; it overwrites those of `spread`.
+    With A the apparent estimate, A_b resample b's fit measured on that resample, and T_b the same
+    fit measured on the original rows:
+
+        gap_b     = A_b - T_b
+        optimism  = mean(gap_b), times the quantity's `gap_factor`
+        corrected = A - optimism
+        interval  = (L - optimism, U - optimism), where (L, U) is the apparent interval
+
+    The `tuned` columns have no apparent interval, since fitting puts every A_b near the ideal.
+    Their draws in `spread` are overwritten with A - gap_b, so that
+
+        interval  = corrected +/- z sd(gap_b), on the quantity's scale
+
+    At a cut-off that was searched for, `interval="adjusted"` adds optimism^2 to the variance.
     """
     for column in np.flatnonzero([plan.rows[k].quantity.tuned_by_fitting for k in at]):
-        gaps[:, column] = _without_outliers(gaps[:, column])
+        gaps[:, column] = _winsorised(gaps[:, column])
     mean_gap = np.zeros((1, plan.n_measured))
     mean_gap[0, at] = mean_of_defined(gaps) * [plan.rows[k].quantity.gap_factor for k in at]
     optimism = plan.expand(mean_gap)[0]
@@ -163,24 +193,24 @@ def _adjustment(plan: Plan) -> Adjustment:
     """How each row's interval departs from Wald's.
 
     Resampling cannot show an event that did not happen, so a count of few events gets the variance
-    of two more, as Agresti and Coull (1998) do for a proportion. Refitting spreads a model's
-    differences enough.
+    of two more, as Agresti and Coull (1998) do for a proportion. A difference between refitted
+    models gets none, as refitting already widens its interval.
     """
     share = {}
     for group, subset in plan.subsets.items():
         weights = subset.sample.sampling[subset.sample.status == 1]
         share[group] = weights.sum() / max(weights.size, 1) / subset.sample.sampling.sum()
-    skewed, allowance = [], []
+    skewed, variance = [], []
     for row in plan.rows:
         quantity, is_gain = row.quantity, row.refits and bool(row.reference)
         skewed.append(row.refits and quantity.scale == "linear" and not quantity.tuned)
-        unseen = 0.0 if is_gain or not quantity.per_event else quantity.per_event * share[row.group]
-        allowance.append(2 * unseen**2 + quantity.bias**2)
-    return Adjustment(np.array(skewed), np.array(allowance))
+        one_event = quantity.per_event * share[row.group] if quantity.per_event else 0.0
+        variance.append((0.0 if is_gain else 2 * one_event**2) + quantity.bias**2)
+    return Adjustment(np.array(skewed), np.array(variance))
 
 
-def _without_outliers(gaps: Floats) -> Floats:
-    """Draw in the gaps of a ratio whose denominator was near zero, which would swamp the mean."""
+def _winsorised(gaps: Floats) -> Floats:
+    """Winsorise the gaps: a ratio whose denominator is near zero would swamp their mean."""
     if not (known := gaps[~np.isnan(gaps)]).size:
         return gaps
     low, middle, high = np.quantile(known, [0.25, 0.5, 0.75])
@@ -188,24 +218,25 @@ def _without_outliers(gaps: Floats) -> Floats:
     return gaps.clip(middle - reach, middle + reach)
 
 
-def _bootstrap(resampler: Resampler, to_correct: Indices) -> tuple[Floats, Floats]:
-    """Each resample's estimates, and for `to_correct` how its fit differs on the original rows."""
-    plan, options, n = resampler.plan, resampler.options, len(resampler.plan.sample)
-    corrected = {plan.owners[column] for column in to_correct}
+def _bootstrap(
+    plan: Plan, resampling: Resampling, options: Options, to_correct: Indices
+) -> tuple[Floats, Floats]:
+    """Each resample's estimates, and its gaps (see `_optimism`) in the columns `to_correct`."""
+    corrected = {plan.task_of[column] for column in to_correct}
     refits = any(predictor.refits for predictor in plan.predictors.values())
 
     def work(resamples: range) -> Floats:
-        counts = bootstrap_counts(options.seed, resamples, n)
+        counts = resampling.bootstrap(resamples)
         evaluations = [Evaluation(counts)]
         if corrected:
-            everyone = np.ones((len(counts) if refits else 1, n))
+            everyone = np.ones((len(counts) if refits else 1, len(plan.sample)))
             evaluations.append(Evaluation(everyone, corrected.__contains__))
         own, *original = plan.measure(plan.forecasts(counts), *evaluations, training=counts)
         gaps = ((own.values - other.values)[:, to_correct] for other in original)
         return np.hstack([plan.expand(own.values), *gaps])
 
     width = len(plan.rows) + to_correct.size
-    values = resampler.run(work, options.n_resamples, width, "Resampling")
+    values = plan.run_blocks(work, (options.n_resamples, width), options, "Resampling")
     return values[:, : len(plan.rows)], values[:, len(plan.rows) :]
 
 
@@ -220,7 +251,7 @@ def _refuse_unsupported(plan: Plan, options: Options, bands: bool) -> None:
                 f"inference='influence' treats scores as fixed, but {name!r} is fitted on this "
                 "cohort, and its intervals would be too narrow. Use inference='bootstrap'."
             )
-    for row, task in zip(plan.rows, plan.owners, strict=True):
+    for row, task in zip(plan.rows, plan.task_of, strict=True):
         if not (task.point_only or task.measure.has_influence):
             raise InputError(
                 "inference='influence' covers the AUC and the Brier score by method='ipcw', and "

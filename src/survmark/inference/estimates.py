@@ -16,7 +16,7 @@ COLUMNS = (
     "estimate", "se", "lower", "upper", "p_value",
 )  # fmt: skip
 _TEXT_COLUMNS = ("measure", "score", "reference", "method", "validation")
-# Each scale's transform, its slope, and the way back.
+# Each scale's transform, its derivative and its inverse.
 _SCALES: dict[Scale, tuple[Callable[[Any], Any], ...]] = {
     "logit": (logit, lambda p: 1 / (p * (1 - p)), expit),
     "log": (np.log, np.reciprocal, np.exp),
@@ -35,6 +35,7 @@ class Row:
     horizon: float
     """Infinite for a measure over the whole follow-up; NaN in the table."""
     refits: bool
+    """Whether a score of it is fitted on these subjects, and so again in each resample."""
     validation: str = ""
 
     @property
@@ -126,13 +127,8 @@ def mean_of_defined(values: Floats, weights: Floats | None = None) -> Floats:
         return np.asarray(total / used.sum(axis=0, where=defined))
 
 
-def standard_errors(draws: Floats) -> Floats:
-    """The standard deviation of each column over the resamples that did not fail."""
-    return np.sqrt(central_moment(draws, 2))
-
-
 def central_moment(draws: Floats, order: Literal[2, 3]) -> Floats:
-    """Of each column, over the resamples that did not fail, with their number less one below."""
+    """Each column's sum of (x - mean) ** order over n - 1, leaving out failed resamples."""
     mean, count = mean_of_defined(draws), len(draws) - np.isnan(draws).sum(axis=0)
     total = np.zeros(draws.shape[1])
     for part in np.array_split(draws, 1 + draws.size // 50_000):  # no copy of all the draws
@@ -150,18 +146,18 @@ def wald(
     away from its null, that is the same in every resample gets no interval and no test.
     """
     on_edge = (scale == "logit") & (np.abs(estimate - 0.5) > 0.5 - 1e-9) & (se < 1e-9)
-    stuck = (se < 1e-12) & (np.abs(estimate - null) >= 1e-12)
-    spread = np.where(on_edge | stuck, np.nan, se)
+    constant = (se < 1e-12) & (np.abs(estimate - null) >= 1e-12)
+    spread = np.where(on_edge | constant, np.nan, se)
     with np.errstate(all="ignore"):
         ends = np.stack([estimate - critical * spread, estimate + critical * spread])
         distance = np.abs(estimate - null)
-        for name, (forward, slope, back) in _SCALES.items():
+        for name, (forward, slope, inverse) in _SCALES.items():
             on = (scale == name) & (estimate > 0) & (estimate < (1 if name == "logit" else np.inf))
             if on.any():
                 centre, margin = forward(estimate), critical * spread * slope(estimate)
-                ends = np.where(on, back(np.stack([centre - margin, centre + margin])), ends)
+                ends = np.where(on, inverse(np.stack([centre - margin, centre + margin])), ends)
                 distance = np.where(on, np.abs(centre - forward(null)) / slope(estimate), distance)
-        # Two scores that agree in every resample differ by rounding alone: no evidence.
+        # Two scores that agree in every resample differ by rounding alone, so p = 1.
         z = np.where((distance < 1e-12) & (spread >= 0), 0.0, distance / spread)
     lower, upper = ends
     return {"estimate": estimate, "se": se, "lower": lower, "upper": upper, "p_value": 2 * ndtr(-z)}
@@ -180,7 +176,7 @@ def band_critical_value(covariance: Floats, confidence_level: float) -> float:
     part = np.nan_to_num(covariance[np.ix_(varying, varying)])
     values, vectors = np.linalg.eigh(part / np.sqrt(np.outer(np.diag(part), np.diag(part))))
     root = vectors * np.sqrt(np.maximum(values, 0)) @ vectors.T
-    # A numerical integral and no resampling, so its seed is fixed.
+    # Monte Carlo integration, not resampling, so the seed is fixed.
     normal = np.random.default_rng(0).standard_normal((20_000, varying.size)) @ root
     simulated = float(np.quantile(np.abs(normal).max(axis=1), confidence_level))
     return max(simulated, critical_value(confidence_level))

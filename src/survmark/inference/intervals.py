@@ -15,12 +15,11 @@ from survmark.inference.estimates import (
     central_moment,
     critical_value,
     mean_of_defined,
-    standard_errors,
     wald,
 )
 from survmark.inference.options import Options
 
-_MOST_GROWTH = 1 / 3
+_MOST_GROWTH = 1 / 3  # the largest |a| in `_skew_factors`
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,12 +32,12 @@ class Spread:
     def se(self, n_columns: int) -> Floats:
         """Standard errors; NaN if nothing is known."""
         if self.draws is not None:
-            return standard_errors(self.draws)
+            return np.sqrt(central_moment(self.draws, 2))
         if self.covariance is not None:
             return np.sqrt(np.abs(np.diag(self.covariance)))  # rounding can put a zero just below
         return np.full(n_columns, np.nan)
 
-    def among(self, columns: list[int]) -> Floats:
+    def covariance_of(self, columns: list[int]) -> Floats:
         """The covariance of some columns, up to a factor."""
         if self.draws is None:
             assert self.covariance is not None
@@ -48,15 +47,15 @@ class Spread:
 
 
 class Adjustment(NamedTuple):
-    """By row, what `interval="adjusted"` allows for."""
+    """How `interval="adjusted"` departs from Wald's interval, for each row."""
 
     skewed: Flags
     """Whether the interval follows the skewness of the resamples."""
     variance: Floats
-    """What is added to that of the resamples."""
+    """Added to the variance of the resamples."""
 
-    def allowing(self, error: Floats) -> "Adjustment":
-        """With the square of a further possible error."""
+    def plus_error(self, error: Floats) -> "Adjustment":
+        """With the square of `error` added to the variance."""
         return self._replace(variance=self.variance + np.nan_to_num(error) ** 2)
 
 
@@ -83,15 +82,15 @@ def summarise(
     se = np.where(np.isnan(estimate), np.nan, spread.se(len(rows)))
     critical = critical_value(options.confidence_level)
     null -= 0.0 if shift is None else shift
-    stretch = np.ones((2, len(rows)))
+    factor = np.ones((2, len(rows)))
     if options.interval == "adjusted" and adjustment is not None and spread.draws is not None:
-        stretch = np.where(adjustment.skewed, _stretches(spread.draws, se, critical), 1.0)
-        stretch = np.sqrt(stretch**2 + adjustment.variance / np.fmax(se, 1e-12) ** 2)
+        factor = np.where(adjustment.skewed, _skew_factors(spread.draws, se, critical), 1.0)
+        factor = np.sqrt(factor**2 + adjustment.variance / np.fmax(se, 1e-12) ** 2)
 
     def limits(critical: Floats | float) -> dict[str, Floats]:
-        below = above = wald(estimate, se * stretch[0], scale, null, critical)
-        if (stretch[0] != stretch[1]).any():
-            above = wald(estimate, se * stretch[1], scale, null, critical)
+        below = above = wald(estimate, se * factor[0], scale, null, critical)
+        if (factor[0] != factor[1]).any():
+            above = wald(estimate, se * factor[1], scale, null, critical)
         p_value = np.where(estimate > null, below["p_value"], above["p_value"])
         return below | {"se": se, "upper": above["upper"], "p_value": p_value}
 
@@ -113,12 +112,13 @@ def summarise(
     return Estimates(tuple(labelled), numbers)
 
 
-def _stretches(draws: Floats, se: Floats, critical: float) -> Floats:
+def _skew_factors(draws: Floats, se: Floats, critical: float) -> Floats:
     """(2, columns): what the standard error is multiplied by below each estimate, and above.
 
     A fitted model's gain is less precise the larger it is, which skews its resamples. If the
-    standard error grows by the share a for each one moved, the limit lies (exp(a z) - 1) / a of
-    them away. Theory puts a between a third of the skewness and two thirds; this takes a half.
+    standard error at a value x is se + a (x - estimate), the limit for the normal quantile z is
+    estimate + se (exp(a z) - 1) / a. Theory puts a between 1/3 and 2/3 of the skewness; this
+    takes 1/2.
     """
     with np.errstate(all="ignore"):
         growth = np.nan_to_num(central_moment(draws, 3) / se**3 / 2) * (se > 1e-12)
@@ -134,5 +134,7 @@ def _band_criticals(rows: Sequence[Row], spread: Spread, options: Options) -> Fl
             families.setdefault(replace(row, horizon=0.0), []).append(column)
     critical = np.full(len(rows), np.nan)
     for columns in families.values():
-        critical[columns] = band_critical_value(spread.among(columns), options.confidence_level)
+        critical[columns] = band_critical_value(
+            spread.covariance_of(columns), options.confidence_level
+        )
     return critical

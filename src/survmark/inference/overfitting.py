@@ -15,7 +15,7 @@ _EVENTS_TO_MEMORISE = 3
 
 
 def overfits(predictor: Predictor, sample: Sample) -> bool:
-    """Whether only held-out subjects can judge it: it is flexible, or much of its fit is noise."""
+    """Whether it needs cross-validation: it is flexible, or much of its fit is noise."""
     if _has_fewer_events(predictor, sample, EVENTS_PER_COEFFICIENT):
         return True
     if not isinstance(predictor, Fitter) or (size := n_parameters(predictor)) < 2:
@@ -30,8 +30,9 @@ def overfits(predictor: Predictor, sample: Sample) -> bool:
 def memorising(predictors: Mapping[str, Predictor], sample: Sample) -> frozenset[str]:
     """The scores whose fit may reflect each subject's own outcome.
 
-    On the subjects that it was fitted to, such a score must not help to complete the outcomes that
-    judge the others. It must help to complete its own, or its measures would shrink towards chance.
+    Censored outcomes are completed from the scores. On its training subjects, such a score is left
+    out of that when other scores are measured. It stays in for its own measures, which would
+    otherwise shrink towards chance.
     """
     return frozenset(
         name

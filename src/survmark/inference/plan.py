@@ -10,8 +10,9 @@ import numpy as np
 from survmark.arrays import Floats
 from survmark.data.prediction import Forecast, Memo, Prediction
 from survmark.errors import warn
-from survmark.inference.blocks import block_size_for, run_blocks
+from survmark.inference.blocks import block_size_for, run_jobs, run_resamples
 from survmark.inference.estimates import Row
+from survmark.inference.options import Options
 from survmark.inference.overfitting import memorising
 from survmark.inference.subsets import Subset
 from survmark.measures.measure import Measure, Quantity
@@ -21,7 +22,7 @@ from survmark.time_units import format_time
 
 EVERYONE = ""
 """The `group` of the whole cohort."""
-_ROUNDING = 1e-12  # two scores that differ by less, as when both treat everyone, do not differ
+_ROUNDING = 1e-12  # a smaller relative difference between two scores is set to zero
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,12 +46,12 @@ class Evaluation:
     counts: Floats
     wanted: Callable[[Task], bool] = lambda task: not task.point_only
     share: float = 1.0
-    """The part of the subjects that a row of counts stands for."""
+    """The fraction of the subjects in a row of counts, such as 1/10 for one of ten folds."""
     held_out: bool = False
     """Whether no score was fitted to these subjects."""
     use_censoring_model: bool = True
     weight: Literal["size", "cases"] | None = None
-    """For an average over held-out sets, what a set counts by if its measure does not say."""
+    """For an average over held-out sets, each set's weight, unless its measure has its own."""
 
 
 class Measured(NamedTuple):
@@ -58,7 +59,7 @@ class Measured(NamedTuple):
 
     values: Floats
     weights: Floats
-    """How much each counts in an average over held-out sets."""
+    """The weight of each value in an average over held-out sets."""
 
 
 class Plan:
@@ -81,17 +82,20 @@ class Plan:
         self.subsets, self.predictors, self.sample = subsets, predictors, subsets[EVERYONE].sample
         self.memorising = memorising(predictors, self.sample)
         self.rows: list[Row] = []
-        self.owners: list[Task] = []
-        self.jobs: dict[float, dict[str, list[tuple[Task, slice]]]] = {}
+        self.task_of: list[Task] = []
+        """The task of each of `rows`."""
+        self.by_horizon: dict[float, dict[str, list[tuple[Task, slice]]]] = {}
         """By horizon and group, each task with its columns."""
         quantities = [task.measure.quantities() for task in tasks]
         for group in subsets:
-            reached = {h: self._reaches(group, h) for h in dict.fromkeys(t.horizon for t in tasks)}
+            reached = {
+                h: self._has_follow_up(group, h) for h in dict.fromkeys(t.horizon for t in tasks)
+            }
             for task, own in zip(tasks, quantities, strict=True):
                 columns = self._add(task, own, group)
                 if reached[task.horizon]:
-                    jobs = self.jobs.setdefault(task.horizon, {})
-                    jobs.setdefault(group, []).append((task, columns))
+                    by_group = self.by_horizon.setdefault(task.horizon, {})
+                    by_group.setdefault(group, []).append((task, columns))
         self.n_measured = len(self.rows)
         self._integrals = self._add_integrals()
         self._differences = self._add_differences(list(pairs))
@@ -114,21 +118,38 @@ class Plan:
         Cut-offs are chosen again on the `training` counts. Without them, they stay as reported.
         """
         block = _Block(self, forecasts, evaluations, training)
-        for horizon in self.jobs:
+        for horizon in self.by_horizon:
             block.fill(horizon)
         return block.finish()
 
-    def apparent(self, n_jobs: int | None, influence: Floats | None = None) -> Floats:
+    def run_blocks(
+        self, work: Callable[[range], Floats], shape: tuple[int, int], options: Options, stage: str
+    ) -> Floats:
+        """Fill an array of (items, values) with what `work` gives for each block of items."""
+        caps = [predictor.largest_block for predictor in self.predictors.values()]
+        largest = min([block_size_for(len(self.sample)), *filter(None, caps)])
+        values = np.empty(shape)
+
+        def store(items: range) -> None:
+            values[items.start : items.stop] = work(items)
+
+        run_resamples(store, len(values), largest, options, stage)
+        return values
+
+    def apparent(self, options: Options, influence: Floats | None = None) -> Floats:
         """(1, n_measured): every task on all the rows. Fills `influence`, (n_measured, n), too."""
         everything = Evaluation(self.sample.ones(), lambda task: True)
-        block, horizons = _Block(self, self.forecasts(None), [everything], None), list(self.jobs)
+        block = _Block(self, self.forecasts(None), [everything], None)
+        horizons, size = list(self.by_horizon), block_size_for(len(self.sample))
 
         def work(items: range) -> None:
             for k in items:
                 block.fill(horizons[k], influence)
 
-        size = block_size_for(len(self.sample))
-        run_blocks(work, len(horizons), size, label="Estimating", n_jobs=n_jobs, progress=False)
+        run_jobs(
+            lambda items: partial(work, items), len(horizons), size, "Estimating",
+            options.n_jobs, options.progress,
+        )  # fmt: skip
         return block.finish()[0].values
 
     def expand(self, measured: Floats) -> Floats:
@@ -148,10 +169,10 @@ class Plan:
         for quantity in quantities:
             labelled = replace(quantity, labels=labels + quantity.labels) if labels else quantity
             self.rows.append(Row(labelled, score, reference, task.horizon, refits))
-            self.owners.append(task)
+            self.task_of.append(task)
         return slice(start, len(self.rows))
 
-    def _reaches(self, group: str, horizon: float) -> bool:
+    def _has_follow_up(self, group: str, horizon: float) -> bool:
         sample = self.subsets[group].sample
         if group == EVERYONE:
             return True
@@ -178,25 +199,25 @@ class Plan:
                 widths = np.diff(times, prepend=times[0]) + np.diff(times, append=times[-1])
                 integrals.append((columns, widths / widths.sum()))
                 self.rows.append(replace(row, horizon=float(times[-1])))
-                self.owners.append(self.owners[columns[-1]])
+                self.task_of.append(self.task_of[columns[-1]])
         return integrals
 
     def _add_differences(self, pairs: list[tuple[str, str]]) -> tuple[list[int], list[int]]:
         found = {(r.quantity, r.score, r.horizon): k for k, r in enumerate(self.rows)}
         compared = [k for k, row in enumerate(self.rows) if row.quantity.compared]
-        compared = [k for k in compared if self.owners[k].reference]
-        wanted = [(k, self.owners[k].reference) for k in compared]
+        compared = [k for k in compared if self.task_of[k].reference]
+        wanted = [(k, self.task_of[k].reference) for k in compared]
         wanted += [
             (k, other) for one, other in pairs for k in compared if self.rows[k].score == one
         ]
         new, old = [], []
         for column, reference in dict.fromkeys(wanted):
-            row, task = self.rows[column], self.owners[column]
+            row, task = self.rows[column], self.task_of[column]
             if reference != row.score and (row.quantity, reference, row.horizon) in found:
                 new.append(column)
                 old.append(found[row.quantity, reference, row.horizon])
                 self.rows.append(row.minus(self.rows[old[-1]]))
-                self.owners.append(task)
+                self.task_of.append(task)
         return new, old
 
 
@@ -221,14 +242,14 @@ class _Block(Memo):
 
     def fill(self, horizon: float, influence: Floats | None = None) -> None:
         """Measure the tasks of one horizon."""
-        seen = Memo()  # of this horizon alone
+        memo = Memo()  # for this horizon alone
         for one, result in zip(self._evaluations, self._results, strict=True):
             for group, subset in self._plan.subsets.items():
-                for task, columns in self._plan.jobs[horizon].get(group, ()):
+                for task, columns in self._plan.by_horizon[horizon].get(group, ()):
                     if not one.wanted(task):
                         continue
-                    measure = seen.once(task, partial(self._measure_of, task, seen))
-                    outcomes, predictions = self._view(one, subset, task, seen)
+                    measure = memo.once(task, partial(self._measure_of, task, memo))
+                    outcomes, predictions = self._inputs(one, subset, task, memo)
                     result.values[:, columns] = measure.compute(outcomes, predictions)
                     for name in task.scores:
                         result.values[self._forecasts[name].failed.nonzero()[0], columns] = np.nan
@@ -246,38 +267,40 @@ class _Block(Memo):
             result.values[np.isinf(result.values)] = np.nan
         return self._results
 
-    def _measure_of(self, task: Task, seen: Memo) -> Measure:
+    def _measure_of(self, task: Task, memo: Memo) -> Measure:
         if self._training is None or not task.measure.searches:
             return task.measure
         everyone = self._plan.subsets[EVERYONE]
-        return task.measure.chosen_on(*self._view(self._training, everyone, task, seen))
+        return task.measure.chosen_on(*self._inputs(self._training, everyone, task, memo))
 
-    def _view(
-        self, one: Evaluation, subset: Subset, task: Task, seen: Memo
+    def _inputs(
+        self, one: Evaluation, subset: Subset, task: Task, memo: Memo
     ) -> tuple[Outcomes, list[Prediction]]:
         """A subset's outcomes, and its predictions by the task's scores."""
         key = (id(one.counts), subset)
         left_out = frozenset() if one.held_out else self._plan.memorising.difference(task.scores)
 
-        def weigh() -> Weights:
+        def make_weights() -> Weights:
             size = max(round(one.share * len(subset.sample)), 2)
             model = subset.censoring_model if one.use_censoring_model else None
             return Weights(subset.sample, subset.take(one.counts), size, model)
 
-        def narrow() -> Mapping[str, Forecast]:
+        def subset_forecasts() -> Mapping[str, Forecast]:
             if (rows := subset.rows) is None:
                 return self._forecasts
             return {name: forecast.among(rows) for name, forecast in self._forecasts.items()}
 
         def predict() -> dict[str, Prediction]:
-            return {name: own.at(task.horizon) for name, own in self.once(subset, narrow).items()}
+            forecasts = self.once(subset, subset_forecasts)
+            return {name: forecast.at(task.horizon) for name, forecast in forecasts.items()}
 
-        def observe() -> Outcomes:
+        def make_outcomes() -> Outcomes:
             scores = [own for name, own in predictions.items() if name not in left_out]
-            return Outcomes(self.once(key, weigh), task.horizon, scores)
+            return Outcomes(self.once(key, make_weights), task.horizon, scores)
 
-        predictions = seen.once(subset, predict)
-        return seen.once((key, left_out), observe), [predictions[name] for name in task.scores]
+        predictions = memo.once(subset, predict)
+        outcomes = memo.once((key, left_out), make_outcomes)
+        return outcomes, [predictions[name] for name in task.scores]
 
 
 def _weight(

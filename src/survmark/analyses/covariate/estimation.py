@@ -10,13 +10,13 @@ from survmark.analyses.covariate.checks import raise_doubts
 from survmark.analyses.covariate.setup import ADJUSTED, Cell, CovariateSetup
 from survmark.analyses.results.covariate_roc import CovariateRocResult
 from survmark.arrays import Flags, Floats
+from survmark.data.resampling import Resampling
 from survmark.data.sample import FEWEST_SUBJECTS
 from survmark.errors import InputError
 from survmark.inference.blocks import block_size_for, run_resamples
 from survmark.inference.engine import report_failures
 from survmark.inference.estimates import Row
 from survmark.inference.intervals import Spread, summarise
-from survmark.kernels.resampling import bootstrap_counts
 from survmark.measures.measure import Quantity
 from survmark.models.covariate.transformation import LAW_POINTS
 from survmark.report.numbers import listing
@@ -68,9 +68,10 @@ def estimate_curves(setup: CovariateSetup) -> CovariateRocResult:
 def _bootstrap(setup: CovariateSetup, bands: Bands) -> Floats:
     """Refit every step. Returns each resample's areas and coefficients, and fills `bands`."""
     options, n, moments = setup.options, len(setup.sample), setup.moments(setup.horizons)
+    resampling = Resampling(setup.sample, options.seed)
 
     def work(resamples: range) -> Floats:
-        counts = bootstrap_counts(options.seed, resamples, n)
+        counts = resampling.bootstrap(resamples)
         areas: list[Floats] = []
         coefficients = []
         for model in setup.models.values():

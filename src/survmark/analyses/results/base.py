@@ -67,7 +67,7 @@ class Result(Presentable):
         if name not in searches:
             known = listing(map(repr, searches)) or "there is none"
             raise InputError(f"name is {name!r}, but must name an AutoCox fitted here: {known}.")
-        return searches[name].selection(self.setup.options.n_resamples, self.seed)
+        return searches[name].selection(self.setup.resampling, self.setup.options.n_resamples)
 
     def plot(self, ax: "Axes | None" = None, *, horizon: float | str | None = None) -> "Axes":
         """Draw this result's main figure, and return its Axes.

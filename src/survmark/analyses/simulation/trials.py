@@ -70,7 +70,7 @@ class Trial:
             lambda block: partial(self._run_block, datasets[block.start : block.stop]),
             len(datasets),
             int(np.clip(_BLOCK_WORK // (self.n * resamples), 1, _LARGEST_BLOCK)),
-            label=label,
+            stage=label,
             n_jobs=self.options.n_jobs or (1 if self.n * resamples < _WORTH_THREADS else None),
             progress=self.options.progress,
             executor=executor,

@@ -13,9 +13,9 @@ from survmark.arrays import Floats
 from survmark.data.cohort import Cohort
 from survmark.data.formulas.formula import Formula
 from survmark.data.prediction import Forecast
+from survmark.data.resampling import Resampling
 from survmark.data.sample import Sample
 from survmark.errors import InputError, check_count, collect_warnings
-from survmark.kernels.resampling import bootstrap_counts
 from survmark.models.cox.fitted import FittedCox
 from survmark.models.cox.model import Cox, CoxFitter
 from survmark.models.cox.term_search import EVENTS_PER_COEFFICIENT, Choice, TermSearch
@@ -49,7 +49,8 @@ class FittedAutoCox(FittedCox):
         fitter = self.bound_to(cohort)
         sample = Sample.select(fitter.sample.cohort, self.model.columns, for_resampling=True)
         with collect_warnings(quiet=True):
-            return cast(AutoCox, self.model).prepare(sample).selection(n_resamples, rng)
+            search = cast(AutoCox, self.model).prepare(sample)
+            return search.selection(Resampling(sample, rng), n_resamples)
 
     def __repr__(self) -> str:
         lines = [f"Chosen: {self.formula}", "Intervals and p-values allow for the search."]
@@ -151,12 +152,11 @@ class AutoCoxFitter(CoxFitter):
     def fitted(self) -> FittedAutoCox:
         return cast(FittedAutoCox, replace(FittedAutoCox.of(self), model=self._auto))
 
-    def selection(self, n_resamples: int, seed: int) -> pd.DataFrame:
-        """`term, chosen, share`, over the very resamples of an analysis with this seed."""
-        n, picks = len(self.sample), Counter[str]()
-        size = max(1, _BLOCK_VALUES // n)
+    def selection(self, resampling: Resampling, n_resamples: int) -> pd.DataFrame:
+        """`term, chosen, share`, over the first `n_resamples` bootstrap resamples."""
+        size, picks = max(1, _BLOCK_VALUES // len(self.sample)), Counter[str]()
         for first in range(0, n_resamples, size):
-            counts = bootstrap_counts(seed, range(first, min(first + size, n_resamples)), n)
+            counts = resampling.bootstrap(range(first, min(first + size, n_resamples)))
             with np.errstate(all="ignore"):
                 ends = self._search.run(counts, self._start)
             for choice, members in ends.items():

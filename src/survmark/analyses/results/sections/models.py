@@ -126,7 +126,7 @@ def _choices(setup: Setup, name: str, fitter: AutoCoxFitter, *, agreement: bool)
     if not agreement or most < _FEWEST_RESAMPLES or not setup.options.resamples:
         return blocks
     n_resamples = min(most, setup.options.n_resamples)
-    shares = fitter.selection(n_resamples, setup.options.seed)
+    shares = fitter.selection(setup.resampling, n_resamples)
     shown = shares[shares["chosen"] | (shares["share"] >= 0.05)]
     lines = [
         [unquote(term), "yes" if chosen else "no", percent(share, 0)]

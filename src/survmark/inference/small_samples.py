@@ -1,4 +1,4 @@
-"""Which intervals and tests the data can bear."""
+"""Withholds the intervals and tests that would rest on too few subjects."""
 
 from functools import cache
 
@@ -13,38 +13,37 @@ from survmark.time_units import format_time
 _MOST_NAMED = 4
 
 
-class Evidence:
-    """What each row of a plan rests on."""
+class SmallSamples:
+    """Which rows of a plan have `too_few` events, or subjects followed to the horizon."""
 
     def __init__(self, plan: Plan, options: Options) -> None:
         self._plan, self._options, self._shortages = plan, options, dict[str, None]()
-        lacks = cache(self._lacks)
+        is_small = cache(self._is_small)
         self.too_few = np.array(
-            [lacks(task, row.group) for row, task in zip(plan.rows, plan.owners, strict=True)]
+            [is_small(task, row.group) for row, task in zip(plan.rows, plan.task_of, strict=True)]
         )
         self._tuned = np.array([row.quantity.tuned_by_fitting and row.refits for row in plan.rows])
 
-    def limit(self, estimates: Estimates, validation: str) -> Estimates:
-        """The plan's rows under one validation, without what they cannot bear."""
+    def withhold(self, estimates: Estimates, validation: str) -> Estimates:
+        """Blank those rows' intervals and tests, and their optimism-corrected calibration."""
         estimates = estimates.blank(self.too_few, keep=["estimate", "se"])
         return estimates.blank(self.too_few & self._tuned & (validation == "optimism"))
 
     def notes(self) -> list[str]:
-        """Why something is left empty."""
-        notes, options, shortages = [], self._options, list(self._shortages)
-        if shortages:
-            more = len(shortages) - _MOST_NAMED
-            text = "; ".join(shortages[:_MOST_NAMED]) + (f"; and {more} more" if more > 0 else "")
-            lost = "interval or test"
-            if "optimism" in options.validation and (self.too_few & self._tuned).any():
-                lost = "interval, test or corrected calibration"
-            notes.append(
-                f"No {lost} is given where it would rest on under {FEWEST_SUBJECTS} events, or "
-                f"subjects followed to the horizon. There are: {text}."
-            )
-        return notes
+        """A note on what is withheld, if anything is."""
+        if not (shortages := list(self._shortages)):
+            return []
+        more = len(shortages) - _MOST_NAMED
+        text = "; ".join(shortages[:_MOST_NAMED]) + (f"; and {more} more" if more > 0 else "")
+        lost = "interval or test"
+        if "optimism" in self._options.validation and (self.too_few & self._tuned).any():
+            lost = "interval, test or corrected calibration"
+        return [
+            f"No {lost} is given where it would rest on under {FEWEST_SUBJECTS} events, or "
+            f"subjects followed to the horizon. There are: {text}."
+        ]
 
-    def _lacks(self, task: Task, group: str) -> bool:
+    def _is_small(self, task: Task, group: str) -> bool:
         if self._options.inference == "none" and "optimism" not in self._options.validation:
             return False
         sample = self._plan.subsets[group].sample

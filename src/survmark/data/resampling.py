@@ -1,0 +1,108 @@
+"""How subjects are resampled: bootstrap draws, folds and jackknife sets."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from survmark.arrays import Flags, Floats, Indices
+from survmark.data.columns import categories
+from survmark.data.sample import Sample
+from survmark.errors import InputError
+from survmark.kernels.resampling import bootstrap_counts
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """A partition of the subjects into sets, each of which is held out in turn."""
+
+    set_of: Indices
+    """Each subject's set, as a position in `names`."""
+    names: tuple[str, ...]
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def members(self, sets: range) -> Flags:
+        """(sets, n): who is in each of these sets."""
+        return np.asarray(self.set_of == np.array(sets)[:, None])
+
+    def merged(self, most: int) -> "Split":
+        """With whole sets joined until there are at most `most`. Each keeps its first's name."""
+        return Split(self.set_of % most, self.names[:most])
+
+
+@dataclass(frozen=True, eq=False)
+class Resampling:
+    """Every draw from a sample. The unit that is drawn or held out is the subject.
+
+    A draw depends on the sample, the seed and its own number alone, so it is the same in any
+    block, on any thread and whenever it is asked for again.
+    """
+
+    sample: Sample
+    seed: int
+
+    def bootstrap(self, resamples: range) -> Floats:
+        """(resamples, n): how often each subject is drawn in each of these bootstrap resamples."""
+        return bootstrap_counts(self.seed, resamples, len(self.sample))
+
+    def folds(self, n_folds: int, repeat: int) -> Split:
+        """The random folds of one repeat of cross-validation, balanced in status and time."""
+        self._require_events("folds", n_folds)
+        return self._assign("fold", n_folds, np.random.default_rng([self.seed, 1 + repeat]))
+
+    def groups(self, n_groups: int) -> Split:
+        """Groups for the jackknife, balanced in status and time. They do not use the seed."""
+        return self._assign("group", n_groups, None)
+
+    def groups_by(self, leave_out: int | str) -> Split:
+        """Groups for the jackknife: of `leave_out` subjects each, or the levels of that column."""
+        n = len(self.sample)
+        if isinstance(leave_out, str):
+            codes, levels = categories(self.sample.cohort.data, leave_out, self.sample.rows)
+            if len(levels) < 2:
+                raise InputError(
+                    f"leave_out names {leave_out!r}, which has one group. It needs two."
+                )
+            return Split(codes, tuple(levels))
+        if 2 * leave_out > n:
+            raise InputError(
+                f"leave_out is {leave_out}, but can be at most half of the {n} rows used."
+            )
+        self._require_events(f"leave_out={leave_out}", n // leave_out)
+        return self.groups(n // leave_out)
+
+    def singles(self, eligible: Flags) -> Indices:
+        """(sets, 1): each eligible subject alone."""
+        return np.flatnonzero(eligible)[:, None]
+
+    def pairs(self, cases: Flags, controls: Flags, most: int) -> Indices:
+        """(sets, 2): all case-control pairs, or about `most` that use everyone equally often."""
+        few, many = sorted((np.flatnonzero(cases), np.flatnonzero(controls)), key=len)
+        n_rounds = min(max(most // many.size, 1), few.size)
+        shifts = np.arange(n_rounds) * few.size // n_rounds
+        partners = few[(np.arange(many.size) + shifts[:, None]) % few.size]
+        return np.column_stack([np.tile(many, n_rounds), partners.ravel()])
+
+    def _assign(self, noun: str, n_sets: int, rng: np.random.Generator | None) -> Split:
+        """Sort by status and time, and give one of each `n_sets` subjects in a row to each set.
+
+        Within such a run the order is random, or without `rng` alternately forwards and backwards.
+        """
+        n = len(self.sample)
+        runs = np.tile(np.arange(n_sets), (-(-n // n_sets), 1))
+        if rng is None:
+            runs[1::2] = runs[1::2, ::-1]
+        else:
+            runs = rng.permuted(runs, axis=1)
+        censored_last = np.argsort((self.sample.status - 1).view(np.uint8), kind="stable")
+        set_of = np.empty(n, np.intp)
+        set_of[censored_last] = runs.ravel()[:n]
+        return Split(set_of, tuple(f"{noun} {k + 1}" for k in range(n_sets)))
+
+    def _require_events(self, argument: str, n_sets: int) -> None:
+        if n_sets > (n_events := self.sample.n_events()):
+            raise InputError(
+                f"{argument} makes {n_sets} held-out groups, but each needs an event and there are "
+                f"{n_events}. Use fewer, larger groups, or validation='jackknife' with leave_out=1."
+            )
