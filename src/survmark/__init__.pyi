@@ -22,6 +22,8 @@ from .files.reading import read_table as read_table
 from .models.additive import AdditiveHazards as AdditiveHazards
 from .models.aft import AFT as AFT
 from .models.cox.auto import AutoCox as AutoCox
+from .models.cox.auto import FittedAutoCox as FittedAutoCox
+from .models.cox.fitted import FittedCox as FittedCox
 from .models.cox.model import Cox as Cox
 from .models.estimator import Estimator as Estimator
 from .models.fine_gray import FineGray as FineGray

@@ -1,4 +1,4 @@
-"""Refusals and doubts."""
+"""Errors and warnings."""
 
 import warnings
 from collections.abc import Collection, Iterator
@@ -8,18 +8,37 @@ from numbers import Integral, Real
 
 
 class InputError(ValueError):
-    """Refused input. The message names the cause, the rule and the remedy."""
+    """Refused input: a `ValueError` whose message names the cause, the rule and the remedy.
+
+    Examples
+    --------
+    >>> import survmark as sm
+    >>> try:
+    ...     sm.Marker("egfr", direction="down")
+    ... except sm.InputError as error:
+    ...     print(error)
+    direction is 'down', but must be one of 'higher', 'lower'.
+    """
 
 
 class SurvmarkWarning(UserWarning):
-    """A doubt about a result. Results keep these messages in `.warnings`."""
+    """A warning about a result. The result keeps it in `.warnings`, and its report shows it.
+
+    Examples
+    --------
+    To stop at any such warning:
+
+    >>> import warnings
+    >>> import survmark as sm
+    >>> warnings.simplefilter("error", sm.SurvmarkWarning)
+    """
 
 
 _collected: ContextVar[list[str] | None] = ContextVar("collected_warnings", default=None)
 
 
 def warn(message: str) -> None:
-    """Raise a doubt: to the innermost `collect_warnings`, or else straight to the user."""
+    """Issue a warning: to the innermost `collect_warnings`, or else straight to the user."""
     collected = _collected.get()
     if collected is None:
         warnings.warn(message, SurvmarkWarning, stacklevel=3)
@@ -29,7 +48,7 @@ def warn(message: str) -> None:
 
 @contextmanager
 def collect_warnings(*, quiet: bool = False) -> Iterator[list[str]]:
-    """Gather this thread's doubts, and pass each on once at the end unless `quiet`."""
+    """Gather this thread's warnings, and pass each on once at the end unless `quiet`."""
     collected: list[str] = []
     token = _collected.set(collected)
     try:

@@ -33,11 +33,25 @@ class AdditiveHazards(Model):
     (Lin and Ying 1994) unless named in `time_varying` (McKeague and Sasieni 1994). The estimate
     is unweighted least squares, so it needs no iteration and cannot be infinite; but a predicted
     risk can fall below 0. It is then set to 0 with a warning, and ranked by its unbounded value.
+    Competing events are refused.
 
-    Args:
-        formula: The terms, such as `"age + log2(bili)"`.
-        time_varying: Terms of the formula, as a formula or a list, whose effect is any function
-            of time. They have no row in `table()`: `baseline()` gives their cumulative effects.
+    Parameters
+    ----------
+    formula : str
+        The terms, such as `"age + log2(bili)"`.
+    time_varying : str or list of str, optional
+        Terms of the formula, as a formula or a list, whose effect is any function of time. They
+        have no row in `table()`: `baseline()` gives their cumulative effects.
+
+    Examples
+    --------
+    The extra events per person-year for each unit of `edema`:
+
+    >>> import survmark as sm
+    >>> pbc = sm.Cohort(sm.load_dataset("pbc"), time="time", event="status", event_values=[1, 2])
+    >>> per_day = sm.AdditiveHazards("edema").fit(pbc).table()["estimate"].item()
+    >>> round(per_day * 365.25, 2)
+    0.33
     """
 
     _: KW_ONLY

@@ -29,11 +29,25 @@ class AFT(Model):
 
     `table()` is on the scale of log time, as R's `survreg`: a positive coefficient lengthens
     survival. The score M has the opposite sign, so that a higher score is a higher risk.
-    Times must be above zero.
+    Times must be above zero, and competing events are refused.
 
-    Args:
-        formula: The terms, such as `"age + log2(bili)"`.
-        distribution: The distribution of T.
+    Parameters
+    ----------
+    formula : str
+        The terms, such as `"age + log2(bili)"`.
+    distribution : {"weibull", "lognormal", "loglogistic"}, default "weibull"
+        The distribution of T.
+
+    Examples
+    --------
+    >>> import survmark as sm
+    >>> pbc = sm.Cohort(sm.load_dataset("pbc"), time="time", event="status", event_values=[1, 2])
+    >>> sm.AFT("age + log2(bili)").fit(pbc).table()[["term", "estimate"]].round(2)
+              term  estimate
+    0          age     -0.02
+    1   log2(bili)     -0.48
+    2  (Intercept)      9.70
+    3   Log(scale)     -0.33
     """
 
     distribution: Distribution = "weibull"

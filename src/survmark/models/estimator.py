@@ -53,11 +53,32 @@ class Estimator(Model):
     categories; y is a structured array of `event` and `time`. With `predict_survival_function` it
     gives risks, and is ranked by them unless `predict` orders them; without, it only ranks. A
     pipeline stands for its last step, and a search such as `GridSearchCV` for its best estimator.
-    Every unset `random_state` is set to 0.
+    Every unset `random_state` is set to 0. Competing events are refused, and a fitted one cannot
+    be saved.
 
-    Args:
-        estimator: Such as `RandomSurvivalForest()`. It is never changed.
-        columns: The name of a column, or several.
+    Parameters
+    ----------
+    estimator : object
+        Such as `RandomSurvivalForest()`. It is never changed.
+    columns : str or list of str
+        The columns that it is given.
+
+    Examples
+    --------
+    Any object with the two methods will do:
+
+    >>> import survmark as sm
+    >>> pbc = sm.Cohort(sm.load_dataset("pbc"), time="time", event="status", event_values=[1, 2])
+    >>> class Ratio:
+    ...     def fit(self, X, y):
+    ...         return self
+    ...
+    ...     def predict(self, X):
+    ...         return X["bili"] / X["albumin"]
+    >>> model = sm.Estimator(Ratio(), ["bili", "albumin"])
+    >>> sm.roc(pbc, model, 1826, inference="none").table()[["measure", "estimate"]].round(2)
+      measure  estimate
+    0     auc      0.86
     """
 
     estimator: Any

@@ -25,8 +25,22 @@ class FineGray(Model):
     the Kaplan-Meier curve of censoring, so censoring must not depend on the terms. Ties follow
     Breslow, and the variance is a sandwich that allows for G being estimated.
 
-    Args:
-        formula: The terms, such as `"age + log2(bili)"`.
+    Parameters
+    ----------
+    formula : str
+        The terms, such as `"age + log2(bili)"`.
+
+    Examples
+    --------
+    Death, with transplant as a competing event:
+
+    >>> import survmark as sm
+    >>> data = sm.load_dataset("pbc")
+    >>> pbc = sm.Cohort(data, time="time", event="status", event_values=2, competing_values=1)
+    >>> sm.FineGray("age + log2(bili)").fit(pbc).table()[["term", "estimate"]].round(2)
+             term  estimate
+    0         age      0.05
+    1  log2(bili)      0.66
     """
 
     title = "Fine-Gray regression"

@@ -26,10 +26,26 @@ Column: TypeAlias = str | ArrayLike
 class Marker(Score):
     """A fixed ranking with no risks.
 
-    Args:
-        column: A column name, or one value for each row of the cohort, in its order.
-        direction: `"lower"` when low values are bad, as for eGFR. Cut-offs stay in the marker's
-            units: a subject is then test-positive below the cut-off.
+    A bare column name or array among the scores stands for a `Marker` of it. The measures of risk
+    refuse a marker, and `evaluate` skips it there.
+
+    Parameters
+    ----------
+    column : str or array-like
+        A column name, or one value for each row of the cohort, in its order. A Series with the
+        data's index in another order is refused.
+    direction : {"higher", "lower"}, default "higher"
+        Which values go with the event: `"lower"` when low values are bad, as for eGFR. Cut-offs
+        stay in the marker's units, so a subject is then test-positive below the cut-off.
+
+    Examples
+    --------
+    >>> import survmark as sm
+    >>> pbc = sm.Cohort(sm.load_dataset("pbc"), time="time", event="status", event_values=[1, 2])
+    >>> albumin = sm.Marker("albumin", direction="lower")
+    >>> sm.roc(pbc, albumin, 1826, inference="none").table()[["measure", "estimate"]].round(2)
+      measure  estimate
+    0     auc      0.72
     """
 
     column: Column
@@ -67,12 +83,26 @@ class Marker(Score):
 class Risk(Score):
     """Predicted probabilities of the event from an outside model, held fixed.
 
-    Args:
-        column: The risks at the one horizon, as a column name or one value for each row of the
-            cohort; or a mapping of horizons to such.
-        survival: The values are probabilities of not having the event, so each risk is one minus
-            its value. Values that clearly run the other way are refused, unless the cohort names
-            their column in `accept`.
+    Parameters
+    ----------
+    column : str, array-like or dict
+        The risks at the one horizon, as a column name or one value for each row of the cohort; or a
+        mapping of horizons to such.
+    survival : bool, default False
+        Whether the values are probabilities of not having the event, so that each risk is one minus
+        its value. Values that clearly run the other way are refused, unless the cohort names their
+        column in `accept`.
+
+    Examples
+    --------
+    >>> import survmark as sm
+    >>> data = sm.load_dataset("pbc")
+    >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+    >>> risk = sm.Risk(data["bili"] / (data["bili"] + 4))
+    >>> sm.brier(pbc, risk, 1826, inference="none").table()[["measure", "estimate"]].round(2)
+      measure  estimate
+    0   brier      0.15
+    1     ipa      0.32
     """
 
     column: Column | Mapping[float, Column] | Mapping[str, Column]

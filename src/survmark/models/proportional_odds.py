@@ -30,10 +30,22 @@ class ProportionalOdds(Model):
 
     Hazard ratios fade towards one with time. The estimate maximises the modified partial
     likelihood (Martinussen and Scheike 2006), as R's `timereg::prop.odds` does. That is not a
-    true likelihood, so standard errors are robust and nested models get a Wald test.
+    true likelihood, so standard errors are robust and nested models get a Wald test. Competing
+    events are refused.
 
-    Args:
-        formula: The terms, such as `"age + log2(bili)"`.
+    Parameters
+    ----------
+    formula : str
+        The terms, such as `"age + log2(bili)"`.
+
+    Examples
+    --------
+    >>> import survmark as sm
+    >>> pbc = sm.Cohort(sm.load_dataset("pbc"), time="time", event="status", event_values=[1, 2])
+    >>> sm.ProportionalOdds("age + log2(bili)").fit(pbc).table()[["term", "estimate"]].round(2)
+             term  estimate
+    0         age      0.05
+    1  log2(bili)      0.97
     """
 
     title = "Proportional odds regression"

@@ -29,7 +29,17 @@ _MOST_ROWS_TO_PRINT_AGREEMENT = 10_000
 
 
 class FittedAutoCox(FittedCox):
-    """The Cox model that the search chose. Its intervals and p-values allow for the search."""
+    """The `FittedCox` that `AutoCox` chose. Its intervals and p-values allow for the search.
+
+    Examples
+    --------
+    >>> import survmark as sm
+    >>> data = sm.load_dataset("pbc")
+    >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+    >>> fitted = sm.AutoCox("age + bili").fit(pbc)
+    >>> fitted.table()["term"].tolist()
+    ['age', 'log(bili)']
+    """
 
     @property
     def formula(self) -> str:
@@ -39,10 +49,30 @@ class FittedAutoCox(FittedCox):
     def selection(
         self, n_resamples: int = 200, rng: int = 1, cohort: Cohort | None = None
     ) -> pd.DataFrame:
-        """`term, chosen, share`: how often the search picks each term in bootstrap resamples.
+        """How often the search picks each term in bootstrap resamples.
 
-        The last row gives the share that pick exactly this model. A loaded model needs the
-        `cohort` that it was fitted on.
+        Parameters
+        ----------
+        n_resamples : int, default 200
+            The number of resamples.
+        rng : int, default 1
+            The seed.
+        cohort : Cohort, optional
+            The cohort that it was fitted on, which a loaded model needs.
+
+        Returns
+        -------
+        DataFrame
+            `term, chosen, share`. The last row gives the share that pick exactly this model.
+
+        Examples
+        --------
+        >>> import survmark as sm
+        >>> data = sm.load_dataset("pbc")
+        >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+        >>> fitted = sm.AutoCox("age + bili").fit(pbc)
+        >>> fitted.selection(n_resamples=20).query("chosen")["term"].tolist()
+        ['age', 'log(bili)', '(the whole model)']
         """
         check_count("n_resamples", n_resamples, 1, 1_000_000)
         check_count("rng (the seed)", rng, 0, 2**64 - 1)
@@ -76,10 +106,25 @@ class AutoCox(Cox):
     its score and likelihood-ratio tests both have p < 0.05 / (the number of candidates) and ten
     events remain for each coefficient. Under competing risks the search is on the event's hazard.
 
-    Args:
-        formula: The main effects, such as `"age + bili + sex"`.
-        ties: As for `Cox`.
-        strata: As for `Cox`.
+    Parameters
+    ----------
+    formula : str
+        At most 50 main effects, such as `"age + bili + sex"`.
+    ties : {"efron", "breslow"}, default "efron"
+        As for `Cox`.
+    strata : str, optional
+        As for `Cox`.
+    ridge : float, default 0
+        Must stay 0. For a penalty, give the chosen `.formula` to `Cox`.
+    time_varying : None
+        Must stay None, likewise.
+
+    Examples
+    --------
+    >>> import survmark as sm
+    >>> pbc = sm.Cohort(sm.load_dataset("pbc"), time="time", event="status", event_values=[1, 2])
+    >>> sm.AutoCox("age + bili + albumin").fit(pbc).formula
+    'age + log(bili) + albumin'
     """
 
     fitted_type = FittedAutoCox
@@ -106,7 +151,6 @@ class AutoCox(Cox):
         return f"auto: {super().name}"
 
     def fit(self, cohort: Cohort) -> FittedAutoCox:
-        """Search and fit on the cohort's complete rows."""
         return cast(FittedAutoCox, super().fit(cohort))
 
     def prepare(self, sample: Sample) -> "AutoCoxFitter":

@@ -22,18 +22,50 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FittedCox(FittedModel):
-    """A fitted Cox model. Under competing risks, residuals are those of the event's hazard."""
+    """A `FittedModel` from `Cox`, with its residuals and the test of proportional hazards.
+
+    Under competing risks, both are those of the event's own hazard.
+
+    Examples
+    --------
+    >>> import survmark as sm
+    >>> data = sm.load_dataset("pbc")
+    >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+    >>> fitted = sm.Cox("age + log2(bili)").fit(pbc)
+    >>> isinstance(fitted, sm.FittedCox)
+    True
+    """
 
     def residuals(self, kind: str = "martingale", cohort: Cohort | None = None) -> Floats:
-        """Residuals as R's `survival` defines them, with a row for each row of the cohort.
+        """Residuals as R's `survival` defines them.
 
-        `"martingale"` and `"deviance"` are vectors. `"score"`, `"dfbeta"`, `"schoenfeld"` and
-        `"scaled_schoenfeld"` have a column for each coefficient of the event. Dropped rows are NaN,
-        and so, for the Schoenfeld kinds, are rows without the event.
+        Parameters
+        ----------
+        kind : str, default "martingale"
+            `"martingale"` and `"deviance"` are vectors. `"score"`, `"dfbeta"`, `"schoenfeld"` and
+            `"scaled_schoenfeld"` have a column for each coefficient of the event.
+        cohort : Cohort, optional
+            The cohort that it was fitted on, which a loaded model needs.
 
-        Args:
-            kind: One of those six.
-            cohort: The fitting cohort, which a loaded model needs.
+        Returns
+        -------
+        ndarray
+            A row for each row of the cohort, in its order. Dropped rows are NaN, and so, for the
+            Schoenfeld kinds, are rows without the event.
+
+        Raises
+        ------
+        InputError
+            If the model was loaded and `cohort` is missing, or `cohort` is another one.
+
+        Examples
+        --------
+        >>> import survmark as sm
+        >>> data = sm.load_dataset("pbc")
+        >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+        >>> fitted = sm.Cox("age + log2(bili)").fit(pbc)
+        >>> fitted.residuals()[:3].round(2)
+        array([ 0.53, -1.01,  0.79])
         """
         check_choice("kind", kind, KINDS)
         fitter = self.bound_to(cohort)
@@ -45,17 +77,43 @@ class FittedCox(FittedModel):
     def ph_test(
         self, transform: str = "km", cohort: Cohort | None = None, *, robust: bool | None = None
     ) -> pd.DataFrame:
-        """Score tests of proportional hazards: `term, chisq, df, p_value`, the global test last.
+        """Score tests of proportional hazards, as R's `cox.zph`.
 
         Each tests whether a term's coefficients change linearly in g(t) (Grambsch and Therneau
-        1994), as R's `cox.zph` does. A model with a ridge penalty is tested without it.
+        1994). A model with a ridge penalty is tested without it.
 
-        Args:
-            transform: g: `"km"` (one minus Kaplan-Meier), `"rank"`, `"identity"` or `"log"`.
-            cohort: The fitting cohort, which a loaded model needs.
-            robust: Whether the score's variance is a sandwich estimate. By default it is where
-                R's test (`False`) does not hold its size: under sampling weights, and for five or
-                more coefficients with under 30 subjects each.
+        Parameters
+        ----------
+        transform : {"km", "rank", "identity", "log"}, default "km"
+            The function g. `"km"` is one minus the Kaplan-Meier curve.
+        cohort : Cohort, optional
+            The cohort that it was fitted on, which a loaded model needs.
+        robust : bool, optional
+            Whether the score's variance is a sandwich estimate. By default it is where R's test
+            (`False`) does not hold its size: under sampling weights, and for five or more
+            coefficients with under 30 subjects each.
+
+        Returns
+        -------
+        DataFrame
+            `term, chisq, df, p_value`, with the global test last.
+
+        Raises
+        ------
+        InputError
+            If the model was loaded and `cohort` is missing, or `cohort` is another one.
+
+        Examples
+        --------
+        >>> import survmark as sm
+        >>> data = sm.load_dataset("pbc")
+        >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+        >>> fitted = sm.Cox("age + log2(bili)").fit(pbc)
+        >>> fitted.ph_test().round(2)
+                 term  chisq  df  p_value
+        0         age   1.33   1     0.25
+        1  log2(bili)   0.04   1     0.84
+        2      GLOBAL   1.40   2     0.50
         """
         check_choice("transform", transform, TRANSFORMS)
         if not isinstance(robust, bool | None):

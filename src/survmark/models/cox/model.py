@@ -28,15 +28,30 @@ class Cox(Model):
     A model whose one term is an outside score recalibrates that score. Under competing risks,
     each cause gets such a model, and together they give the absolute risk of the event.
 
-    Args:
-        formula: The terms, such as `"age + log2(bili)"`.
-        ties: How tied event times enter the likelihood and the baseline hazard.
-        strata: A column whose levels each get their own baseline hazard.
-        ridge: Takes `ridge / 2` times the sum of squared coefficients, each per standard
-            deviation of its column, from the log-likelihood.
-        time_varying: Terms whose effect changes with time. `"linear"`, `"log"` or `"sqrt"` adds
-            the term times that function of time; cut points give it a coefficient in each
-            interval. For example, `{"log2(bili)": "log", "age": [365, 1000]}`.
+    Parameters
+    ----------
+    formula : str
+        The terms, such as `"age + log2(bili)"`.
+    ties : {"efron", "breslow"}, default "efron"
+        How tied event times enter the likelihood and the baseline hazard.
+    strata : str, optional
+        A column whose levels each get their own baseline hazard.
+    ridge : float, default 0
+        Takes `ridge / 2` times the sum of squared coefficients, each per standard deviation of its
+        column, from the log-likelihood.
+    time_varying : dict, optional
+        Terms whose effect changes with time. `"linear"`, `"log"` or `"sqrt"` adds the term times
+        that function of time; cut points give it a coefficient in each interval. For example,
+        `{"log2(bili)": "log", "age": [365, 1000]}`.
+
+    Examples
+    --------
+    >>> import survmark as sm
+    >>> pbc = sm.Cohort(sm.load_dataset("pbc"), time="time", event="status", event_values=[1, 2])
+    >>> sm.Cox("age + log2(bili)").fit(pbc).table()[["term", "estimate"]].round(2)
+             term  estimate
+    0         age      0.03
+    1  log2(bili)      0.68
     """
 
     _: KW_ONLY
@@ -80,7 +95,6 @@ class Cox(Model):
         return f"{super().describe()} ({', '.join(settings)})"
 
     def fit(self, cohort: Cohort) -> FittedCox:
-        """Fit to the cohort's complete rows."""
         return cast(FittedCox, super().fit(cohort))
 
     def prepare(self, sample: Sample) -> "CoxFitter":

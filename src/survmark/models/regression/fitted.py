@@ -18,6 +18,7 @@ from survmark.data.cohort import Cohort
 from survmark.data.columns import as_frame, describe_rows, missing_rows, require_columns
 from survmark.data.horizons import earliest_cut, format_horizon, parse_horizons
 from survmark.data.sample import Sample
+from survmark.docstrings import shared_parameters
 from survmark.errors import InputError, check_fraction, warn
 from survmark.models.regression import printing
 from survmark.models.regression.coarsening import Coarse, Coarsening, EventCounts, shareable_end
@@ -35,6 +36,18 @@ if TYPE_CHECKING:
 
 _COINCIDENCE = 1e-7  # independent cohorts agree this well about once in a million times
 
+_with_shared_help = shared_parameters("""
+data : DataFrame, Cohort or dict
+    A table with the model's columns, or one subject's values by name.
+horizons : float, str or list
+    The times by which risk is predicted, in the time unit of the fitting cohort. If that had a
+    `time_unit`, text such as `"5y"` works too.
+accept : str or list of str, optional
+    Columns that are right, though far from where the model was fitted. Such a column is otherwise
+    refused, as it may be in another unit; single unusual rows get a warning. A cohort's own
+    `accept` counts too.
+""")
+
 
 class _Subjects(NamedTuple):
     """A table to predict for, with its complete `rows` and their `inputs`."""
@@ -48,10 +61,20 @@ class _Subjects(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FittedModel(Score):
-    """A fitted regression model.
+    """A fitted regression model, from `model.fit(cohort)` or `load_model(path)`.
 
     As a score it is held fixed, which is external validation. On the cohort that it was
     fitted on, or most of it, it is refitted in every resample like a model not yet fitted.
+    Printing it shows its coefficients, and how to work out a risk by hand.
+
+    Examples
+    --------
+    >>> import survmark as sm
+    >>> data = sm.load_dataset("pbc")
+    >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+    >>> fitted = sm.Cox("age + log2(bili)").fit(pbc)
+    >>> fitted.risk({"age": 50, "bili": 2.0}, 1826).round(2)
+    array([[0.3]])
     """
 
     model: "Model"
@@ -128,10 +151,33 @@ class FittedModel(Score):
         return withheld(self.encoding, self.summary, self.origin, self._rare, self._coarsening)
 
     def table(self, confidence_level: float = 0.95) -> pd.DataFrame:
-        """`term, estimate, se, lower, upper, p_value`, on the coefficient scale."""
+        """The coefficients, with Wald intervals and tests.
+
+        Parameters
+        ----------
+        confidence_level : float, default 0.95
+            The level of the intervals.
+
+        Returns
+        -------
+        DataFrame
+            `term, estimate, se, lower, upper, p_value`, on the coefficient scale.
+
+        Examples
+        --------
+        >>> import survmark as sm
+        >>> data = sm.load_dataset("pbc")
+        >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+        >>> fitted = sm.Cox("age + log2(bili)").fit(pbc)
+        >>> fitted.table().round(2)
+                 term  estimate    se  lower  upper  p_value
+        0         age      0.03  0.01   0.01   0.04      0.0
+        1  log2(bili)      0.68  0.05   0.58   0.78      0.0
+        """
         check_fraction("confidence_level", confidence_level)
         return self.summary.table(confidence_level)
 
+    @_with_shared_help
     def score(
         self,
         data: Any,
@@ -139,33 +185,97 @@ class FittedModel(Score):
         *,
         accept: str | Iterable[str] | None = None,
     ) -> Floats:
-        """The composite marker of `equation()` for each row; NaN where a value is missing.
+        """The composite marker M of `equation()`. A higher M is always a higher risk.
 
-        Only a model with time-varying effects needs `horizon`. `accept` is as for `risk`.
+        Parameters
+        ----------
+        horizon : float or str, optional
+            The time at which M is taken. Only a model with time-varying effects needs it.
+
+        Returns
+        -------
+        ndarray
+            M for each row; NaN for a row with gaps.
+
+        Raises
+        ------
+        InputError
+            If a column is missing or far from where the model was fitted, or a horizon is past the
+            follow-up of the cohort that it was fitted on.
+
+        Examples
+        --------
+        >>> import survmark as sm
+        >>> data = sm.load_dataset("pbc")
+        >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+        >>> fitted = sm.Cox("age + log2(bili)").fit(pbc)
+        >>> fitted.score(data[:3]).round(2)
+        array([ 2.29, -0.3 ,  0.32])
         """
         time = None if horizon is None else float(self.parse_horizons(horizon)[0])
         return self._scores(self._subjects(data, accept), time)
 
+    @_with_shared_help
     def risk(
         self, data: Any, horizons: ArrayLike | str, *, accept: str | Iterable[str] | None = None
     ) -> Floats:
-        """The probability of the event, as rows by horizons; NaN where a value is missing.
+        """The probability of the event by each horizon.
 
-        A column that lies far from where the model was fitted, as it does in another unit, is
-        refused unless `accept` (or the cohort's) names it. Single unusual rows get a warning.
-        A stratum has NaN past its own follow-up, unless `accept` names the strata.
+        Returns
+        -------
+        ndarray
+            Rows by horizons; NaN for a row with gaps. A stratum has NaN past its own follow-up,
+            unless `accept` names the strata.
+
+        Raises
+        ------
+        InputError
+            If a column is missing or far from where the model was fitted, or a horizon is past the
+            follow-up of the cohort that it was fitted on.
+
+        Examples
+        --------
+        >>> import survmark as sm
+        >>> data = sm.load_dataset("pbc")
+        >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+        >>> fitted = sm.Cox("age + log2(bili)").fit(pbc)
+        >>> fitted.risk(data[:2], [365, 1826]).round(2)
+        array([[0.35, 0.96],
+               [0.03, 0.22]])
         """
         times = self.parse_horizons(horizons)
         return self._risks(self._subjects(data, accept), times)
 
+    @_with_shared_help
     def predict(
         self, data: Any, horizons: ArrayLike | str, *, accept: str | Iterable[str] | None = None
     ) -> pd.DataFrame:
-        """The table's own columns, then `score`, and `risk_1826` and so on for each horizon.
+        """Scores and risks, added to the table.
 
-        A score that changes with time has a column for each horizon too. Rows with a gap get
-        empty cells, and are counted in a warning. If any row has a value far beyond those that
-        the model was fitted on, a last column, `unusual`, names it. `accept` is as for `risk`.
+        Returns
+        -------
+        DataFrame
+            The table's own columns, then `score`, and `risk_1826` and so on for each horizon. A
+            score that changes with time has a column for each horizon too. Rows with a gap get
+            empty cells, and are counted in a warning. If any row has a value far beyond those that
+            the model was fitted on, a last column, `unusual`, names it.
+
+        Raises
+        ------
+        InputError
+            If a column is missing or far from where the model was fitted, or a horizon is past the
+            follow-up of the cohort that it was fitted on.
+
+        Examples
+        --------
+        >>> import survmark as sm
+        >>> data = sm.load_dataset("pbc")
+        >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+        >>> fitted = sm.Cox("age + log2(bili)").fit(pbc)
+        >>> fitted.predict({"age": [45, 60], "bili": [1.0, 4.0]}, 1826).round(2)
+           age  bili  score  risk_1826
+        0   45   1.0  -0.72       0.15
+        1   60   4.0   1.06       0.61
         """
         times, subjects = self.parse_horizons(horizons), self._subjects(data, accept)
         frame, risks = subjects.frame, self._risks(subjects, times)
@@ -192,12 +302,51 @@ class FittedModel(Score):
             frame = frame.assign(**{name: values})
         return frame.set_axis(data.index) if isinstance(data, pd.DataFrame) else frame
 
+    @_with_shared_help
     def baseline(self, horizons: ArrayLike | str) -> pd.DataFrame:
-        """The numbers that turn the score into a risk at each horizon."""
+        """The numbers that turn M into a risk. Printing the model shows how.
+
+        Returns
+        -------
+        DataFrame
+            A row for each `horizon`, and each stratum if there are any. For a Cox model it has the
+            survival at M = 0.
+
+        Examples
+        --------
+        >>> import survmark as sm
+        >>> data = sm.load_dataset("pbc")
+        >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+        >>> fitted = sm.Cox("age + log2(bili)").fit(pbc)
+        >>> fitted.baseline([365, 1826]).round(2)
+           horizon    S0
+        0    365.0  0.96
+        1   1826.0  0.72
+        """
         return self.fit.baseline(self.encoding, self.parse_horizons(horizons))
 
     def equation(self, digits: int = 6) -> str:
-        """The composite marker written out. Its constant centres it on the fitting cohort."""
+        """The composite marker M, written out.
+
+        Parameters
+        ----------
+        digits : int, default 6
+            The significant digits of each number.
+
+        Returns
+        -------
+        str
+            The equation. Its constant gives M a mean of zero in the fitting cohort.
+
+        Examples
+        --------
+        >>> import survmark as sm
+        >>> data = sm.load_dataset("pbc")
+        >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+        >>> fitted = sm.Cox("age + log2(bili)").fit(pbc)
+        >>> fitted.equation(3)
+        'M = 0.0286 * age + 0.678 * log2(bili) - 2.01'
+        """
         return f"M = {printing.weighted_sum(self.encoding, self.fit.coefficients[0], digits)}"
 
     def save(
@@ -208,13 +357,31 @@ class FittedModel(Score):
     ) -> None:
         """Write the model as JSON, for `load_model`. By default it tells of no single patient.
 
-        Args:
-            path: The file.
-            horizons: The times at which the loaded model's risks are exact; by default, those
-                of the study that fitted it. Between them the baseline is interpolated. So it
-                is, with a warning, at a horizon near which a stratum or cause has too few events.
-            exact: Keep every step of the baseline. Patients' values can be worked out from such
-                a file, so it must stay inside the study.
+        Parameters
+        ----------
+        path : str or path-like
+            The file.
+        horizons : float, str or list, optional
+            The times at which the loaded model's risks are exact; by default, those of the study
+            that fitted it. Between them the baseline is interpolated. So it is, with a warning, at
+            a horizon near which a stratum or cause has too few events.
+        exact : bool, default False
+            Keep every step of the baseline. Patients' values can be worked out from such a file, so
+            it must stay inside the study.
+
+        Raises
+        ------
+        InputError
+            If the model is an `Estimator`, or if without `exact` its own numbers would give away
+            single patients, as those of a very rare category do.
+
+        Examples
+        --------
+        >>> import survmark as sm
+        >>> data = sm.load_dataset("pbc")
+        >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+        >>> fitted = sm.Cox("age + log2(bili)").fit(pbc)
+        >>> fitted.save("model.json", horizons=1826)
         """
         from survmark.models.saving.sharing import save_model  # which imports every model
 

@@ -52,7 +52,32 @@ class Model(Score):
         return f"{self.title} on {unquote(self.formula)}"
 
     def fit(self, cohort: Cohort) -> FittedModel:
-        """Fit to the cohort's complete rows."""
+        """Fit to the cohort's complete rows.
+
+        Parameters
+        ----------
+        cohort : Cohort
+            The subjects, with every column that the formula uses.
+
+        Returns
+        -------
+        FittedModel
+            From `Cox` a `FittedCox`, and from `AutoCox` a `FittedAutoCox`.
+
+        Raises
+        ------
+        InputError
+            If a column is missing, or a term is collinear or separates the outcome.
+
+        Examples
+        --------
+        >>> import survmark as sm
+        >>> data = sm.load_dataset("pbc")
+        >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+        >>> fitted = sm.Cox("age + log2(bili)").fit(pbc)
+        >>> fitted.equation(3)
+        'M = 0.0286 * age + 0.678 * log2(bili) - 2.01'
+        """
         check_cohort(cohort)
         self.check(cohort)
         return self.prepare(Sample.select(cohort, self.columns)).fitted()
