@@ -26,7 +26,7 @@ def shared_parameters(text: str) -> Callable[[Documented], Documented]:
                 entries.get(name, "") for name in inspect.signature(function).parameters
             )
             before, after = doc[: section.start()], doc[section.end() :]
-            function.__doc__ = f"{before}Parameters\n----------\n{listed}\n{after}"
+            function.__doc__ = f"{before}Parameters\n----------\n{listed}\n{after}\n"
         return function
 
     return complete

@@ -30,22 +30,45 @@ _COPY_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
 class Cohort:
     """Subjects, one per row, with a right-censored outcome. Checked once, then immutable.
 
-    Args:
-        data: A pandas or polars frame, or a dict of arrays.
-        time: The column of follow-up times; with `start`, of the dates on which follow-up ended.
-        event: The column that says how follow-up ended.
-        event_values: Its values that are events. Only 0/1 and true/false columns can do without.
-        competing_values: Its values that are competing events, each a cause of its own.
-        censored_values: Its values that mean censoring. Needed if more than one is left over.
-        weights: The column of sampling weights.
-        start: The column of dates on which follow-up began.
-        time_unit: "days", "weeks", "months" or "years": the unit of `time`, or the unit to
-            convert dates and durations to (by default, days).
-        date_order: "dmy" or "mdy", for dates such as 03/04/2020.
-        accept: Columns that are right as they stand, whatever a check suspects of them.
-
     Rows with gaps are kept: `time` and `weights` are NaN there, and `status` is -1. Otherwise
     `status` is 0 for censored, 1 for the event, and 2, 3, ... for each of `competing_values`.
+
+    Parameters
+    ----------
+    data : DataFrame or dict
+        A pandas or polars frame, or a dict of arrays.
+    time : str
+        The column of follow-up times; with `start`, of the dates on which follow-up ended.
+    event : str
+        The column that says how follow-up ended.
+    event_values : value or list, optional
+        Its values that are events. Only 0/1 and true/false columns can do without.
+    competing_values : value or list, optional
+        Its values that are competing events, each a cause of its own.
+    censored_values : value or list, optional
+        Its values that mean censoring. Needed if more than one is left over.
+    weights : str, optional
+        The column of sampling weights.
+    start : str, optional
+        The column of dates on which follow-up began.
+    time_unit : {"days", "weeks", "months", "years"}, optional
+        The unit of `time`, or the unit to convert dates and durations to (by default, days).
+    date_order : {"dmy", "mdy"}, optional
+        For dates such as 03/04/2020.
+    accept : str or list of str, optional
+        Columns that are right as they stand, whatever a check suspects of them.
+
+    Raises
+    ------
+    InputError
+        If a column is missing, or the times, statuses or weights are invalid or ambiguous.
+
+    Examples
+    --------
+    >>> import survmark as sm
+    >>> pbc = sm.Cohort(sm.load_dataset("pbc"), time="time", event="status", event_values=[1, 2])
+    >>> len(pbc)
+    418
     """
 
     data: pd.DataFrame
@@ -124,7 +147,20 @@ class Cohort:
         return 1 + len(self.competing_values)
 
     def settings(self) -> dict[str, Any]:
-        """The keyword arguments that rebuild this cohort from its data, as JSON values."""
+        """The keywords that make this cohort from its data.
+
+        Returns
+        -------
+        dict
+            JSON values, which `Cohort(other_table, **settings)` takes.
+
+        Examples
+        --------
+        >>> import survmark as sm
+        >>> table = {"days": [30, 45, 60], "dead": [1, 0, 1]}
+        >>> sm.Cohort(table, time="days", event="dead").settings()["time"]
+        'days'
+        """
         return {
             "time": self.time_name,
             "event": self.event_name,

@@ -14,10 +14,24 @@ _LEVELS = {("pbc", "sex"): ["m", "f"], ("rotterdam", "size"): ["<=20", "20-50", 
 
 
 def load_dataset(name: str) -> pd.DataFrame:
-    """Return a fresh copy of an example data set.
+    """A fresh copy of an example data set.
 
-    "pbc", "flchain", "rotterdam" and "gbsg" are real cohorts from R's `survival` package, with
-    its column names, row order and factor levels. "kidney_simulated" is a simulated trial.
+    Parameters
+    ----------
+    name : {"pbc", "flchain", "rotterdam", "gbsg", "kidney_simulated"}
+        The first four are real cohorts from R's `survival` package, with its column names, row
+        order and factor levels. The last is a simulated trial.
+
+    Returns
+    -------
+    DataFrame
+        A row for each subject.
+
+    Examples
+    --------
+    >>> import survmark as sm
+    >>> len(sm.load_dataset("pbc"))
+    418
     """
     check_choice("The data set's name", name, DATASETS)
     with (files(__name__) / f"{name}.csv").open("rb") as file:

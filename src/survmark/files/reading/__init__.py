@@ -26,20 +26,53 @@ def read_table(
     missing: str | float | Iterable[str | float] | None = None,
     value_labels: bool = True,
 ) -> pd.DataFrame:
-    """Read a local CSV, TSV, Excel, ODS, SPSS, Stata, SAS, Parquet or RDS file.
+    r"""Read a local CSV, TSV, Excel, ODS, SPSS, Stata, SAS, Parquet or RDS file.
 
-    The layout and the spelling of numbers are worked out from the file. Where it allows two
-    readings, an `InputError` names the place and the option that settles it. Cells such as `<5`,
-    and dates written as text, stay text.
+    The layout and the spelling of numbers are worked out from the file. Cells such as ``<5``, and
+    dates written as text, stay text. docs/files.md states the rules.
 
-    Args:
-        sheet: The name of a workbook's sheet; needed if several hold data.
-        encoding: The text encoding, such as "cp1250".
-        delimiter: The character between cells, or "tab".
-        decimal: The decimal mark, "." or ",". The other then separates thousands.
-        header_row: The line or sheet row with the column names, counted from 1.
-        missing: Further values that mean missing in every column, such as `[-99, "ND"]`.
-        value_labels: False keeps the codes of labelled SPSS, Stata, SAS and R columns.
+    Parameters
+    ----------
+    path : str or path-like
+        The file, with one row for each patient.
+    sheet : str, optional
+        The name of a workbook's sheet; needed if several hold data.
+    encoding : str, optional
+        The text encoding, such as ``"cp1250"``. Unicode and Western text need none.
+    delimiter : str, optional
+        The character between cells, or ``"tab"``.
+    decimal : {".", ","}, optional
+        The decimal mark. The other then separates thousands.
+    header_row : int, optional
+        The line or sheet row with the column names, counted from 1.
+    missing : str, float or list, optional
+        Further values that mean missing in every column, such as ``[-99, "ND"]``.
+    value_labels : bool, default True
+        False keeps the codes of labelled SPSS, Stata, SAS and R columns.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The table, without titles, units, totals and notes.
+
+    Raises
+    ------
+    InputError
+        If the file is damaged, past a limit or open to two readings, or an option does not apply
+        to it. The message names the place, and the option that settles it.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> import survmark as sm
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "export.csv")
+    ...     _ = path.write_text("Registry export\n\ndays;dead;bili\n1.200;1;1,5\n30;0;-99\n")
+    ...     table = sm.read_table(path, missing=-99)
+    >>> table
+       days  dead  bili
+    0  1200     1   1.5
+    1    30     0   NaN
     """
     file = as_path(path)
     if "://" in str(path):
