@@ -139,10 +139,8 @@ def screen(
             return partial(screening.run, columns[at], values[at] * signs[at, None])
 
         size = block_size_for(len(cohort) * (20 if screening.resamples_or_fits else 1))
-        parts = run_jobs(
-            job_for, len(names), settings.block_size or size, "Screening",
-            n_jobs=settings.n_jobs, progress=settings.progress, executor=executor,
-        )  # fmt: skip
+        size = settings.block_size or size
+        parts = run_jobs(job_for, len(names), size, "Screening", settings, executor)
         numbers = np.concatenate([part for part, _ in parts])
         remarks = [remark for _, part in parts for remark in part]
         table = _ranked_table(screening, names, numbers, remarks, fdr)

@@ -21,8 +21,7 @@ from survmark.errors import InputError, check_fraction, warn
 from survmark.inference.engine import Run, refuse_too_large, run_plan
 from survmark.inference.options import Options
 from survmark.inference.overfitting import memorising, overfits
-from survmark.inference.plan import EVERYONE, Plan, Task
-from survmark.inference.subsets import Subset
+from survmark.inference.plan import EVERYONE, Plan, Subset, Task
 from survmark.measures.censoring import CensoringModel
 from survmark.measures.measure import Measure
 from survmark.measures.outcomes import Outcomes, Weights
@@ -140,9 +139,9 @@ class Setup:
         """Estimate the tasks from one set of resamples, with the differences of further `pairs`."""
         self.refuse_too_large(tasks)
         everyone = Subset(self.sample, self.censoring_model)
-        subsets = {group: everyone.where(members) for group, members in self.groups.items()}
-        plan = Plan({EVERYONE: everyone} | subsets, self.predictors, tasks, pairs)
-        run = run_plan(plan, self.resampling, self.options, bands=bands)
+        subsets = {EVERYONE: everyone} | {g: everyone.where(m) for g, m in self.groups.items()}
+        plan = Plan(subsets, self.predictors, tasks, self.resampling, self.options, pairs)
+        run = run_plan(plan, bands=bands)
         if not (self.options.adapts and "cv" in self.options.validation):
             return run
         # What an overfitted score seems to gain on its own subjects is mostly optimism.

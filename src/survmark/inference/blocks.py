@@ -11,7 +11,7 @@ from typing import TypeVar
 import numpy as np
 
 from survmark.errors import InputError
-from survmark.inference.options import Options, Progress, thread_count
+from survmark.inference.options import Options, thread_count
 
 Part = TypeVar("Part")
 
@@ -31,9 +31,7 @@ def run_resamples(
     """Call `work` on consecutive ranges of items, small enough to keep every thread busy."""
     per_thread = -(-n_items // thread_count(options.n_jobs))
     size = options.block_size or min(largest_block, per_thread)
-    return run_jobs(
-        lambda block: partial(work, block), n_items, size, stage, options.n_jobs, options.progress
-    )
+    return run_jobs(lambda block: partial(work, block), n_items, size, stage, options)
 
 
 def run_jobs(
@@ -41,16 +39,15 @@ def run_jobs(
     n_items: int,
     block_size: int,
     stage: str,
-    n_jobs: int | None,
-    progress: Progress,
+    options: Options,
     executor: Executor | None = None,
 ) -> list[Part]:
     """Run a job for each consecutive range of items, and return their results in order.
 
     An item's result must depend on its number alone. Each job is made on this thread, so it can
-    carry only its own data to another process. After each block, `progress(stage, done, n_items)`
-    is called, also on this thread. An exception from it or from a job, or Ctrl-C, cancels the
-    blocks not yet started.
+    carry only its own data to another process. After each block, `options.progress` is called with
+    `(stage, done, n_items)`, also on this thread. An exception from it or from a job, or Ctrl-C,
+    cancels the blocks not yet started.
     """
     if not isinstance(executor, Executor | None):
         raise InputError(
@@ -59,7 +56,7 @@ def run_jobs(
         )
     _keep_freed_memory()
     blocks = [range(at, min(at + block_size, n_items)) for at in range(0, n_items, block_size)]
-    n_threads = min(thread_count(n_jobs), len(blocks))
+    n_threads, progress = min(thread_count(options.n_jobs), len(blocks)), options.progress
     most_pending = _MOST_PENDING if executor else 8 * n_threads
     parts: list[Part] = []
     with ExitStack() as stack:

@@ -8,15 +8,12 @@ from typing import Any
 import numpy as np
 
 from survmark.arrays import Flags, Floats, Indices
-from survmark.data.resampling import Resampling
 from survmark.errors import InputError, warn
 from survmark.inference import holdout
-from survmark.inference.estimates import Estimates, Row, mean_of_defined
-from survmark.inference.intervals import Adjustment, Spread, summarise
+from survmark.inference.estimates import Estimates, Resampled, Row, Values, mean_of_defined
+from survmark.inference.intervals import SmallSamples, Spread, adjustment_for, summarise
 from survmark.inference.options import Options
 from survmark.inference.plan import Evaluation, Plan, Task
-from survmark.inference.resampled import Resampled, Values
-from survmark.inference.small_samples import SmallSamples
 
 MAX_KEPT_VALUES = 500_000_000
 _TOLERATED_FAILURES = 0.01  # a larger share is a warning as well as a note
@@ -30,19 +27,18 @@ class Run:
 
     estimates: Estimates
     notes: tuple[str, ...]
-    _columns: tuple[Row, ...]
     _values: tuple[Values, ...]
 
     @property
     def resampled(self) -> Resampled:
         """The bootstrap's and the held-out sets' values behind `estimates`."""
-        return Resampled(self.estimates, self._columns, self._values)
+        return Resampled(self.estimates, self._values)
 
 
-def run_plan(plan: Plan, resampling: Resampling, options: Options, *, bands: bool = False) -> Run:
+def run_plan(plan: Plan, *, bands: bool = False) -> Run:
     """Estimate every row of the plan, once for each validation that applies to it."""
-    _refuse_unsupported(plan, options, bands)
-    small, notes, values = SmallSamples(plan, options), list[str](), list[Values]()
+    _refuse_unsupported(plan, bands)
+    options, small, notes, values = plan.options, SmallSamples(plan), list[str](), list[Values]()
     refits, tuned, searched, can_hold_out = np.array(
         [(r.refits, r.quantity.tuned, r.quantity.searched, r.quantity.held_out) for r in plan.rows],
         np.bool_,
@@ -57,16 +53,16 @@ def run_plan(plan: Plan, resampling: Resampling, options: Options, *, bands: boo
     if options.inference == "bootstrap":
         corrected |= searched & (~refits | (validations == ("apparent",)))
     summary = partial(summarise, plan.rows, options=options, bands=bands)
-    adjustment = _adjustment(plan)
+    adjustment = adjustment_for(plan)
 
-    apparent, spread = _apparent(plan, options)
+    apparent, spread = _apparent(plan)
     to_correct = np.flatnonzero(corrected[: plan.n_measured])
     if (options.inference == "bootstrap" and (shown & ~(tuned & refits)).any()) or to_correct.size:
-        resampled, gaps = _bootstrap(plan, resampling, options, to_correct)
+        resampled, gaps = _bootstrap(plan, to_correct)
         notes += report_failures(plan.rows, resampled, reported & ~np.isnan(apparent))
         if options.inference == "bootstrap":
             spread = Spread(resampled)
-            values += [Values("fixed", resampled), Values("apparent", resampled)]
+            values += [Values(kind, plan.rows, resampled) for kind in ("fixed", "apparent")]
     plain = summary("apparent", apparent, spread, adjustment=adjustment)
     # Fitting tunes these rows in every resample, so their apparent spread is too small.
     parts = {"apparent": plain.blank(tuned & refits, keep=["estimate"])}
@@ -81,14 +77,14 @@ def run_plan(plan: Plan, resampling: Resampling, options: Options, *, bands: boo
         # A fixed score has one row for each estimate, so the correction replaces it.
         parts["apparent"] = parts["apparent"].replaced(corrected & ~refits, parts["optimism"])
         if spread.draws is not None:
-            values.append(Values("optimism", spread.draws, shift))
+            values.append(Values("optimism", plan.rows, spread.draws, shift))
 
     for kind in (kind for kind in validations if kind in ("cv", "jackknife")):
-        estimate, by_set, draws = holdout.validate(plan, resampling, options, kind, apparent, notes)
+        estimate, by_set, draws = holdout.validate(plan, kind, apparent, notes)
         values.append(by_set)
         widened = adjustment
         if draws is not None:
-            values.append(Values(kind, draws))
+            values.append(Values(kind, plan.rows, draws))
             notes += report_failures(plan.rows, draws, validated & reported & ~np.isnan(estimate))
             # The tuned rows' draws hold the predictions fixed, so their mean is a second estimate.
             # Its distance from the first is added to the error.
@@ -101,7 +97,7 @@ def run_plan(plan: Plan, resampling: Resampling, options: Options, *, bands: boo
         for kind in dict.fromkeys(["apparent", *validations, "optimism"])
         if kind in parts
     ]
-    return Run(Estimates.join(joined), (*small.notes(), *notes), tuple(plan.rows), tuple(values))
+    return Run(Estimates.join(joined), (*small.notes(), *notes), tuple(values))
 
 
 def refuse_too_large(tasks: Sequence[Task], n_groups: int, n: int, options: Options) -> None:
@@ -141,13 +137,13 @@ def report_failures(rows: list[Row], draws: Floats, expected: Flags) -> list[str
     return [message]
 
 
-def _apparent(plan: Plan, options: Options) -> tuple[Floats, Spread]:
+def _apparent(plan: Plan) -> tuple[Floats, Spread]:
     """The estimates on all the rows, with their covariance under `inference="influence"`."""
-    if options.inference != "influence":
-        return plan.expand(plan.apparent(options))[0], Spread()
+    if plan.options.inference != "influence":
+        return plan.expand(plan.apparent())[0], Spread()
     # Single precision halves the memory, and leaves six digits in a standard error.
     influence: Any = np.full((plan.n_measured, len(plan.sample)), np.nan, np.float32)
-    estimate = plan.expand(plan.apparent(options, influence))[0]
+    estimate = plan.expand(plan.apparent(influence))[0]
     covariance = np.zeros((plan.n_measured, plan.n_measured))
     for start in range(0, influence.shape[1], _INFLUENCE_CHUNK):
         chunk = influence[:, start : start + _INFLUENCE_CHUNK].astype(float)
@@ -189,26 +185,6 @@ def _optimism(
     return np.asarray(optimism)
 
 
-def _adjustment(plan: Plan) -> Adjustment:
-    """How each row's interval departs from Wald's.
-
-    Resampling cannot show an event that did not happen, so a count of few events gets the variance
-    of two more, as Agresti and Coull (1998) do for a proportion. A difference between refitted
-    models gets none, as refitting already widens its interval.
-    """
-    share = {}
-    for group, subset in plan.subsets.items():
-        weights = subset.sample.sampling[subset.sample.status == 1]
-        share[group] = weights.sum() / max(weights.size, 1) / subset.sample.sampling.sum()
-    skewed, variance = [], []
-    for row in plan.rows:
-        quantity, is_gain = row.quantity, row.refits and bool(row.reference)
-        skewed.append(row.refits and quantity.scale == "linear" and not quantity.tuned)
-        one_event = quantity.per_event * share[row.group] if quantity.per_event else 0.0
-        variance.append((0.0 if is_gain else 2 * one_event**2) + quantity.bias**2)
-    return Adjustment(np.array(skewed), np.array(variance))
-
-
 def _winsorised(gaps: Floats) -> Floats:
     """Winsorise the gaps: a ratio whose denominator is near zero would swamp their mean."""
     if not (known := gaps[~np.isnan(gaps)]).size:
@@ -218,15 +194,13 @@ def _winsorised(gaps: Floats) -> Floats:
     return gaps.clip(middle - reach, middle + reach)
 
 
-def _bootstrap(
-    plan: Plan, resampling: Resampling, options: Options, to_correct: Indices
-) -> tuple[Floats, Floats]:
+def _bootstrap(plan: Plan, to_correct: Indices) -> tuple[Floats, Floats]:
     """Each resample's estimates, and its gaps (see `_optimism`) in the columns `to_correct`."""
     corrected = {plan.task_of[column] for column in to_correct}
     refits = any(predictor.refits for predictor in plan.predictors.values())
 
     def work(resamples: range) -> Floats:
-        counts = resampling.bootstrap(resamples)
+        counts = plan.resampling.bootstrap(resamples)
         evaluations = [Evaluation(counts)]
         if corrected:
             everyone = np.ones((len(counts) if refits else 1, len(plan.sample)))
@@ -236,14 +210,14 @@ def _bootstrap(
         return np.hstack([plan.expand(own.values), *gaps])
 
     width = len(plan.rows) + to_correct.size
-    values = plan.run_blocks(work, (options.n_resamples, width), options, "Resampling")
+    values = plan.run(work, (plan.options.n_resamples, width), "Resampling")
     return values[:, : len(plan.rows)], values[:, len(plan.rows) :]
 
 
-def _refuse_unsupported(plan: Plan, options: Options, bands: bool) -> None:
-    if bands and options.inference == "none":
+def _refuse_unsupported(plan: Plan, bands: bool) -> None:
+    if bands and plan.options.inference == "none":
         raise InputError("bands need inference='bootstrap' or 'influence', but it is 'none'.")
-    if options.inference != "influence":
+    if plan.options.inference != "influence":
         return
     for name, predictor in plan.predictors.items():
         if predictor.refits:

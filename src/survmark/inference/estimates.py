@@ -1,8 +1,8 @@
-"""Estimates with their intervals and tests, and the one results table."""
+"""Estimates with their intervals and tests, the results table, and the resampled values."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -90,9 +90,7 @@ class Estimates:
 
     def replaced(self, rows: Flags, other: "Estimates") -> "Estimates":
         """With the numbers of `other` in these rows."""
-        numbers = {
-            name: np.where(rows, other.numbers[name], own) for name, own in self.numbers.items()
-        }
+        numbers = {k: np.where(rows, other.numbers[k], own) for k, own in self.numbers.items()}
         return Estimates(self.rows, numbers)
 
     def table(self) -> pd.DataFrame:
@@ -112,6 +110,51 @@ class Estimates:
         return results_table(columns | dict(self.numbers))
 
 
+class Values(NamedTuple):
+    """One validation's array, (resamples, columns) or (repeats x sets, columns). Never a copy."""
+
+    validation: str
+    columns: Sequence[Row]
+    array: Floats
+    shift: Floats | float = 0.0
+    """What the optimism correction adds to each column."""
+    sets: tuple[str, ...] = ()
+    """The held-out sets' names; none for the bootstrap."""
+
+
+@dataclass(frozen=True, eq=False)
+class Resampled:
+    """The `values` behind some `estimates`."""
+
+    estimates: Estimates
+    values: tuple[Values, ...]
+
+    def table(self) -> pd.DataFrame:
+        """The columns that identify an estimate, then `resample`, `held_out` and `estimate`.
+
+        Where `held_out` is empty, a row is one bootstrap resample, numbered from 1, of an estimate
+        whose `se` is the standard deviation of those rows. Under `optimism` they include the
+        correction. Otherwise a row is one held-out set of an estimate that averages over the
+        sets, and `resample` is the repeat. A resample that failed, or a set left out, has NaN.
+        """
+        table = self.estimates.table()
+        labels = table.drop(columns=["estimate", "se", *self.estimates.numbers])
+        frames = [labels[:0].assign(resample=0, held_out="", estimate=np.nan)]
+        for validation, columns, array, shift, sets in self.values:
+            column_of = {replace(row, validation=validation): k for k, row in enumerate(columns)}
+            column = np.array([column_of.get(row, -1) for row in self.estimates.rows], np.intp)
+            defined = ~np.all(np.isnan(array), axis=0)[column] if sets else table["se"].notna()
+            at = np.flatnonzero(defined & (column >= 0))
+            number, position = np.divmod(np.tile(np.arange(len(array)), at.size), len(sets) or 1)
+            frame = labels.take(at.repeat(len(array))).assign(
+                resample=number + 1,
+                held_out=pd.Series(sets or [""]).array.take(position),
+                estimate=(array + shift)[:, column[at]].ravel("F"),
+            )
+            frames.append(frame)
+        return pd.concat(frames, ignore_index=True)
+
+
 def results_table(columns: Mapping[str, Any]) -> pd.DataFrame:
     """The standard columns, empty where not given, and then any others."""
     standard = {name: "" if name in _TEXT_COLUMNS else np.nan for name in COLUMNS}
@@ -125,16 +168,6 @@ def mean_of_defined(values: Floats, weights: Floats | None = None) -> Floats:
     total = (values if weights is None else values * weights).sum(axis=0, where=defined)
     with np.errstate(invalid="ignore"):
         return np.asarray(total / used.sum(axis=0, where=defined))
-
-
-def central_moment(draws: Floats, order: Literal[2, 3]) -> Floats:
-    """Each column's sum of (x - mean) ** order over n - 1, leaving out failed resamples."""
-    mean, count = mean_of_defined(draws), len(draws) - np.isnan(draws).sum(axis=0)
-    total = np.zeros(draws.shape[1])
-    for part in np.array_split(draws, 1 + draws.size // 50_000):  # no copy of all the draws
-        error = part - mean
-        total += np.nansum(error * error * (error if order == 3 else 1.0), axis=0)
-    return np.asarray(total / np.where(count > 1, count - 1, np.nan))
 
 
 def wald(
@@ -166,17 +199,3 @@ def wald(
 def critical_value(confidence_level: float) -> float:
     """The normal quantile of a two-sided interval."""
     return float(ndtri(0.5 + confidence_level / 2))
-
-
-def band_critical_value(covariance: Floats, confidence_level: float) -> float:
-    """How many standard errors cover correlated normal estimates all at once."""
-    varying = np.flatnonzero(np.diag(covariance) > 0)
-    if varying.size < 2:
-        return critical_value(confidence_level)
-    part = np.nan_to_num(covariance[np.ix_(varying, varying)])
-    values, vectors = np.linalg.eigh(part / np.sqrt(np.outer(np.diag(part), np.diag(part))))
-    root = vectors * np.sqrt(np.maximum(values, 0)) @ vectors.T
-    # Monte Carlo integration, not resampling, so the seed is fixed.
-    normal = np.random.default_rng(0).standard_normal((20_000, varying.size)) @ root
-    simulated = float(np.quantile(np.abs(normal).max(axis=1), confidence_level))
-    return max(simulated, critical_value(confidence_level))

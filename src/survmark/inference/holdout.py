@@ -16,13 +16,11 @@ import numpy as np
 from survmark.arrays import Flags, Floats, Indices
 from survmark.data.formulas.formula import Formula
 from survmark.data.prediction import Forecast
-from survmark.data.resampling import Resampling, Split
+from survmark.data.resampling import Split
 from survmark.data.sample import FEWEST_SUBJECTS
 from survmark.errors import InputError, warn
-from survmark.inference.estimates import Row, mean_of_defined
-from survmark.inference.options import Options
+from survmark.inference.estimates import Row, Values, mean_of_defined
 from survmark.inference.plan import EVERYONE, Evaluation, Plan, Task
-from survmark.inference.resampled import Values
 from survmark.measures.outcomes import Outcomes, Weights
 from survmark.models.regression.model import Fitter
 from survmark.time_units import format_time
@@ -39,12 +37,7 @@ _ENOUGH_SLOW_RESAMPLES = 100
 
 
 def validate(
-    plan: Plan,
-    resampling: Resampling,
-    options: Options,
-    kind: str,
-    apparent: Floats,
-    notes: list[str],
+    plan: Plan, kind: str, apparent: Floats, notes: list[str]
 ) -> tuple[Floats, Values, Floats | None]:
     """Validate by `"cv"` or `"jackknife"`, and add to `notes`.
 
@@ -52,24 +45,20 @@ def validate(
         The held-out estimate of every column; each set's values, which are NaN in the columns that
         are no average over the sets; and the bootstrap's draws, if intervals are wanted.
     """
-    if kind == "cv":
-        first = _Validation(plan, resampling.folds(options.folds, 0), options)
-    else:
-        first = _jackknife(plan, resampling, options)
-    predictions = _HeldOutPredictions(plan, 1)
-    results = [first.estimate(notes, predictions, 0)]
-    for repeat in range(1, options.repeats if kind == "cv" else 1):
-        again = replace(first, split=resampling.folds(options.folds, repeat))
-        results.append(again.estimate([], _HeldOutPredictions(plan, 1), repeat))
-    means, each_set = (np.vstack(part) for part in zip(*results, strict=True))
+    options, folds = plan.options, partial(plan.resampling.folds, plan.options.folds)
+    first = _Validation(plan, folds(0)) if kind == "cv" else _jackknife(plan)
+    *result, predictions = first.estimate(notes, 0)
+    repeats = range(1, options.repeats if kind == "cv" else 1)
+    others = (_Validation(plan, folds(repeat)).estimate([], repeat)[:2] for repeat in repeats)
+    means, each_set = (np.vstack(part) for part in zip(result, *others, strict=True))
     estimate = plan.expand(mean_of_defined(means)[None])[0]
-    by_set = Values(kind, plan.expand(each_set), sets=first.split.names)
+    by_set = Values(kind, plan.rows, plan.expand(each_set), sets=first.split.names)
     if kind == "jackknife":
         note = f"The jackknife held out each of {len(first.split)} groups in turn."
         # Leaving one out corrects the apparent estimate, which a memorising score inflates too far.
         if options.leave_out == 1 and len(plan.sample) <= _MOST_SINGLES and not plan.memorising:
             smaller = np.array([row.quantity.held_out != "group" for row in plan.rows])
-            estimate[smaller] = _leave_one_out(plan, resampling, options, apparent)[smaller]
+            estimate[smaller] = _leave_one_out(plan, apparent)[smaller]
             by_set.array[:, smaller] = np.nan
             note = (
                 "The jackknife held out the smallest set that each measure is defined on: one "
@@ -88,7 +77,7 @@ def validate(
             f"An outside estimator is slow to fit, and each resample of {kind} fits it once for "
             f"each fold, so those intervals use {n_resamples:,} resamples."
         )
-    return estimate, by_set, first.bootstrap(resampling, predictions.forecasts(), n_resamples)
+    return estimate, by_set, first.bootstrap(predictions, n_resamples)
 
 
 class _HeldOutPredictions:
@@ -96,10 +85,10 @@ class _HeldOutPredictions:
 
     def __init__(self, plan: Plan, size: int) -> None:
         self._plan, self._shape = plan, (size, len(plan.sample))
-        self._fitted = [name for name, predictor in plan.predictors.items() if predictor.refits]
-        self._failed = {name: np.zeros(size, np.bool_) for name in self._fitted}
+        fitted = [name for name, predictor in plan.predictors.items() if predictor.refits]
+        self._failed = {name: np.zeros(size, np.bool_) for name in fitted}
         self._values: dict[tuple[str, str], dict[float, Floats]] = {}
-        for name in self._fitted:
+        for name in fitted:
             apparent, horizons = plan.predictors[name].apparent, list(plan.by_horizon)
             times = {"score": horizons if callable(apparent.score) else horizons[:1]}
             times |= {"risk": [h for h in horizons if h < np.inf]} if apparent.risk else {}
@@ -116,11 +105,11 @@ class _HeldOutPredictions:
     def forecasts(self) -> dict[str, Forecast]:
         """Every score, with the fixed ones as they are."""
         forecasts = self._plan.forecasts(None)
-        for name in self._fitted:
+        for name, failed in self._failed.items():
             scores, risks = self._values[name, "score"], self._values.get((name, "risk"))
             score = scores.__getitem__ if len(scores) > 1 else next(iter(scores.values()))
             risk = None if risks is None else risks.__getitem__
-            forecasts[name] = Forecast(self._shape[1], score, risk, None, self._failed[name])
+            forecasts[name] = Forecast(self._shape[1], score, risk, None, failed)
         return forecasts
 
 
@@ -130,15 +119,12 @@ class _Validation:
 
     plan: Plan
     split: Split
-    options: Options
     sets_are_cohorts: bool = False
     """Whether the sets, such as centres, are large enough for every measure to be taken in each."""
 
-    def estimate(
-        self, notes: list[str], predictions: _HeldOutPredictions, repeat: int
-    ) -> tuple[Floats, Floats]:
-        """The estimates, (1, n_measured), and each set's, NaN if pooled. Fills `predictions`."""
-        plan = self.plan
+    def estimate(self, notes: list[str], repeat: int) -> tuple[Floats, Floats, dict[str, Forecast]]:
+        """The measured columns; each set's values, NaN if pooled; and the held-out predictions."""
+        plan, predictions = self.plan, _HeldOutPredictions(self.plan, 1)
         measured = zip(plan.rows[: plan.n_measured], plan.task_of, strict=False)
         pooled = np.array([self._is_pooled(row, task) for row, task in measured])
         averaged_tasks, pooled_tasks = (
@@ -155,17 +141,16 @@ class _Validation:
             return np.hstack(plan.measure(forecasts, each, training=1.0 - held)[0])
 
         stage = "Holding out groups" + (f", repeat {repeat + 1}" if repeat else "")
-        both = plan.run_blocks(work, (len(self.split), 2 * plan.n_measured), self.options, stage)
+        both = plan.run(work, (len(self.split), 2 * plan.n_measured), stage)
         values, weights = np.hsplit(both, 2)
         values[self._ends_early | pooled] = np.nan
         self._report_left_out(values, notes)
+        held_out = predictions.forecasts()
         with np.errstate(all="ignore"):
-            joint = self._measure_pooled(predictions.forecasts(), plan.sample.ones(), pooled_tasks)
-        return np.where(pooled, joint, mean_of_defined(values, weights)), values
+            joint = self._measure_pooled(held_out, plan.sample.ones(), pooled_tasks)
+        return np.where(pooled, joint, mean_of_defined(values, weights)), values, held_out
 
-    def bootstrap(
-        self, resampling: Resampling, predictions: Mapping[str, Forecast], n_resamples: int
-    ) -> Floats:
+    def bootstrap(self, predictions: Mapping[str, Forecast], n_resamples: int) -> Floats:
         """The whole validation in each resample. A subject's copies stay in one set.
 
         Refitting would tune calibration and chosen cut-offs to each resample, and hide how far
@@ -194,12 +179,11 @@ class _Validation:
             return self._measure_pooled(pooled.forecasts(), counts, refitted)
 
         def work(resamples: range) -> Floats:
-            counts = resampling.bootstrap(resamples)
+            counts = plan.resampling.bootstrap(resamples)
             values = self._measure_pooled(predictions, counts, fixed)
             return plan.expand(np.where(tuned, values, refit(counts)) if refitted else values)
 
-        shape = n_resamples, len(plan.rows)
-        return plan.run_blocks(work, shape, self.options, "Resampling the validation")
+        return plan.run(work, (n_resamples, len(plan.rows)), "Resampling the validation")
 
     def _is_pooled(self, row: Row, task: Task) -> bool:
         """Whether a row is measured on all the held-out predictions together."""
@@ -257,20 +241,20 @@ class _Validation:
             )
 
 
-def _jackknife(plan: Plan, resampling: Resampling, options: Options) -> _Validation:
+def _jackknife(plan: Plan) -> _Validation:
     """The groups that `leave_out` asks for; for 1, those for the measures that need a group."""
-    sample, leave_out = plan.sample, options.leave_out
+    sample, resampling, leave_out = plan.sample, plan.resampling, plan.options.leave_out
     if leave_out == 1:
         n_cases = sample.n_events(min(plan.by_horizon))
         n_groups = int(np.clip(n_cases // _CASES_PER_GROUP, 2, _MOST_GROUPS))
         if plan.memorising:  # these groups then serve every measure
             n_groups = max(n_groups, min(_INTERVAL_FOLDS, sample.n_events()))
-        return _Validation(plan, resampling.groups(n_groups), options)
+        return _Validation(plan, resampling.groups(n_groups))
     split, large = resampling.groups_by(leave_out), False
     if isinstance(leave_out, str):
         _refuse_own_parameters(plan, leave_out, split)
         large = sample.n_events(max(plan.by_horizon)) >= _CASES_PER_COHORT * len(split)
-    return _Validation(plan, split, options, sets_are_cohorts=large)
+    return _Validation(plan, split, sets_are_cohorts=large)
 
 
 def _refuse_own_parameters(plan: Plan, column: str, split: Split) -> None:
@@ -293,9 +277,7 @@ def _refuse_own_parameters(plan: Plan, column: str, split: Split) -> None:
             )
 
 
-def _leave_one_out(
-    plan: Plan, resampling: Resampling, options: Options, apparent: Floats
-) -> Floats:
+def _leave_one_out(plan: Plan, apparent: Floats) -> Floats:
     """The jackknife's estimates of what a single subject, or a case and a control, can give.
 
         estimate = apparent + mean(a set's value by the fit without it - by the fit to everyone)
@@ -311,13 +293,12 @@ def _leave_one_out(
         columns = [column for column, kind in enumerate(kinds) if kind == (unit, horizon)]
         outcomes = Outcomes(everyone, horizon)
         weights = outcomes.inverse_censoring[0]
-        held = resampling.singles(known := weights != 0)
+        held = plan.resampling.singles(known := weights != 0)
         if unit == "pair":
-            most = _PAIRS_PER_RESAMPLE * options.n_resamples
-            held = resampling.pairs(known & outcomes.is_case, known & ~outcomes.is_case, most)
+            most = _PAIRS_PER_RESAMPLE * plan.options.n_resamples
+            held = plan.resampling.pairs(known & outcomes.is_case, known & ~outcomes.is_case, most)
         work = partial(_change_when_held_out, plan, held, columns)
-        stage = f"Holding out each {unit}"
-        changes = plan.run_blocks(work, (len(held), len(columns)), options, stage)
+        changes = plan.run(work, (len(held), len(columns)), f"Holding out each {unit}")
         measured[0, columns] += mean_of_defined(changes, weights[held].prod(axis=1, keepdims=True))
     return np.asarray(plan.expand(measured)[0])
 

@@ -1,24 +1,21 @@
-"""From estimates and their spread to intervals, tests and bands."""
+"""From estimates and their spread to intervals, tests and bands, and which are withheld."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from functools import cache
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy.special import exprel
 
 from survmark.arrays import Flags, Floats
-from survmark.inference.estimates import (
-    Estimates,
-    Row,
-    band_critical_value,
-    central_moment,
-    critical_value,
-    mean_of_defined,
-    wald,
-)
+from survmark.data.sample import FEWEST_SUBJECTS, effective_size
+from survmark.inference.estimates import Estimates, Row, critical_value, mean_of_defined, wald
 from survmark.inference.options import Options
+from survmark.inference.plan import Plan, Task
+from survmark.time_units import format_time
 
+_MOST_NAMED = 4  # in a note
 _MOST_GROWTH = 1 / 3  # the largest |a| in `_skew_factors`
 
 
@@ -32,7 +29,7 @@ class Spread:
     def se(self, n_columns: int) -> Floats:
         """Standard errors; NaN if nothing is known."""
         if self.draws is not None:
-            return np.sqrt(central_moment(self.draws, 2))
+            return np.sqrt(_central_moment(self.draws, 2))
         if self.covariance is not None:
             return np.sqrt(np.abs(np.diag(self.covariance)))  # rounding can put a zero just below
         return np.full(n_columns, np.nan)
@@ -59,6 +56,69 @@ class Adjustment(NamedTuple):
         return self._replace(variance=self.variance + np.nan_to_num(error) ** 2)
 
 
+def adjustment_for(plan: Plan) -> Adjustment:
+    """How each row's interval departs from Wald's.
+
+    Resampling cannot show an event that did not happen, so a count of few events gets the variance
+    of two more, as Agresti and Coull (1998) do for a proportion. A difference between refitted
+    models gets none, as refitting already widens its interval.
+    """
+    share = {}
+    for group, subset in plan.subsets.items():
+        weights = subset.sample.sampling[subset.sample.status == 1]
+        share[group] = weights.sum() / max(weights.size, 1) / subset.sample.sampling.sum()
+    skewed, variance = [], []
+    for row in plan.rows:
+        quantity, is_gain = row.quantity, row.refits and bool(row.reference)
+        skewed.append(row.refits and quantity.scale == "linear" and not quantity.tuned)
+        one_event = quantity.per_event * share[row.group] if quantity.per_event else 0.0
+        variance.append((0.0 if is_gain else 2 * one_event**2) + quantity.bias**2)
+    return Adjustment(np.array(skewed), np.array(variance))
+
+
+class SmallSamples:
+    """Which rows of a plan have `too_few` events, or subjects followed to the horizon."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan, self._options, self._shortages = plan, plan.options, dict[str, None]()
+        is_small = cache(self._is_small)
+        self.too_few = np.array(list(map(is_small, plan.task_of, (r.group for r in plan.rows))))
+        self._tuned = np.array([row.quantity.tuned_by_fitting and row.refits for row in plan.rows])
+
+    def withhold(self, estimates: Estimates, validation: str) -> Estimates:
+        """Blank those rows' intervals and tests, and their optimism-corrected calibration."""
+        estimates = estimates.blank(self.too_few, keep=["estimate", "se"])
+        return estimates.blank(self.too_few & self._tuned & (validation == "optimism"))
+
+    def notes(self) -> list[str]:
+        """A note on what is withheld, if anything is."""
+        if not (shortages := list(self._shortages)):
+            return []
+        more = len(shortages) - _MOST_NAMED
+        text = "; ".join(shortages[:_MOST_NAMED]) + (f"; and {more} more" if more > 0 else "")
+        lost = "interval or test"
+        if "optimism" in self._options.validation and (self.too_few & self._tuned).any():
+            lost = "interval, test or corrected calibration"
+        return [
+            f"No {lost} is given where it would rest on under {FEWEST_SUBJECTS} events, or "
+            f"subjects followed to the horizon. There are: {text}."
+        ]
+
+    def _is_small(self, task: Task, group: str) -> bool:
+        if self._options.inference == "none" and "optimism" not in self._options.validation:
+            return False
+        sample = self._plan.subsets[group].sample
+        for kind, weights in task.measure.evidence(sample, task.horizon).items():
+            size = effective_size(weights) if sample.weighted else weights.size
+            if size < FEWEST_SUBJECTS:
+                when = format_time(task.horizon, sample.cohort.time_unit)
+                text = f"{kind} {when}" if task.horizon < np.inf else "events"
+                text += f" in {group!r}" if group else ""
+                self._shortages[f"{text}, {'worth ' * sample.weighted}{int(size)}"] = None
+                return True
+        return False
+
+
 def summarise(
     rows: Sequence[Row],
     validation: str,
@@ -76,9 +136,7 @@ def summarise(
     """
     scale = np.array([row.quantity.scale for row in rows])
     # A model's accuracy on its own data is above chance even for noise, so it gets no test.
-    null = np.array(
-        [row.quantity.null if row.reference or not row.refits else None for row in rows], float
-    )
+    null = np.array([r.quantity.null if r.reference or not r.refits else None for r in rows], float)
     se = np.where(np.isnan(estimate), np.nan, spread.se(len(rows)))
     critical = critical_value(options.confidence_level)
     null -= 0.0 if shift is None else shift
@@ -121,10 +179,9 @@ def _skew_factors(draws: Floats, se: Floats, critical: float) -> Floats:
     takes 1/2.
     """
     with np.errstate(all="ignore"):
-        growth = np.nan_to_num(central_moment(draws, 3) / se**3 / 2) * (se > 1e-12)
-    return np.asarray(
-        exprel(np.outer([-critical, critical], growth.clip(-_MOST_GROWTH, _MOST_GROWTH)))
-    )
+        growth = np.nan_to_num(_central_moment(draws, 3) / se**3 / 2) * (se > 1e-12)
+    growth = growth.clip(-_MOST_GROWTH, _MOST_GROWTH)
+    return np.asarray(exprel(np.outer([-critical, critical], growth)))
 
 
 def _band_criticals(rows: Sequence[Row], spread: Spread, options: Options) -> Floats:
@@ -134,7 +191,31 @@ def _band_criticals(rows: Sequence[Row], spread: Spread, options: Options) -> Fl
             families.setdefault(replace(row, horizon=0.0), []).append(column)
     critical = np.full(len(rows), np.nan)
     for columns in families.values():
-        critical[columns] = band_critical_value(
+        critical[columns] = _band_critical_value(
             spread.covariance_of(columns), options.confidence_level
         )
     return critical
+
+
+def _band_critical_value(covariance: Floats, confidence_level: float) -> float:
+    """How many standard errors cover correlated normal estimates all at once."""
+    varying = np.flatnonzero(np.diag(covariance) > 0)
+    if varying.size < 2:
+        return critical_value(confidence_level)
+    part = np.nan_to_num(covariance[np.ix_(varying, varying)])
+    values, vectors = np.linalg.eigh(part / np.sqrt(np.outer(np.diag(part), np.diag(part))))
+    root = vectors * np.sqrt(np.maximum(values, 0)) @ vectors.T
+    # Monte Carlo integration, not resampling, so the seed is fixed.
+    normal = np.random.default_rng(0).standard_normal((20_000, varying.size)) @ root
+    simulated = float(np.quantile(np.abs(normal).max(axis=1), confidence_level))
+    return max(simulated, critical_value(confidence_level))
+
+
+def _central_moment(draws: Floats, order: Literal[2, 3]) -> Floats:
+    """Each column's sum of (x - mean) ** order over n - 1, leaving out failed resamples."""
+    mean, count = mean_of_defined(draws), len(draws) - np.isnan(draws).sum(axis=0)
+    total = np.zeros(draws.shape[1])
+    for part in np.array_split(draws, 1 + draws.size // 50_000):  # no copy of all the draws
+        error = part - mean
+        total += np.nansum(error * error * (error if order == 3 else 1.0), axis=0)
+    return np.asarray(total / np.where(count > 1, count - 1, np.nan))

@@ -34,18 +34,14 @@ def memorising(predictors: Mapping[str, Predictor], sample: Sample) -> frozenset
     out of that when other scores are measured. It stays in for its own measures, which would
     otherwise shrink towards chance.
     """
-    return frozenset(
-        name
-        for name, predictor in predictors.items()
-        if _has_fewer_events(predictor, sample, _EVENTS_TO_MEMORISE)
-    )
+    scores = predictors.items()
+    return frozenset(k for k, p in scores if _has_fewer_events(p, sample, _EVENTS_TO_MEMORISE))
 
 
 def n_parameters(predictor: Predictor) -> int:
     """Its coefficients, and one for each further stratum, whose baseline also moves the risks."""
-    return predictor.n_coefficients + (
-        0 if predictor.strata is None else int(predictor.strata.max())
-    )
+    further_strata = 0 if predictor.strata is None else int(predictor.strata.max())
+    return predictor.n_coefficients + further_strata
 
 
 def _has_fewer_events(predictor: Predictor, sample: Sample, per_parameter: int) -> bool:

@@ -7,14 +7,16 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from survmark.arrays import Floats
+from survmark.arrays import Flags, Floats, Indices
 from survmark.data.prediction import Forecast, Memo, Prediction
+from survmark.data.resampling import Resampling
+from survmark.data.sample import Sample
 from survmark.errors import warn
 from survmark.inference.blocks import block_size_for, run_jobs, run_resamples
 from survmark.inference.estimates import Row
 from survmark.inference.options import Options
 from survmark.inference.overfitting import memorising
-from survmark.inference.subsets import Subset
+from survmark.measures.censoring import CensoringModel
 from survmark.measures.measure import Measure, Quantity
 from survmark.measures.outcomes import Outcomes, Weights
 from survmark.models.score import Predictor
@@ -37,6 +39,29 @@ class Task:
     point_only: bool = False
     asked_for: bool = True
     """If not, resamples that fail for it are not reported."""
+
+
+@dataclass(frozen=True, eq=False)
+class Subset:
+    """Everyone, or a subgroup as a sample of its own, so that it costs only its share."""
+
+    sample: Sample
+    censoring_model: CensoringModel | None
+    rows: Indices | None = None
+    """Their positions among all the subjects; None for everyone."""
+
+    def where(self, members: Flags) -> "Subset":
+        """Of everyone, those who are `members`."""
+        at, whole = np.flatnonzero(members), self.sample
+        columns = {
+            name: getattr(whole, name)[at] for name in ("rows", "time", "status", "sampling")
+        }
+        sample = replace(whole, **columns)
+        return Subset(sample, self.censoring_model and self.censoring_model.among(sample, at), at)
+
+    def take(self, values: Floats) -> Floats:
+        """Their columns of a (B, n) array."""
+        return values if self.rows is None else values.take(self.rows, axis=1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +94,8 @@ class Plan:
         subsets: By group, `EVERYONE` and then any subgroups.
         predictors: The scores by name.
         tasks: What to measure in each group.
+        resampling: The draws from everyone's sample.
+        options: The inference and validations, and how blocks are run.
         pairs: Scores to compare, each with another than its task's reference.
     """
 
@@ -77,9 +104,12 @@ class Plan:
         subsets: Mapping[str, Subset],
         predictors: Mapping[str, Predictor],
         tasks: Sequence[Task],
+        resampling: Resampling,
+        options: Options,
         pairs: Iterable[tuple[str, str]] = (),
     ) -> None:
-        self.subsets, self.predictors, self.sample = subsets, predictors, subsets[EVERYONE].sample
+        self.subsets, self.predictors, self.sample = subsets, predictors, resampling.sample
+        self.resampling, self.options = resampling, options
         self.memorising = memorising(predictors, self.sample)
         self.rows: list[Row] = []
         self.task_of: list[Task] = []
@@ -122,9 +152,7 @@ class Plan:
             block.fill(horizon)
         return block.finish()
 
-    def run_blocks(
-        self, work: Callable[[range], Floats], shape: tuple[int, int], options: Options, stage: str
-    ) -> Floats:
+    def run(self, work: Callable[[range], Floats], shape: tuple[int, int], stage: str) -> Floats:
         """Fill an array of (items, values) with what `work` gives for each block of items."""
         caps = [predictor.largest_block for predictor in self.predictors.values()]
         largest = min([block_size_for(len(self.sample)), *filter(None, caps)])
@@ -133,10 +161,10 @@ class Plan:
         def store(items: range) -> None:
             values[items.start : items.stop] = work(items)
 
-        run_resamples(store, len(values), largest, options, stage)
+        run_resamples(store, len(values), largest, self.options, stage)
         return values
 
-    def apparent(self, options: Options, influence: Floats | None = None) -> Floats:
+    def apparent(self, influence: Floats | None = None) -> Floats:
         """(1, n_measured): every task on all the rows. Fills `influence`, (n_measured, n), too."""
         everything = Evaluation(self.sample.ones(), lambda task: True)
         block = _Block(self, self.forecasts(None), [everything], None)
@@ -146,10 +174,7 @@ class Plan:
             for k in items:
                 block.fill(horizons[k], influence)
 
-        run_jobs(
-            lambda items: partial(work, items), len(horizons), size, "Estimating",
-            options.n_jobs, options.progress,
-        )  # fmt: skip
+        run_jobs(lambda at: partial(work, at), len(horizons), size, "Estimating", self.options)
         return block.finish()[0].values
 
     def expand(self, measured: Floats) -> Floats:
@@ -205,19 +230,16 @@ class Plan:
     def _add_differences(self, pairs: list[tuple[str, str]]) -> tuple[list[int], list[int]]:
         found = {(r.quantity, r.score, r.horizon): k for k, r in enumerate(self.rows)}
         compared = [k for k, row in enumerate(self.rows) if row.quantity.compared]
-        compared = [k for k in compared if self.task_of[k].reference]
-        wanted = [(k, self.task_of[k].reference) for k in compared]
-        wanted += [
-            (k, other) for one, other in pairs for k in compared if self.rows[k].score == one
-        ]
+        wanted = [(k, self.task_of[k].reference) for k in compared if self.task_of[k].reference]
+        wanted += [(k, old) for new, old in pairs for k, _ in wanted if self.rows[k].score == new]
         new, old = [], []
         for column, reference in dict.fromkeys(wanted):
-            row, task = self.rows[column], self.task_of[column]
+            row = self.rows[column]
             if reference != row.score and (row.quantity, reference, row.horizon) in found:
                 new.append(column)
                 old.append(found[row.quantity, reference, row.horizon])
                 self.rows.append(row.minus(self.rows[old[-1]]))
-                self.task_of.append(task)
+                self.task_of.append(self.task_of[column])
         return new, old
 
 
@@ -234,10 +256,9 @@ class _Block(Memo):
         super().__init__()
         self._plan, self._forecasts, self._evaluations = plan, forecasts, evaluations
         self._training = None if training is None else Evaluation(training)
-        n_fits = max(len(forecast.failed) for forecast in forecasts.values())
+        fits = [one.failed for one in forecasts.values()] if training is None else [training]
+        n_fits = max(map(len, fits))
         shapes = [(2, max(n_fits, len(one.counts)), plan.n_measured) for one in evaluations]
-        if training is not None:
-            shapes = [(2, len(training), plan.n_measured)] * len(shapes)
         self._results = [Measured(*np.full(shape, np.nan)) for shape in shapes]
 
     def fill(self, horizon: float, influence: Floats | None = None) -> None:

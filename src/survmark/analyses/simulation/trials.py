@@ -66,14 +66,14 @@ class Trial:
         if executor is not None and self.options.n_jobs is not None:
             raise InputError("n_jobs sets the threads, but executor has its own workers. Give one.")
         resamples = self.options.n_resamples if self.options.resamples else 1
+        n_jobs = self.options.n_jobs or (1 if self.n * resamples < _WORTH_THREADS else None)
         blocks = run_jobs(
             lambda block: partial(self._run_block, datasets[block.start : block.stop]),
             len(datasets),
             int(np.clip(_BLOCK_WORK // (self.n * resamples), 1, _LARGEST_BLOCK)),
-            stage=label,
-            n_jobs=self.options.n_jobs or (1 if self.n * resamples < _WORTH_THREADS else None),
-            progress=self.options.progress,
-            executor=executor,
+            label,
+            replace(self.options, n_jobs=n_jobs),
+            executor,
         )
         return Replicates([replicate for block in blocks for replicate in block])
 
