@@ -67,7 +67,7 @@ def added_marker_test(base: Fitter, larger: Fitter, values: Floats) -> AddedTest
     varying = getattr(base.model, "time_varying", None)
     if isinstance(base, CoxFitter | FineGrayFitter) and not varying:
         return AddedTest(ROBUST, _upper_tail(_robust_score(base, scores)))
-    # The model's own Wald test is right in large samples. Cox's score test guards it in small ones.
+    # The model's own Wald test is right in large samples. In small ones, Cox's score test caps it.
     cox = Cox(base.model.formula, strata=base.encoding.strata).prepare(sample)
     summary, known = _summary(_with_term(base, scores)), _summary(base).terms
     j = next(j for j, term in enumerate(summary.terms) if term not in known)

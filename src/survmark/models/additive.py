@@ -22,7 +22,7 @@ from survmark.models.regression.curves import Curve
 from survmark.models.regression.encoding import Encoding, Inputs
 from survmark.models.regression.fit import Fit, Summary
 from survmark.models.regression.model import Fitter, Model
-from survmark.models.regression.refusals import refuse_competing, refuse_irregular
+from survmark.models.regression.refusals import refuse_competing, refuse_failed_fit
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,7 @@ class AdditiveFit(Fit):
         score = partial(self.score, inputs) if self.varying.size else self.score(inputs)
         return Forecast(inputs.x.shape[1], score, partial(self._risk, inputs), None, self.failed)
 
-    def doubt(self, inputs: Inputs, horizons: Floats) -> None:
+    def warn_of_risks(self, inputs: Inputs, horizons: Floats) -> None:
         for horizon in horizons:
             if count := np.count_nonzero(self._hazard(inputs, horizon) < -1e-12):
                 warn(
@@ -184,7 +184,7 @@ class AdditiveFitter(Fitter):
         self._x, self._z = np.vstack([sample.ones(), inputs.x[varies]]), inputs.x[~varies]
         # With every effect constant, so that the time-varying terms are checked too.
         maximum, matrix, slopes = self._solve(sample.ones(), sample.ones(), inputs.x)
-        refuse_irregular(maximum, encoding.design.names, inputs.x)
+        refuse_failed_fit(maximum, encoding.design.names, inputs.x)
         if varies.any():
             maximum, matrix, slopes = self._solve(sample.ones(), self._x, self._z)
         self._matrix, self._slopes = matrix[0] * self._unit, slopes[0]
@@ -235,7 +235,7 @@ class AdditiveFitter(Fitter):
         def quadratic(effects: Floats, members: Indices) -> Derivatives:
             gradient = vector[members] - (matrix[members] * effects[:, None]).sum(axis=-1)
             value = ((vector[members] + gradient) * effects).sum(axis=-1) / 2
-            # The driver judges rounding error by the size of the value.
+            # The Newton maximiser judges rounding error by the size of the value.
             return value + len(sample), gradient, matrix[members]
 
         return maximise(quadratic, np.zeros_like(vector)), matrix, slopes

@@ -18,7 +18,7 @@ from survmark.kernels.newton import Maximum, maximise
 from survmark.models.regression.encoding import Encoding, Inputs
 from survmark.models.regression.fit import Fit, Summary
 from survmark.models.regression.model import Fitter, Model
-from survmark.models.regression.refusals import refuse_competing, refuse_irregular
+from survmark.models.regression.refusals import refuse_competing, refuse_failed_fit
 
 Distribution: TypeAlias = Literal["weibull", "lognormal", "loglogistic"]
 
@@ -130,7 +130,7 @@ class AftFitter(Fitter):
             aliased=maximum.aliased[:, 2:],
             diverging=maximum.diverging[:, 2:],
         )
-        refuse_irregular(of_terms, encoding.design.names, inputs.x)
+        refuse_failed_fit(of_terms, encoding.design.names, inputs.x)
         self._maximum = maximum
         super().__init__(model, sample, encoding, inputs, self._fit(maximum))
 

@@ -382,7 +382,7 @@ class EstimatorFitter(Fitter):
         Taking `sample_weight` is no proof. A boosted model's baseline leaves it out, and a small
         leaf cancels it, since subjects who are all cases have a risk of 1 at any weight.
         """
-        if self._made_up_risk() > 0.2:
+        if self._synthetic_risk() > 0.2:
             return "leaves them out of its risks. Use another estimator, or Cox."
         sample = self.sample
         horizon = float(np.quantile(sample.time[sample.status == 1], 0.9))
@@ -391,7 +391,7 @@ class EstimatorFitter(Fitter):
             1 - product_limit(weights, sample.status == 1)[:, sample.stop(horizon)]
         )
         predicted = np.average(self._held_out_risks(horizon), weights=sample.sampling)
-        # Only an error towards the unweighted risk can be laid to the weights.
+        # Only an error towards the unweighted risk can be blamed on the weights.
         error = np.median([weighted, predicted, unweighted]) - weighted
         se = np.sqrt(weighted * (1 - weighted) * np.sum(sample.sampling**2)) / len(sample)
         if abs(error) <= max(_WEIGHTING_TOLERANCE * weighted, se):
@@ -402,7 +402,7 @@ class EstimatorFitter(Fitter):
             "If it has trees, raise min_samples_leaf; or use Cox."
         )
 
-    def _made_up_risk(self) -> float:
+    def _synthetic_risk(self) -> float:
         """The mean risk fitted to outcomes whose risk is 0.1 with weights, and 0.5 without.
 
         Each subject has three events, and is three times censored with nine times the weight.

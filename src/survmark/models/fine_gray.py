@@ -14,7 +14,7 @@ from survmark.models.cox.hazard import CauseHazard, CoxFit
 from survmark.models.regression.encoding import Encoding, Inputs
 from survmark.models.regression.fit import Summary
 from survmark.models.regression.model import Fitter, Model
-from survmark.models.regression.refusals import refuse_irregular
+from survmark.models.regression.refusals import refuse_failed_fit
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class FineGrayFitter(Fitter):
         encoding, inputs = Encoding.learn(Formula(model.formula), sample)
         self.hazard = SubdistributionHazard(sample, encoding, inputs)
         fit, self._maximum = self.hazard.estimate(sample.ones())
-        refuse_irregular(self._maximum, self.hazard.terms, inputs.x)
+        refuse_failed_fit(self._maximum, self.hazard.terms, inputs.x)
         super().__init__(model, sample, encoding, inputs, fit)
 
     def estimate(self, counts: Floats) -> CoxFit:
@@ -84,9 +84,11 @@ class SubdistributionHazard(CauseHazard):
         status, weights = self.sample.status, counts * self.sample.sampling
         curve = product_limit(weights.take(self._reversed, axis=1), status[self._reversed] == 0)
         uncensored = curve.take(self._tie_start, axis=1)
-        lingering = np.zeros_like(uncensored)
-        np.divide(1.0, uncensored, out=lingering, where=(status > 1) & (counts > 0))
-        return replace(super().weighted_by(counts), lingering=lingering, uncensored=uncensored)
+        # After a competing event at V, the weight at t is G(t-) / G(V-). The kernel takes
+        # 1 / G(V-) as `lingering`, and G(t-) as `uncensored`.
+        inverse = np.zeros_like(uncensored)
+        np.divide(1.0, uncensored, out=inverse, where=(status > 1) & (counts > 0))
+        return replace(super().weighted_by(counts), lingering=inverse, uncensored=uncensored)
 
     @property
     def _robust(self) -> bool:
@@ -107,14 +109,21 @@ class SubdistributionHazard(CauseHazard):
         def onward(values: Floats) -> Floats:
             return np.cumsum(by_moment(values)[::-1])[::-1]
 
-        gone = weights * residuals.relative * likelihood.lingering[0]
+        competing_weight = weights * residuals.relative * likelihood.lingering[0]
         steps, mean = np.zeros((2, len(weights)))
         steps[residuals.events] = residuals.hazard * likelihood.uncensored[0, residuals.events]
-        at_risk, all_gone, all_steps = onward(weights), before(gone), onward(steps)
+        at_risk, competing_total, all_steps = (
+            onward(weights),
+            before(competing_weight),
+            onward(steps),
+        )
         censoring_hazard = by_moment(weights * censored) / at_risk
         scores = residuals.score()
         for score, column, means in zip(scores, residuals.x, residuals.means, strict=True):
             mean[residuals.events] = means
-            q = (before(gone * column) * all_steps - all_gone * onward(steps * mean)) / at_risk
+            q = (
+                before(competing_weight * column) * all_steps
+                - competing_total * onward(steps * mean)
+            ) / at_risk
             score += censored * q[self._moment] - np.cumsum(q * censoring_hazard)[self._moment]
         return np.asarray(scores * weights)

@@ -72,8 +72,8 @@ class _Pair:
     def __init__(self, small: Fitter, large: Fitter) -> None:
         self._small, self._large, self._summary = small, large, large.summarise()
         (few, _), (many, self._scaling) = _terms(small), _terms(large)
-        self._mix = _mix(few, many)
-        self._added = np.linalg.svd(self._mix)[0][:, len(few) :].T
+        self._embedding = _embedding(few, many)
+        self._added = np.linalg.svd(self._embedding)[0][:, len(few) :].T
         """The contrasts of the larger model's coefficients that are zero in the smaller."""
 
     def suits_chi_squared(self, cause: _Cause) -> bool:
@@ -87,7 +87,7 @@ class _Pair:
 
     @cached_property
     def _kurtosis(self) -> float:
-        """Of what the added terms hold that is new. A few outlying values mislead Wald's test."""
+        """The added terms' kurtosis, given the others. A few outliers mislead Wald's test."""
         many = _terms(self._large)[0]
         squares = (np.linalg.lstsq(many @ many.T, self._added.T)[0].T @ many) ** 2
         return float(((squares * squares).mean(axis=1) / squares.mean(axis=1) ** 2).max())
@@ -103,7 +103,7 @@ class _Pair:
         for k, (label, hazard, fit) in enumerate(hazards):
             _, lesser, own = _hazards(self._small)[k]
             if not (hazard.penalty or lesser.penalty):
-                null = self._mix @ own
+                null = self._embedding @ own
                 loglik, _, information = _derivatives(hazard, null)
                 ratio = max(2 * (_derivatives(hazard, fit)[0] - loglik).item(), 0.0)
                 n_events = effective_size(sample.sampling[sample.status == hazard.cause])
@@ -148,7 +148,7 @@ class _Pair:
 
 
 def _derivatives(hazard: CauseHazard, coefficients: Floats) -> Derivatives:
-    with np.errstate(all="ignore"):  # an outlying score may overflow, which the likelihood mends
+    with np.errstate(all="ignore"):  # an outlying score may overflow; the likelihood handles it
         return hazard.objective(hazard.likelihood)(coefficients[None], np.arange(1))
 
 
@@ -201,7 +201,7 @@ def spans(large: Fitter, small: Fitter) -> bool:
     if vars(small.model) | terms != vars(large.model) | terms:
         return False
     few, many = _terms(small)[0], _terms(large)[0]
-    explained = (_mix(few, many) * (many @ few.T)).sum(axis=0)
+    explained = (_embedding(few, many) * (many @ few.T)).sum(axis=0)
     return bool((1 - explained / np.einsum("jn,jn->j", few, few)).max(initial=0.0) <= 1e-8)
 
 
@@ -212,6 +212,6 @@ def _terms(fitter: Fitter) -> tuple[Floats, Floats]:
     return fitter.inputs.x, np.diag(fitter.encoding.spread)
 
 
-def _mix(few: Floats, many: Floats) -> Floats:
+def _embedding(few: Floats, many: Floats) -> Floats:
     """The least-squares matrix from the smaller model's coefficients to the larger's."""
     return np.asarray(np.linalg.lstsq(many @ many.T, many @ few.T)[0])

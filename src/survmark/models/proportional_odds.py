@@ -21,7 +21,7 @@ from survmark.models.regression.curves import Curve
 from survmark.models.regression.encoding import Encoding, Inputs
 from survmark.models.regression.fit import Fit, Summary
 from survmark.models.regression.model import Fitter, Model
-from survmark.models.regression.refusals import refuse_competing, refuse_irregular
+from survmark.models.regression.refusals import refuse_competing, refuse_failed_fit
 
 
 @dataclass(frozen=True)
@@ -109,13 +109,13 @@ class OddsFitter(Fitter):
         self._cox = PartialLikelihood(sets, inputs.x[None], ones, sample.sampling)
         self._likelihood = OddsLikelihood(sets, inputs.x, ones, sample.sampling)
         cox = maximise(self._cox, np.zeros((1, len(inputs.x))))
-        refuse_irregular(cox, encoding.design.names, inputs.x)
+        refuse_failed_fit(cox, encoding.design.names, inputs.x)
         self._cox_start = cox.coefficients
         # Odds ratios have roughly this much of the information of hazard ratios.
         rough = cox.derivatives(self._cox)[2][0] * (1 - np.mean(sample.status == 1) * 2 / 3)
         maximum = self._likelihood.maximise(cox.coefficients, rough)
         if not maximum.converged[0]:
-            refuse_irregular(maximum, encoding.design.names, inputs.x)
+            refuse_failed_fit(maximum, encoding.design.names, inputs.x)
         estimate = maximum.coefficients[0]
         self._information, scores = self._likelihood.second_derivatives(estimate)
         self._summary = Summary.from_information(

@@ -19,7 +19,7 @@ Scale: TypeAlias = Literal["normal-scores", "given"]
 SCALES = ("normal-scores", "given")
 
 _FEWEST_VALUES = 5
-_DOUBTED_HEAP, _REFUSED_HEAP = 0.25, 0.6  # shares of the subjects at one value
+_WARNED_HEAP, _REFUSED_HEAP = 0.25, 0.6  # shares of the subjects at one value
 _INVERSES: dict[str, Callable[[Floats], Any]] = {
     "I": np.positive,
     "log": np.exp,
@@ -70,7 +70,7 @@ class MeasuredMarker:
                 f"model needs a measurement with at least {_FEWEST_VALUES}. For its accuracy "
                 "within groups, use roc(..., by=column)."
             )
-        if counts.max() > _DOUBTED_HEAP * values.size:
+        if counts.max() > _WARNED_HEAP * values.size:
             message = (
                 f"{counts.max() / values.size:.0%} of the values of {self.name!r} are "
                 f"{distinct[counts.argmax()]:g}. The location model cannot hold such a heap in "

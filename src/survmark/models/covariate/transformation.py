@@ -25,7 +25,7 @@ from survmark.kernels.transformation import (
     smooth_density,
     time_grid,
 )
-from survmark.models.regression.refusals import refuse_irregular
+from survmark.models.regression.refusals import refuse_failed_fit
 
 EventModel: TypeAlias = Literal["transformation", "cox"]
 
@@ -34,7 +34,7 @@ LAW_POINTS = 1024
 _LAW_MARGIN = 0.15  # of the residuals' range at each end, for the tails of the density
 _FEWEST_GRID_POINTS = 3
 _END_INTERVALS = 4
-_FAR = 10.0  # a normal quantile that no sample reaches
+_EXTREME_QUANTILE = 10.0  # a normal quantile that no sample reaches
 _FEWEST_VALUES = 10  # in a column that counts as continuous
 
 
@@ -99,7 +99,7 @@ class EventTimes:
         self._sets = sets = risk_sets(sample.time, sample.status == 1)
         self._likelihood = PartialLikelihood(sets, self._z, sample.ones(), sample.sampling)
         maximum = maximise(self._likelihood, np.zeros((1, len(z))))
-        refuse_irregular(maximum, terms, z)
+        refuse_failed_fit(maximum, terms, z)
         self._start = maximum.coefficients
         # Survival just before each subject's own event, and after it, stand at these rows.
         self._before, self._after = np.arange(len(sample)), np.arange(len(sample))
@@ -119,9 +119,11 @@ class EventTimes:
         steps[:, self._sets.end] = likelihood.hazard_steps(score)
         steps[:, 0] = 1e-100  # before its first event, a resample gives the limit of each rate
         cox = CoxTimes(-maximum.coefficients, np.log(steps.cumsum(axis=1)), ~maximum.converged)
-        return cox if self.model == "cox" else self._free_the_law(cox, counts, covariance)
+        return cox if self.model == "cox" else self._estimate_error_law(cox, counts, covariance)
 
-    def _free_the_law(self, cox: CoxTimes, counts: Floats, covariance: Floats) -> TransformedTimes:
+    def _estimate_error_law(
+        self, cox: CoxTimes, counts: Floats, covariance: Floats
+    ) -> TransformedTimes:
         sample, size, narrow = self._sample, len(counts), len(self._sample) ** (-1 / 3)
         weights, censored = counts * sample.sampling, sample.status == 0
         objective = PartialRank(self._sets, self._z, weights, covariance, 2 * narrow)
@@ -129,9 +131,9 @@ class EventTimes:
         beta /= index_spread(beta, covariance)[0]
         u = linear_predictor(beta, self._z)
 
-        clock, own_clock = self._clocks(weights)
-        stops, n_points = self._grid(counts, clock)
-        ticks = np.take_along_axis(clock, stops, axis=1)
+        probit, own_probit = self._probit_risks(weights)
+        stops, n_points = self._grid(counts, probit)
+        grid_probits = np.take_along_axis(probit, stops, axis=1)
         errors = np.linspace(-12.0, 4.0, LAW_POINTS)
         gumbel = np.tile(np.exp(-np.exp(errors)), (size, 1))
         survival = Tabulated(np.full(size, errors[0]), np.full(size, errors[1] - errors[0]), gumbel)
@@ -140,23 +142,23 @@ class EventTimes:
             heights = chain_increments(
                 u, weights, censored, stops, n_points, 0.75 * narrow, old_u, level, survival
             )
-            line = _extend(ticks, heights, n_points)
-            old_u, level = u, interpolate(clock, *line)
-            survival = _error_survival(interpolate(own_clock, *line) - u, weights, censored)
+            line = _extend(grid_probits, heights, n_points)
+            old_u, level = u, interpolate(probit, *line)
+            survival = _error_survival(interpolate(own_probit, *line) - u, weights, censored)
         n_events = (counts * ~censored).sum(axis=1)
         density = survival._replace(values=smooth_density(survival, n_events))
         failed = cox.failed | (n_points < _FEWEST_GRID_POINTS) | ~(survival.step > 0)
         return TransformedTimes(beta, level, failed, survival, density)
 
-    def _clocks(self, weights: Floats) -> tuple[Floats, Floats]:
-        """The normal quantile of the Kaplan-Meier risk before each row, and at its own time."""
+    def _probit_risks(self, weights: Floats) -> tuple[Floats, Floats]:
+        """The probit of the Kaplan-Meier risk before each row, and at its own time."""
         risk, edge = 1 - product_limit(weights, self._sample.status == 1), 0.5 / len(self._sample)
         own = (risk.take(self._before, axis=1) + risk.take(self._after, axis=1)) / 2
         return ndtri(risk.clip(edge, 1 - edge)), ndtri(own.clip(edge, 1 - edge))
 
-    def _grid(self, counts: Floats, clock: Floats) -> tuple[Indices, Indices]:
+    def _grid(self, counts: Floats, probit: Floats) -> tuple[Indices, Indices]:
         most = min(41, int(np.ceil(1.3 * len(self._sample) ** (1 / 3))))
-        return time_grid(self._sets, counts, clock, self._margin, max(most, 2))
+        return time_grid(self._sets, counts, probit, self._margin, max(most, 2))
 
     @property
     def _margin(self) -> float:
@@ -169,7 +171,7 @@ class EventTimes:
                 "The transformation model needs the marker or a covariate to be continuous, but "
                 f"none has {_FEWEST_VALUES} different values. Use model='cox'."
             )
-        stops, (n_points,) = self._grid(sample.ones(), self._clocks(sample.sampling[None])[0])
+        stops, (n_points,) = self._grid(sample.ones(), self._probit_risks(sample.sampling[None])[0])
         if n_points < _FEWEST_GRID_POINTS:
             raise InputError(
                 f"The transformation model needs {_FEWEST_GRID_POINTS} different event times with "
@@ -180,15 +182,20 @@ class EventTimes:
         return sample.time[stops[0, :n_points] - 1]
 
 
-def _extend(ticks: Floats, heights: Floats, n_points: Indices) -> tuple[Floats, Floats]:
-    """G against the clock, with a far knot at each end that continues its last few intervals."""
-    rows, last = np.arange(len(ticks)), np.maximum(n_points - 1, 0)
+def _extend(grid_probits: Floats, heights: Floats, n_points: Indices) -> tuple[Floats, Floats]:
+    """G against the probit of the risk, extended in a straight line at each end."""
+    rows, last = np.arange(len(grid_probits)), np.maximum(n_points - 1, 0)
     reach, ends = np.minimum(last, _END_INTERVALS), []
-    for end, inner, far in ((0, reach, -_FAR), (last, last - reach, _FAR)):
-        tick, height = ticks[rows, end], heights[rows, end]
-        slope = (height - heights[rows, inner]) / (tick - ticks[rows, inner])
-        ends.append(height + slope * (far - tick))
-    knots = np.pad(ticks, ((0, 0), (1, 1)), constant_values=(-_FAR, _FAR))
+    for end, inner, far in (
+        (0, reach, -_EXTREME_QUANTILE),
+        (last, last - reach, _EXTREME_QUANTILE),
+    ):
+        grid_probit, height = grid_probits[rows, end], heights[rows, end]
+        slope = (height - heights[rows, inner]) / (grid_probit - grid_probits[rows, inner])
+        ends.append(height + slope * (far - grid_probit))
+    knots = np.pad(
+        grid_probits, ((0, 0), (1, 1)), constant_values=(-_EXTREME_QUANTILE, _EXTREME_QUANTILE)
+    )
     return knots, np.column_stack([ends[0], heights, ends[1]])
 
 

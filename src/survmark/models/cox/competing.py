@@ -18,7 +18,7 @@ from survmark.models.regression.curves import Curve
 from survmark.models.regression.encoding import Encoding, Inputs
 from survmark.models.regression.fit import Fit, Summary, TimeScale
 
-RESCUE_RIDGE = 1.0  # for a competing cause whose likelihood has no maximum
+FALLBACK_RIDGE = 1.0  # for a competing cause whose likelihood has no maximum
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,10 +149,10 @@ class CompetingCause:
         faulty = np.flatnonzero(maximum.aliased[0] | maximum.diverging[0])
         named = ", ".join(repr(hazard.terms[j]) for j in faulty)
         outcome = "Such a coefficient is really infinite; the risks are at their finite limit."
-        if self._lost(maximum)[0] or maximum.aliased.any():
-            hazard.penalty += RESCUE_RIDGE
+        if self._needs_penalty(maximum)[0] or maximum.aliased.any():
+            hazard.penalty += FALLBACK_RIDGE
             self.fit, self.maximum = hazard.estimate(sample.ones())
-            outcome = f"That cause's model has a ridge penalty of {RESCUE_RIDGE:g} instead."
+            outcome = f"That cause's model has a ridge penalty of {FALLBACK_RIDGE:g} instead."
         warn(
             f"The competing cause {self.label} has too few events "
             f"({np.count_nonzero(sample.status == hazard.cause)}) to estimate the effect of "
@@ -162,8 +162,8 @@ class CompetingCause:
     def estimate(self, counts: Floats) -> CoxFit:
         """Fit each row of `counts`."""
         fit, maximum = self.hazard.estimate(counts, self._start)
-        if (lost := self._lost(maximum)).any():
-            penalty = self.hazard.penalty + RESCUE_RIDGE * lost[:, None]
+        if (penalised := self._needs_penalty(maximum)).any():
+            penalty = self.hazard.penalty + FALLBACK_RIDGE * penalised[:, None]
             fit = self.hazard.estimate(counts, self._start, penalty)[0]
         return fit
 
@@ -179,5 +179,5 @@ class CompetingCause:
             covariance=covariance,
         )
 
-    def _lost(self, maximum: Maximum) -> Flags:
+    def _needs_penalty(self, maximum: Maximum) -> Flags:
         return np.asarray(~maximum.converged | (maximum.diverging & ~self._binary).any(axis=1))

@@ -75,7 +75,9 @@ class CoxFit(Fit):
         cloglog = partial(self._cloglog, score, inputs.stratum)
         # Across strata the linear predictor does not order the risks.
         ranked = score if inputs.stratum is None else cloglog
-        return Forecast(score.shape[1], ranked, partial(risk_from, cloglog), cloglog, self.failed)
+        return Forecast(
+            score.shape[1], ranked, partial(risk_from_cloglog, cloglog), cloglog, self.failed
+        )
 
     def risk_formula(self) -> str:
         return "Risk by time t = 1 - S0(t) ^ exp(M), where S0 is the survival at M = 0."
@@ -127,7 +129,7 @@ def _steps(curve: Curve) -> tuple[Any, ...]:
     return nodes.times, rises[at] * nodes.shares, starts[at], ends[at], nodes.parts, powers[at]
 
 
-def risk_from(cloglog: ByHorizon, horizon: float) -> Floats:
+def risk_from_cloglog(cloglog: ByHorizon, horizon: float) -> Floats:
     """The risk whose log cumulative hazard is `cloglog(horizon)`."""
     with np.errstate(over="ignore"):
         return -np.expm1(-np.exp(cloglog(horizon)))

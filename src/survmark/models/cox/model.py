@@ -18,7 +18,7 @@ from survmark.models.cox.time_varying import VaryingHazard, learn_effects
 from survmark.models.regression.encoding import Encoding
 from survmark.models.regression.fit import Fit, Summary
 from survmark.models.regression.model import Fitter, Model
-from survmark.models.regression.refusals import refuse_irregular
+from survmark.models.regression.refusals import refuse_failed_fit
 
 
 @dataclass(frozen=True)
@@ -119,7 +119,7 @@ class CoxFitter(Fitter):
         self.flexible = model.ridge > 0
         self.hazard = hazard_of(1)
         self.event_fit, self.maximum = self.hazard.estimate(sample.ones())
-        refuse_irregular(self.maximum, self.hazard.terms, inputs.x)
+        refuse_failed_fit(self.maximum, self.hazard.terms, inputs.x)
         causes = [k for k in range(2, sample.status.max() + 1) if (sample.status == k).any()]
         self.competing = [CompetingCause(hazard_of(cause)) for cause in causes]
         fit = _combine([self.event_fit, *(cause.fit for cause in self.competing)])

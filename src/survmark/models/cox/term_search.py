@@ -1,6 +1,6 @@
 """The search of `AutoCox`, for a block of weight rows.
 
-Members of a block that have made the same choices so far share a design, and move together.
+Each resample is a member of the block. Those with the same choices so far share a design matrix.
 """
 
 from collections.abc import Iterator
@@ -73,7 +73,7 @@ class _Group(NamedTuple):
         return _Group(choice, members[kept], coefficients[kept], loglik[kept], faults[kept])
 
     def beats(self, other: "_Group", margin: float, inflation: Floats) -> Flags:
-        """Who gains `margin` in twice the log-likelihood, with no more coefficients undefined."""
+        """Which members gain `margin` in twice the log-likelihood, with no more `faults`."""
         gains = 2 * (self.loglik - other.loglik) > margin * inflation[self.members]
         return np.asarray(gains & (self.faults <= other.faults) & np.isfinite(self.faults))
 

@@ -37,7 +37,7 @@ FUNCTIONS: dict[Function, TimeFunction] = {
 
 
 def check_time_varying(given: object, formula: Formula) -> TimeVarying | None:
-    """The option in one spelling: terms as the formula labels them, and cut points as tuples."""
+    """The option in standard form: terms as the formula labels them, and cut points as tuples."""
     if given is None:
         return None
     if not isinstance(given, Mapping):

@@ -13,7 +13,7 @@ from survmark.kernels.cox import PartialLikelihood
 from survmark.kernels.cox_varying import VaryingLikelihood
 from survmark.kernels.linear import linear_predictor
 from survmark.kernels.newton import Maximum
-from survmark.models.cox.hazard import CauseHazard, CoxFit, risk_from
+from survmark.models.cox.hazard import CauseHazard, CoxFit, risk_from_cloglog
 from survmark.models.cox.panels import Panelling
 from survmark.models.cox.time_effects import FUNCTIONS, TimeEffects, TimeVarying, apply_function
 from survmark.models.regression.encoding import Encoding, Inputs
@@ -42,7 +42,9 @@ class VaryingFit(CoxFit):
 
     def forecast(self, inputs: Inputs) -> Forecast:
         cloglog = partial(self._log_hazard, inputs)
-        return Forecast(inputs.x.shape[1], cloglog, partial(risk_from, cloglog), None, self.failed)
+        return Forecast(
+            inputs.x.shape[1], cloglog, partial(risk_from_cloglog, cloglog), None, self.failed
+        )
 
     def risk_formula(self) -> str:
         return (

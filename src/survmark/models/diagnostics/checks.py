@@ -31,7 +31,7 @@ Finding: TypeAlias = tuple[str, str, str, float, int, Model | None]
 MAX_SIDE_MODELS = 100  # of each kind
 MAX_ADDED_COLUMNS = 30
 _FEW_EVENTS = 10  # for each coefficient
-_WORK = 2e9  # for each kind, in rows times columns times (columns + 20)
+_WORK_BUDGET = 2e9  # for each kind, in rows times columns times (columns + 20)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,14 +76,14 @@ class Diagnostics:
                 ("non-linearity", side_models.curvatures(fitter)),
                 ("interaction", side_models.interactions(fitter)),
             ):
-                chosen = _affordable(fitter, summary, extensions)
+                chosen = _within_budget(fitter, summary, extensions)
                 if len(chosen) < len(extensions):
                     notes.append(
                         f"Of {len(extensions):,} possible tests of {kind}, {len(chosen)} were run: "
                         f"the strongest terms first, and none of over {MAX_ADDED_COLUMNS} columns."
                     )
                 for extension in chosen:
-                    remedy = _mended(fitter, formula=extension.formula(fitter))
+                    remedy = _remedy(fitter, formula=extension.formula(fitter))
                     added = extension.columns(fitter)
                     tests = side_models.tests_of_adding(fitter, residuals, added, summary.loglik)
                     rows += [(kind, unquote(extension.term), *test, remedy) for test in tests]
@@ -126,12 +126,12 @@ def schoenfeld_clouds(fitter: CoxFitter, residuals: Residuals) -> Iterator[Cloud
         yield term, times, values[events], weights
 
 
-def _affordable(
+def _within_budget(
     fitter: CoxFitter, summary: Summary, extensions: list[Extension]
 ) -> list[Extension]:
-    """As many as the size of the data allows, by the strength of their main effects."""
+    """As many extensions as the size of the data allows, strongest main effects first."""
     width, n = fitter.inputs.x.shape
-    limit = int(np.clip(_WORK / (n * width * (width + 20)), 3, MAX_SIDE_MODELS))
+    limit = int(np.clip(_WORK_BUDGET / (n * width * (width + 20)), 3, MAX_SIDE_MODELS))
     z = np.abs(summary.estimate) / np.sqrt(np.diag(summary.covariance))
     strength = {}
     for extension in extensions:
@@ -148,13 +148,13 @@ def _proportional_hazards(fitter: CoxFitter, residuals: Residuals) -> Iterator[F
     shape: object = "log"
     if fitter.competing:  # intervals have no limit on size there
         shape = [float(f"{np.median(fitter.hazard.times):.3g}") or 1.0]
-    mended = [*([term] for term in terms), list(terms)]
-    for (term, chisq, df, _), varied in zip(table.to_numpy(), mended, strict=True):
-        remedy = _mended(fitter, time_varying=dict.fromkeys(varied, shape))
+    term_sets = [*([term] for term in terms), list(terms)]
+    for (term, chisq, df, _), varied in zip(table.to_numpy(), term_sets, strict=True):
+        remedy = _remedy(fitter, time_varying=dict.fromkeys(varied, shape))
         yield "proportional hazards", term, "robust score" if robust else "score", chisq, df, remedy
 
 
-def _mended(fitter: CoxFitter, **changes: Any) -> Model | None:
+def _remedy(fitter: CoxFitter, **changes: Any) -> Model | None:
     try:
         return replace(fitter.model, **changes)
     except InputError:  # the formula would pass a limit on size

@@ -24,7 +24,7 @@ from survmark.models.regression.nodes import Rise
 from survmark.time_units import DAYS_PER_UNIT
 
 FEWEST_EVENTS = 10
-_POWERS = np.geomspace(0.25, 8, 31).round(2)  # so few that the choice tells of no one event
+_POWERS = np.geomspace(0.25, 8, 31).round(2)  # too few for the choice to disclose any event
 _PROBES = (np.arange(20) + 0.5) / 20
 
 
@@ -118,7 +118,7 @@ def round_times(follow_up: float, time_unit: str | None = None) -> list[float]:
 class Coarsening:
     """Chooses the times at which a fit's curves are kept.
 
-    Each curve keeps the cut points, and the horizons that set none of its subjects apart. Its
+    Each curve keeps the cut points, and the horizons that disclose none of its subjects. Its
     other boundaries are round times, with ten events or more on either side, or none.
     """
 
@@ -134,7 +134,7 @@ class Coarsening:
         self.cohort = EventCounts(times, totals, np.empty(0, np.intp), end)
 
     def exposed_by_cuts(self) -> list[int]:
-        """The curves in which the cut points, which none can do without, set a subject apart."""
+        """The curves in which the cut points, which every curve must keep, disclose a subject."""
         return [k for k, own in enumerate(self.counts) if self._exposed(own, self.cuts)[:-1].any()]
 
     def coarse(self, horizons: Sequence[float]) -> Coarse:
@@ -142,14 +142,16 @@ class Coarsening:
         times = sorted({*horizons, *self.anchors})
         if not self.curves:
             return Coarse([], tuple(times), self.end)
-        curves, rises, fixed = [], [], [self._fixed(own, horizons) for own in self.counts]
+        curves, rises, fixed = [], [], [self._exact_times(own, horizons) for own in self.counts]
         for curve, counts, own in zip(self.curves, self.counts, fixed, strict=True):
             # Past its last horizon, a curve that would expose somebody simply ends.
             exposed = self._exposed(counts, own)[-1]
             end = min(counts.end, max(own, default=0.0)) if exposed else counts.end
             edges = [time for time in own if time < end] + [end] * bool(end or not exposed)
             stretches = list(_stretches(counts, _with_anchors(counts, edges, self.anchors)))
-            kept, merged = _kept(curve, counts, stretches, end, self.fit.drifts, self.anchors)
+            kept, merged = _coarse_curve(
+                curve, counts, stretches, end, self.fit.drifts, self.anchors
+            )
             reached = [time for time in times if self._reaches(end, time)]
             saved, whole = ([each.at(time) for time in reached] for each in (kept, curve))
             same = np.isclose(saved, whole, 1e-12, 0).reshape(-1, len(curve.values)).all(axis=1)
@@ -168,17 +170,17 @@ class Coarsening:
     def _reaches(self, end: float, time: float) -> bool:
         return earliest_cut(time, self.unit) <= end
 
-    def _fixed(self, counts: EventCounts, horizons: Sequence[float]) -> list[float]:
+    def _exact_times(self, counts: EventCounts, horizons: Sequence[float]) -> list[float]:
         """The cut points, and the horizons that a curve can keep: round and early ones first."""
         wanted = [time for time in horizons if self._reaches(counts.end, time)]
         wanted.sort(key=lambda time: (time not in self.anchors, time))
-        kept = self._safe(counts, wanted)
+        kept = self._safe_times(counts, wanted)
         if wanted and max(wanted) not in kept and self._exposed(counts, kept)[-1]:
-            kept = self._safe(counts, [max(wanted), *wanted])  # or it would end too soon
+            kept = self._safe_times(counts, [max(wanted), *wanted])  # or it would end too soon
         return kept
 
-    def _safe(self, counts: EventCounts, wanted: list[float]) -> list[float]:
-        """The cut points, and each time in turn unless it sets a subject apart."""
+    def _safe_times(self, counts: EventCounts, wanted: list[float]) -> list[float]:
+        """The cut points, and each time in turn unless it discloses a subject."""
         kept = np.union1d(self.cuts, wanted)
         if self._exposed(counts, kept)[:-1].any():
             kept = np.array(self.cuts)
@@ -213,7 +215,7 @@ class Coarsening:
         return result
 
     def _exposed(self, counts: EventCounts, fixed: ArrayLike) -> Flags:
-        """Where a curve's rise before, between or after fixed times would tell of one subject.
+        """Where a curve's rise before, between or after fixed times would disclose one subject.
 
         One or two events in the whole cohort always would. In one stratum or cause, their steps
         are sums over those at risk: these tell only if few are at risk, or if few leave before
@@ -289,7 +291,7 @@ def _stretches(counts: EventCounts, edges: list[float]) -> Iterator[_Stretch]:
         start, first = edge, limit
 
 
-def _kept(
+def _coarse_curve(
     curve: Curve,
     counts: EventCounts,
     stretches: list[_Stretch],

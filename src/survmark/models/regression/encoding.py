@@ -23,7 +23,7 @@ class Inputs:
     """(p, n) design columns, less their centre and over their spread."""
     stratum: Indices | None = None
 
-    def some(self, most: int) -> "Inputs":
+    def thinned(self, most: int) -> "Inputs":
         """At most this many of the subjects, evenly spaced."""
         step = -(-self.x.shape[1] // most)
         stratum = None if self.stratum is None else self.stratum[::step]

@@ -49,8 +49,8 @@ class Fit(ABC):
         """The composite marker M, (B, n). Only time-varying effects need the horizon."""
         return linear_predictor(self.coefficients, inputs.x[None])
 
-    def doubt(self, inputs: Inputs, horizons: Floats) -> None:  # noqa: B027
-        """Warn of anything amiss in these subjects' risks. Never called on a resample."""
+    def warn_of_risks(self, inputs: Inputs, horizons: Floats) -> None:  # noqa: B027
+        """Warn if these subjects' risks are suspect. Never called on a resample."""
 
     @property
     def varies(self) -> bool:

@@ -34,7 +34,7 @@ from survmark.models.score import Predictor, Score
 if TYPE_CHECKING:
     from survmark.models.regression.model import Fitter, Model
 
-_COINCIDENCE = 1e-7  # independent cohorts agree this well about once in a million times
+_SAME_COHORT_P = 1e-7  # independent cohorts agree this well about once in a million times
 
 _with_shared_help = shared_parameters("""
 data : DataFrame, Cohort or dict
@@ -87,7 +87,7 @@ class FittedModel(Score):
     horizons: tuple[float, ...] = ()
     """Those of the study that fitted it, at which `save` keeps the risks exact."""
     coarse: Coarse | None = None
-    """The baseline, if it was loaded from a file that does not hold every step."""
+    """The interpolated baseline, if the model was loaded from a file without every step."""
 
     @classmethod
     def of(cls, fitter: "Fitter") -> "FittedModel":
@@ -145,7 +145,7 @@ class FittedModel(Score):
         return self.coarse or self._coarsening.coarse(horizons)
 
     def withheld(self) -> Withheld | None:
-        """What keeps the model from a default file, and so from print-outs and reports."""
+        """What would disclose patients, so that no default file, print-out or report holds it."""
         if self.coarse is not None or not (self.summary.terms or self._coarsening.curves):
             return None
         return withheld(self.encoding, self.summary, self.origin, self._rare, self._coarsening)
@@ -415,7 +415,7 @@ class FittedModel(Score):
             )
         elif self._was_fitted_on(sample, inputs):
             return self._refitted(sample)
-        _mark(unusual)
+        _warn_of_unusual(unusual)
         return HeldFixed(self, inputs, cohort.accept)
 
     def parse_horizons(self, horizons: Any) -> Floats:
@@ -509,11 +509,13 @@ class FittedModel(Score):
         if sketch is None or sample.time[-1] < (*sketch.edges, origin.follow_up / 2)[0]:
             # The outcomes cannot be compared: in a file of format 1, or after a very early cut.
             similar = 0.9 * origin.n_subjects <= len(sample) <= origin.n_subjects
-            return similar and sample.n_events() <= origin.n_events and moments < 100 * _COINCIDENCE
+            return (
+                similar and sample.n_events() <= origin.n_events and moments < 100 * _SAME_COHORT_P
+            )
         outcomes = sketch.chance(sample.cohort, self.model.columns)
         if outcomes < 0.05:
-            return moments * outcomes < _COINCIDENCE
-        if moments < _COINCIDENCE:
+            return moments * outcomes < _SAME_COHORT_P
+        if moments < _SAME_COHORT_P:
             warn(
                 f"The model {self.name!r} is held fixed, as these outcomes are not those that it "
                 "was fitted on. But the subjects seem to be the same: if so, this is no external "
@@ -544,7 +546,7 @@ class FittedModel(Score):
         rows = np.flatnonzero(~gaps)
         unusual = check_ranges(self.ranges, frame, rows, accepted)
         inputs = self.encoding.apply(frame, rows)
-        _mark(unusual)
+        _warn_of_unusual(unusual)
         return _Subjects(frame, rows, inputs, accepted, unusual)
 
     def _scores(self, subjects: _Subjects, time: float | None) -> Floats:
@@ -557,13 +559,15 @@ class FittedModel(Score):
         result = np.full((len(frame), times.size), np.nan)
         if not rows.size:
             return result
-        self.fit.doubt(inputs, times)
+        self.fit.warn_of_risks(inputs, times)
         forecast = self.fit.forecast(inputs)
         if forecast.risk is None:
             raise InputError(f"{self.name} only ranks subjects, with no risks. Use score().")
         for k, time in enumerate(times):
             result[rows, k] = forecast.at(time).risk[0]
-            if 0 < time * 365.25 <= self.origin.follow_up and self._is_early(time, result[rows, k]):
+            if 0 < time * 365.25 <= self.origin.follow_up and self._is_before_any_event(
+                time, result[rows, k]
+            ):
                 warn(
                     f"The horizon {time:g} is so early that every risk is 0, or nearly. If you "
                     f"mean years and the times are days, use {time * 365.25:g}."
@@ -574,7 +578,7 @@ class FittedModel(Score):
                 warn(f"{short[1]}, so these have no risk by then: {describe_rows(rows[short[0]])}.")
         return result
 
-    def _is_early(self, time: float, risks: Floats) -> bool:
+    def _is_before_any_event(self, time: float, risks: Floats) -> bool:
         """Whether no event had happened by then. A coarse baseline may rise from the start."""
         if self.coarse is None or not self.coarse.curves:
             return not risks.any()
@@ -583,7 +587,7 @@ class FittedModel(Score):
         )
 
 
-def _mark(unusual: Mapping[str, Indices]) -> None:
+def _warn_of_unusual(unusual: Mapping[str, Indices]) -> None:
     for name, rows in unusual.items():
         warn(
             f"The column {name!r} is far beyond all that the model was fitted on in "
@@ -618,4 +622,4 @@ class HeldFixed(Predictor):
             fitted.origin.time_unit,
             self._accept,
         )
-        fitted.fit.doubt(self.inputs, horizons)
+        fitted.fit.warn_of_risks(self.inputs, horizons)

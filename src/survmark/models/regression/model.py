@@ -1,4 +1,10 @@
-"""The life of a regression model: a `Model` makes a `Fitter`, which makes a `FittedModel`."""
+"""The classes that every regression model is made of.
+
+- `Model`: the settings that a user gives, such as the formula.
+- `Fitter`: a model with the design matrix of one sample, which it fits to each resample.
+- `Fit`: the coefficients and baselines of a block of resamples, which predict.
+- `FittedModel`: the fit to all the rows, as a user gets it.
+"""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -84,7 +90,7 @@ class Model(Score):
 
 
 class Fitter(Predictor):
-    """A model bound to a sample. A subclass fits the row of ones, then calls this constructor."""
+    """A model bound to a sample. A subclass fits all the rows, then calls this constructor."""
 
     refits = True
     comparable = True
@@ -110,7 +116,7 @@ class Fitter(Predictor):
         return self.estimate(counts).forecast(self.inputs)
 
     def gather(self, parts: Sequence[tuple[Indices, Forecast]], size: int) -> Forecast:
-        """One block from forecasts for some of its members each. The rest have failed."""
+        """Join forecasts that each cover some resamples of a block. Any others count as failed."""
         n, apparent, failed = len(self.sample), self.apparent, np.ones(size, np.bool_)
         for members, part in parts:
             failed[members] = part.failed
@@ -133,7 +139,7 @@ class Fitter(Predictor):
         refuse_short_strata(
             self.fit, self.encoding, self.inputs, horizons, cohort.time_unit, cohort.accept
         )
-        self.fit.doubt(self.inputs, horizons)
+        self.fit.warn_of_risks(self.inputs, horizons)
 
     def fitted(self) -> FittedModel:
         """The point estimate as users get it."""

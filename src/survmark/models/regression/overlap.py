@@ -27,7 +27,7 @@ _MOST_COLUMNS = 20
 
 @dataclass(frozen=True)
 class Sketch:
-    """How many subjects fall in each of a few bins, into which a hash of their row throws them.
+    """Counts of subjects in a few bins, to which a hash of each row assigns them.
 
     Bins hold five subjects or more on average, so no row can be read from them. Each band of
     follow-up has its own, so that the early ones still agree after follow-up is cut short.

@@ -61,11 +61,11 @@ class Range:
         rounded = sorted(roundest(q - r, q + r) for q, r in zip(quantiles, reaches, strict=True))
         margin = (most - least) / 2
         if least < 0:
-            floor = -_series(margin - least, up=True)
+            floor = -_next_round_number(margin - least, up=True)
         elif least == 1 or least <= quantiles[1] / 10:  # a count, or a value that nears zero
             floor = 0.0
         else:
-            floor = _series(least / 2, up=False)
+            floor = _next_round_number(least / 2, up=False)
         low, middle, high = rounded
         ceiling = max(most + margin, margin)
         if least >= 0 and high > 0:  # a long tail reaches further in the next cohort
@@ -73,7 +73,7 @@ class Range:
         below = margin / 2 if least < 0 else min(margin, least) / 2
         least = roundest(least - below, least - below / 5)
         most = roundest(most + margin / 10, most + margin / 2)
-        return cls(low, middle, high, least, most, floor, _series(ceiling, up=True))
+        return cls(low, middle, high, least, most, floor, _next_round_number(ceiling, up=True))
 
     def unusual(self, values: Floats) -> Flags:
         """Which values lie far beyond all those that the model was fitted on."""
@@ -116,7 +116,7 @@ def _quantiles(values: Floats) -> list[float]:
     return [float(q) for q in np.quantile(some, [tail, 0.5, 1 - tail])]
 
 
-def _series(value: float, *, up: bool) -> float:
+def _next_round_number(value: float, *, up: bool) -> float:
     """The next of ..., 0.5, 1, 2, 5, 10, ... above or below a value that is not negative."""
     if not 1e-300 < value < 1e99:
         return min(value, 1e99)
@@ -145,23 +145,23 @@ def ranges_from_moments(encoding: Encoding, n_subjects: int) -> dict[str, Range]
                 ranges[node.options[0]] = _BINARY
             continue  # under sampling weights, a column of 0 and 1 cannot be told from others
         with np.errstate(over="ignore"):
-            points = _undone(node, mean + sd * np.array(distances), encoding)
+            points = _inverted(node, mean + sd * np.array(distances), encoding)
         if points is not None:
             ranges.setdefault(node.columns[0], Range(*points.clip(-1e99, 1e99).tolist()))
     return ranges
 
 
-def _undone(node: Node, values: Floats, encoding: Encoding) -> Floats | None:
+def _inverted(node: Node, values: Floats, encoding: Encoding) -> Floats | None:
     """The column's values at which a rising function of it has these."""
     if node.op == "column":
         return values
     if node.op == "scale":
         mean, sd = encoding.design.learned.scaling[node.label]
-        return _undone(node.args[0], mean + sd * values, encoding)
+        return _inverted(node.args[0], mean + sd * values, encoding)
     if node.op == "Add" and len(node.args) == 2 and node.args[1].op == "number":
-        return _undone(node.args[0], values - node.args[1].options[0], encoding)
+        return _inverted(node.args[0], values - node.args[1].options[0], encoding)
     inverse = _INVERSES.get(node.op)
-    return None if inverse is None else _undone(node.args[0], inverse(values), encoding)
+    return None if inverse is None else _inverted(node.args[0], inverse(values), encoding)
 
 
 def check_ranges(
@@ -192,7 +192,7 @@ def check_ranges(
 
 
 def check_time_scale(fit: Fit, follow_up: float, sample: Sample, inputs: Inputs) -> None:
-    """Refuse times in another unit: follow-up differs several times over, and so does the pace.
+    """Refuse times in another unit: follow-up and the event rate both differ several times over.
 
     A cohort that was merely followed for less long, or longer, has the events that are expected.
     """
@@ -201,7 +201,7 @@ def check_time_scale(fit: Fit, follow_up: float, sample: Sample, inputs: Inputs)
     if name in sample.cohort.accept or not (shorter or last >= _TIME_FACTOR * follow_up):
         return
     time = float(sample.time[len(sample) * 3 // 4]) if shorter else follow_up / 2
-    forecast = fit.forecast(inputs.some(_MOST_PREDICTED))
+    forecast = fit.forecast(inputs.thinned(_MOST_PREDICTED))
     if forecast.risk is None:
         return
     theirs = sample.sampling[:: -(-len(sample) // _MOST_PREDICTED)]

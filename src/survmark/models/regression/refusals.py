@@ -14,7 +14,7 @@ from survmark.models.regression.encoding import Encoding, Inputs
 from survmark.models.regression.fit import Fit
 
 
-def refuse_irregular(maximum: Maximum, terms: Sequence[str], x: Floats) -> None:
+def refuse_failed_fit(maximum: Maximum, terms: Sequence[str], x: Floats) -> None:
     """Name the terms that leave the point estimate without one finite value."""
     if maximum.regular[0]:
         return

@@ -1,4 +1,4 @@
-"""When a model's own numbers would tell of single subjects, so that it may not be shared."""
+"""When a model's own numbers would disclose single subjects, so that it may not be shared."""
 
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
@@ -76,7 +76,7 @@ def withheld(
 
 
 def rare_groups(encoding: Encoding, sample: Sample, inputs: Inputs) -> dict[str, list[str]]:
-    """The categories and terms that set too few subjects apart, with the design columns concerned.
+    """The categories and terms that hold too few subjects, with the design columns concerned.
 
     A file would name such a category, and its means and covariances give the subjects' rows.
     """
@@ -84,19 +84,19 @@ def rare_groups(encoding: Encoding, sample: Sample, inputs: Inputs) -> dict[str,
     rare: dict[str, list[str]] = {}
     for name in (*design.learned.categories, *filter(None, [encoding.strata])):
         codes, levels = categories(frame, name, sample.rows)
-        rare |= {f"{name} = {levels[k]}": [] for k in _few(codes, FEWEST_SHARING)}
+        rare |= {f"{name} = {levels[k]}": [] for k in _small_groups(codes, FEWEST_SHARING)}
     factors = _Factors(design, Interpreter(frame, sample.rows, design.learned))
     for own, (term, columns) in zip(design.formula.factors, design.terms.items(), strict=True):
         found = [
             f"{unquote((factor.args or [factor])[0].label)} = {levels[k]}"
             for factor in own
             if (levels := design.learned.levels.get(factor.label, []))
-            for k in _few(factors.codes[factor], FEWEST_SHARING)
+            for k in _small_groups(factors.codes[factor], FEWEST_SHARING)
         ]
         cells, fewest = factors.cells(own), factors.fewest(own)
         # If all values but two are alike, the median of any five is that value.
         apart = min(np.count_nonzero(x != np.median(x[:5])) for x in inputs.x[columns])
-        if not found and (apart < FEWEST_SHARING or _few(cells, fewest)):
+        if not found and (apart < FEWEST_SHARING or _small_groups(cells, fewest)):
             found = [f"the term {unquote(term)}" + f" (under {fewest})" * (fewest > FEWEST_SHARING)]
         for text in found:
             concerned = _design_columns(design, {name for node in own for name in node.columns})
@@ -167,6 +167,6 @@ def _design_columns(design: Design, variables: set[str]) -> list[str]:
     ]
 
 
-def _few(codes: Indices, fewest: int) -> list[int]:
+def _small_groups(codes: Indices, fewest: int) -> list[int]:
     counts = np.bincount(codes)
     return [int(k) for k in np.flatnonzero((counts > 0) & (counts < fewest))]

@@ -108,7 +108,7 @@ def _encoding(saved: schema.Design) -> Encoding:
 
 
 def _fit(saved: schema.Prediction, encoding: Encoding) -> tuple[Fit, list[Curve]]:
-    """The fit without its curves, and those."""
+    """The fit without its curves, and the curves."""
     if isinstance(saved, schema.CauseSpecificHazards):
         _require(len({len(cause.baselines) for cause in saved.causes}) == 1, "baselines")
         fit = CompetingFit.of([_hazard(cause, encoding) for cause in saved.causes])

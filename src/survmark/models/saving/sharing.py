@@ -1,4 +1,4 @@
-"""What a file holds: every step, or only what tells of no single patient."""
+"""What a file holds: every step, or only what discloses no single patient."""
 
 import os
 from collections.abc import Sequence
@@ -62,7 +62,7 @@ def _check_nodes(fitted: FittedModel, coarse: Coarse, horizons: Sequence[float])
         x = np.zeros((fitted.encoding.spread.size, count or 1))
         inputs = Inputs(x, np.arange(count) if count else None)
     else:
-        inputs = fitted.fitter.inputs.some(_MOST_CHECKED)
+        inputs = fitted.fitter.inputs.thinned(_MOST_CHECKED)
     fits = fitted.fit, fitted.fit.with_curves(coarse.curves)
     exact, saved = (fit.forecast(inputs) for fit in fits)
     for time in sorted(set(horizons) & set(coarse.exact_at)):
