@@ -1,4 +1,4 @@
-"""Names for the array types that pass between layers."""
+"""Names for the array types that pass between layers, and the thinning of a curve."""
 
 from typing import TypeAlias
 
@@ -9,3 +9,14 @@ Floats: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.intp]
 Codes: TypeAlias = NDArray[np.int8]
 Flags: TypeAlias = NDArray[np.bool_]
+
+
+def thin(*coordinates: Floats, most: int = 400) -> Indices:
+    """About `most` points of a curve, spread along its length, with both ends of each jump."""
+    n = len(coordinates[0])
+    if n <= most:
+        return np.arange(n)
+    steps = sum(np.abs(np.diff(c)) / (np.ptp(c) or 1) for c in map(np.nan_to_num, coordinates))
+    length = np.concatenate([[0], np.cumsum(steps)])
+    after = length.searchsorted(np.linspace(0, length[-1], most // 2))
+    return np.unique(np.clip(np.r_[after - 1, after, n - 1], 0, n - 1))

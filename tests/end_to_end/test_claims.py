@@ -157,5 +157,5 @@ def test_a_reversed_marker_among_many_is_named():
 )
 def test_the_printed_call_repeats_the_defaults_that_were_overridden(analysis, scores, options):
     result, namespace = analysis(cohort_of(**DATA), scores, 1.4, **options), {"data": DATA}
-    exec(result._python_call(), namespace)
+    exec(result.call, namespace)
     assert namespace["result"].table().equals(result.table())

@@ -71,7 +71,7 @@ def test_every_result_prints_plots_and_gives_the_code_that_repeats_it(name, awkw
         if isinstance(block, Plot) and block.grid is None:
             block.draw(Figure().subplots())
     namespace = {"data": cohort.data}
-    exec(result._python_call(), namespace)
+    exec(result.call, namespace)
     pd.testing.assert_frame_equal(namespace["result"].table(), result.table())
 
 

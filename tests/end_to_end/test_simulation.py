@@ -106,7 +106,7 @@ def test_a_fitted_model_travels_without_its_patients():
 @pytest.mark.parametrize("run", [simulate, lambda: sm.power(SCENARIO, MODELS, 1, **SMALL)])
 def test_the_printed_call_repeats_the_result(run):
     result, scope = run(), {}
-    exec(result._python_call(), scope)
+    exec(result.call, scope)
     assert_same(scope["result"].table(), result.table())
 
 

@@ -1,10 +1,15 @@
 """Concordance, Brier score, calibration and net benefit."""
 
 from collections.abc import Iterable
-from itertools import product
 
+from survmark.analyses.calls import recorded
+from survmark.analyses.catalogue import (
+    Estimators,
+    calibration_tasks,
+    net_benefit_tasks,
+)
 from survmark.analyses.keywords import with_shared_help
-from survmark.analyses.results.accuracy import (
+from survmark.analyses.results.evaluation import (
     BrierResult,
     CalibrationResult,
     ConcordanceResult,
@@ -14,16 +19,12 @@ from survmark.analyses.setup import Horizons, Scores, Setup, check_censoring, pa
 from survmark.data.cohort import Cohort
 from survmark.errors import InputError, collect_warnings
 from survmark.inference.options import Inference, Interval, Options, Progress, Seed, Validations
-from survmark.inference.plan import Task
 from survmark.measures.brier import Brier, BrierMethod
-from survmark.measures.calibration import Calibration
 from survmark.measures.concordance import Concordance, ConcordanceMethod
-from survmark.measures.net_benefit import NetBenefit, TreatAll
 from survmark.measures.outcomes import GroupMethod
 
-DEFAULT_THRESHOLDS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5)
 
-
+@recorded
 @with_shared_help
 def concordance(
     cohort: Cohort,
@@ -93,9 +94,10 @@ def concordance(
                     "horizons. Give one."
                 )
         run = setup.run(setup.tasks(measure))
-    return ConcordanceResult(setup, run.estimates, run.notes, tuple(warnings))
+    return ConcordanceResult(setup, Estimators(), run, tuple(warnings))
 
 
+@recorded
 @with_shared_help
 def brier(
     cohort: Cohort,
@@ -166,9 +168,10 @@ def brier(
         setup = Setup(cohort, scores, horizons, options, censoring=censoring)
         setup.require_risks("The Brier score")
         run = setup.run(setup.tasks(measure))
-    return BrierResult(setup, run.estimates, run.notes, tuple(warnings))
+    return BrierResult(setup, Estimators(brier=method), run, tuple(warnings))
 
 
+@recorded
 @with_shared_help
 def calibration(
     cohort: Cohort,
@@ -235,13 +238,15 @@ def calibration(
     2                ici      fixed      0.07
     """
     options = Options.of(locals(), "apparent")
+    chosen = Estimators(observed=method)
     with collect_warnings() as warnings:
         setup = Setup(cohort, scores, horizons, options)
         setup.require_risks("Calibration")
-        run = setup.run(calibration_tasks(setup, method))
-    return CalibrationResult(setup, run.estimates, run.notes, tuple(warnings))
+        run = setup.run(calibration_tasks(setup, chosen))
+    return CalibrationResult(setup, chosen, run, tuple(warnings))
 
 
+@recorded
 @with_shared_help
 def net_benefit(
     cohort: Cohort,
@@ -304,30 +309,9 @@ def net_benefit(
     2  net_benefit_treat_all        0.3      0.05
     """
     options = Options.of(locals(), "apparent")
-    chosen = parse_thresholds(thresholds)
+    chosen, at = Estimators(observed=method), parse_thresholds(thresholds)
     with collect_warnings() as warnings:
         setup = Setup(cohort, scores, horizons, options)
         setup.require_risks("Net benefit")
-        run = setup.run(net_benefit_tasks(setup, chosen, method))
-    return NetBenefitResult(setup, run.estimates, run.notes, tuple(warnings))
-
-
-def calibration_tasks(setup: Setup, method: GroupMethod) -> list[Task]:
-    """Calibration of each score with risks, with knots from its own predictions."""
-    tasks = []
-    widens = setup.options.inference == "bootstrap" and method == "completed"
-    for name, time in product(setup.with_risks, setup.horizons.tolist()):
-        prediction = setup.prediction(name, time)
-        measure = Calibration.of(prediction, method)
-        if widens and name not in setup.fitted:
-            measure = measure.allowing_for_dropout(setup.outcomes(time), prediction)
-        tasks.append(Task(measure, time, (name,), setup.risk_reference))
-    return tasks
-
-
-def net_benefit_tasks(
-    setup: Setup, thresholds: tuple[float, ...], method: GroupMethod
-) -> list[Task]:
-    """Net benefit of each score with risks, and of treating everyone."""
-    chosen = thresholds or DEFAULT_THRESHOLDS
-    return setup.tasks(NetBenefit(chosen, method)) + setup.tasks(TreatAll(chosen, method))
+        run = setup.run(net_benefit_tasks(setup, chosen, at))
+    return NetBenefitResult(setup, chosen, run, tuple(warnings))

@@ -1,10 +1,12 @@
 """Is a Cox model's form right: its curves, interactions and proportional hazards?"""
 
+from survmark.analyses.calls import python_call
 from survmark.analyses.results.diagnosis import Diagnosis
 from survmark.data.cohort import Cohort
 from survmark.errors import InputError, collect_warnings
 from survmark.models.cox.fitted import FittedCox
 from survmark.models.cox.model import Cox
+from survmark.models.diagnostics.checks import Diagnostics
 
 
 def diagnose(model: Cox | FittedCox, cohort: Cohort | None = None) -> Diagnosis:
@@ -57,4 +59,5 @@ def diagnose(model: Cox | FittedCox, cohort: Cohort | None = None) -> Diagnosis:
             )
         else:
             fitter = model.fit(cohort).bound_to(None)
-    return Diagnosis.of(fitter, tuple(warnings))
+    call = python_call("diagnose", model=fitter.model, cohort=fitter.sample.cohort)
+    return Diagnosis(fitter, Diagnostics.of(fitter), tuple(warnings), call=call)

@@ -2,24 +2,20 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from survmark.analyses.added_value import added_value, oriented
-from survmark.analyses.estimators import Estimators, Family
+from survmark.analyses.calls import recorded
+from survmark.analyses.catalogue import CATALOGUE, Estimators, Family
 from survmark.analyses.keywords import with_shared_help
-from survmark.analyses.results import accuracy
-from survmark.analyses.results.base import Result
-from survmark.analyses.results.reclassification import ReclassificationResult
-from survmark.analyses.results.roc import RocResult
 from survmark.analyses.results.study import Study
 from survmark.analyses.roc import Numbers, cutoff_tasks, doubt_aucs, parse_rules
 from survmark.analyses.setup import Horizons, Scores, Setup, as_tuple, parse_thresholds, point_only
 from survmark.data.cohort import Cohort
 from survmark.data.formulas.tokens import quote
 from survmark.errors import collect_warnings
-from survmark.inference.estimates import Estimates, Row
+from survmark.inference.estimates import Estimates
 from survmark.inference.options import Inference, Interval, Options, Progress, Seed, Validations
 from survmark.inference.plan import Task
 from survmark.measures.auc import Auc
@@ -34,6 +30,7 @@ _FEW_HORIZONS = 5
 MAX_ROWS_FOR_NNE = 50_000  # beside the default; its time grows faster than n log n
 
 
+@recorded
 @with_shared_help
 def evaluate(
     cohort: Cohort,
@@ -147,17 +144,13 @@ def evaluate(
     with collect_warnings() as warnings:
         setup = Setup(cohort, scores, horizons, settings, censoring=censoring)
 
-        def tasks_of(setup: Setup) -> dict[str, list[Task]]:
-            chosen_cutoffs = cutoff_tasks(
-                setup, chosen.roc, cutoffs, rules, asked_for=asks_for_cutoffs
-            )
-            return _tasks(setup, chosen, chosen_cutoffs)
+        def tasks_of(setup: Setup) -> list[Task]:
+            rates = cutoff_tasks(setup, chosen.roc, cutoffs, rules, asked_for=asks_for_cutoffs)
+            return _tasks(setup, chosen, rates)
 
         if setup.horizons.size > _FEW_HORIZONS:  # laying out many takes a while
-            one = [task for part in tasks_of(setup.at_first_horizon()).values() for task in part]
-            setup.refuse_too_large(one * setup.horizons.size)
-        tasks = tasks_of(setup)
-        planned = [task for part in tasks.values() for task in part]
+            setup.refuse_too_large(tasks_of(setup.at_first_horizon()) * setup.horizons.size)
+        planned = tasks_of(setup)
         if settings.inference == "influence":
             planned = [t if t.measure.has_influence else point_only([t])[0] for t in planned]
         run = setup.run(
@@ -166,30 +159,10 @@ def evaluate(
             pairs=[oriented(setup, nesting) for nesting in setup.nestings],
         )
         doubt_aucs(setup, run.estimates)
-        estimates, tests = _without_nested_p_values(setup, run.estimates), added_value(setup)
+        estimates = [_without_nested_p_values(setup, run.estimates), added_value(setup)]
     notes = (*_omissions(setup, nri.thresholds), *_dependent_censoring(setup, chosen), *run.notes)
-    doubts = tuple(warnings)
-
-    def part(name: str, kind: type[Result], *extra: Any) -> dict[str, Result]:
-        if not tasks[name]:
-            return {}
-        measures = {q.measure for task in tasks[name] for q in task.measure.quantities()}
-        references = (
-            "",
-            setup.risk_reference if tasks[name][0].measure.needs_risk else setup.reference,
-        )
-        own = estimates.where(lambda r: _base_measure(r) in measures and r.reference in references)
-        return {name: kind(setup, own, notes, doubts, *extra)}
-
-    parts = (
-        part("roc", RocResult, chosen.roc)
-        | part("concordance", accuracy.ConcordanceResult)
-        | part("reclassification", ReclassificationResult, nri)
-        | part("brier", accuracy.BrierResult)
-        | part("calibration", accuracy.CalibrationResult)
-        | part("net_benefit", accuracy.NetBenefitResult)
-    )
-    return Study(setup, Estimates.join([estimates, tests]), notes, doubts, parts, chosen)
+    run = replace(run, estimates=Estimates.join(estimates), notes=notes)
+    return Study(setup, chosen, run, tuple(warnings))
 
 
 def _without_nested_p_values(setup: Setup, estimates: Estimates) -> Estimates:
@@ -200,35 +173,25 @@ def _without_nested_p_values(setup: Setup, estimates: Estimates) -> Estimates:
     return estimates.blank(np.array(rows), keep=estimates.numbers.keys() - {"p_value"})
 
 
-def _tasks(setup: Setup, chosen: Estimators, cutoffs: list[Task]) -> dict[str, list[Task]]:
-    """By analysis."""
-    paired = ["nri", "idi", *["category_free_nri"] * bool(chosen.nri.thresholds)]
-    return {
-        "roc": _auc_tasks(setup, chosen.roc) + cutoffs,
-        "concordance": chosen.tasks("concordance", setup),
-        "reclassification": [task for name in paired for task in chosen.tasks(name, setup)],
-    } | {name: chosen.tasks(name, setup) for name in ("brier", "calibration", "net_benefit")}
-
-
-def _auc_tasks(setup: Setup, estimator: CumulativeRoc) -> list[Task]:
-    tasks = setup.tasks(Auc(estimator))
+def _tasks(setup: Setup, chosen: Estimators, rates: list[Task]) -> list[Task]:
+    """Every measure in the catalogue. The AUC has other estimators and the `rates` beside it."""
+    tasks = {name: entry.tasks(setup, chosen) for name, entry in CATALOGUE.items()}
     beside: list[Method] = ["nne"] if len(setup.sample) <= MAX_ROWS_FOR_NNE else []
     for method in (*beside, "ipcw"):
-        if method != estimator.method:
-            other = CumulativeRoc(method, None, estimator.controls)
-            tasks += [replace(task, reference="") for task in point_only(setup.tasks(Auc(other)))]
-    return tasks
-
-
-def _base_measure(row: Row) -> str:
-    return row.quantity.measure.removeprefix("delta_").removeprefix("integrated_")
+        if method != chosen.roc.method:
+            others = point_only(setup.tasks(Auc(CumulativeRoc(method, None, chosen.controls))))
+            tasks["auc"] += [replace(task, reference="") for task in others]
+    tasks["auc"] += rates
+    if not chosen.nri.thresholds:  # the NRI itself is then category-free
+        del tasks["category_free_nri"]
+    return [task for own in tasks.values() for task in own]
 
 
 def _dependent_censoring(setup: Setup, chosen: Estimators) -> list[str]:
     """A note if the caller chose estimators whose assumption these data contradict."""
-    methods = {chosen.roc.method, chosen.nri.method, chosen.brier.method}
+    methods = {chosen.roc.method, chosen.nri.method, chosen.brier, chosen.observed}
     sound = {"completed", "conditional", "nne", *["ipcw"] * (setup.censoring is not None)}
-    if chosen.family == "completed" and methods <= sound:
+    if methods <= sound:
         return []
     horizon = float(setup.horizons.max())
     outcomes = setup.outcomes(horizon)

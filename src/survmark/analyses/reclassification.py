@@ -2,18 +2,23 @@
 
 from collections.abc import Iterable
 
+from survmark.analyses.calls import recorded
+from survmark.analyses.catalogue import (
+    Estimators,
+    idi_tasks,
+    make_nri,
+)
 from survmark.analyses.keywords import with_shared_help
-from survmark.analyses.results.reclassification import ReclassificationResult
+from survmark.analyses.results.evaluation import ReclassificationResult
 from survmark.analyses.setup import Horizons, Scores, Setup, check_censoring, parse_thresholds
 from survmark.data.cohort import Cohort
 from survmark.errors import InputError, collect_warnings
 from survmark.inference.options import Inference, Interval, Options, Progress, Seed, Validations
 from survmark.measures.outcomes import Controls
-from survmark.measures.reclassification import Idi, Nri, NriMethod
-
-MAX_CATEGORY_THRESHOLDS = 20
+from survmark.measures.reclassification import NriMethod
 
 
+@recorded
 @with_shared_help
 def reclassification(
     cohort: Cohort,
@@ -89,22 +94,13 @@ def reclassification(
     nri = make_nri(
         parse_thresholds(thresholds), "completed" if method is None else method, controls
     )
-    idi = Idi("completed" if nri.method == "completed" else "conditional", controls)
+    completed = nri.method == "completed"
+    chosen = Estimators(nri=nri, observed="completed" if completed else "km", controls=controls)
     check_censoring(censoring, nri.method)
     with collect_warnings() as warnings:
         setup = Setup(cohort, scores, horizons, options, censoring=censoring)
         setup.require_risks("Reclassification")
         if len(setup.scores) < 2:
             raise InputError("Reclassification compares scores, but one was given. Give two.")
-        run = setup.run(setup.tasks(nri) + setup.tasks(idi))
-    return ReclassificationResult(setup, run.estimates, run.notes, tuple(warnings), nri)
-
-
-def make_nri(thresholds: tuple[float, ...], method: NriMethod, controls: Controls) -> Nri:
-    """The NRI, unless there are too many categories."""
-    if len(thresholds) > MAX_CATEGORY_THRESHOLDS:
-        raise InputError(
-            f"thresholds has {len(thresholds)} values, but a reclassification table takes at most "
-            f"{MAX_CATEGORY_THRESHOLDS}. For a decision curve over many, use net_benefit."
-        )
-    return Nri(thresholds, method, controls)
+        run = setup.run(setup.tasks(nri) + idi_tasks(setup, chosen))
+    return ReclassificationResult(setup, chosen, run, tuple(warnings))

@@ -1,14 +1,19 @@
 """Time-dependent ROC analysis."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from survmark.analyses.calls import recorded
+from survmark.analyses.catalogue import (
+    Estimators,
+)
 from survmark.analyses.keywords import with_shared_help
-from survmark.analyses.results.roc import RocResult
+from survmark.analyses.results.evaluation import RocResult
 from survmark.analyses.setup import (
     MAX_THRESHOLDS,
     Horizons,
@@ -39,6 +44,7 @@ Numbers: TypeAlias = float | Iterable[float] | None
 _FEWEST_TO_DOUBT = 5  # cases
 
 
+@recorded
 @with_shared_help
 def roc(
     cohort: Cohort,
@@ -141,7 +147,7 @@ def roc(
     check_cohort(cohort)
     static = parse_static_time(static_time, [definition], cohort)
     chosen: Any = method
-    estimator: RocEstimator
+    estimator: CumulativeRoc | IncidentRoc
     if definition == "cumulative/dynamic":
         estimator = CumulativeRoc("completed" if method is None else chosen, span, controls)
     else:
@@ -157,10 +163,10 @@ def roc(
             tasks += [t for t in setup.tasks(IntegratedAuc(estimator)) if t.horizon == last]
         run = setup.run(tasks, bands=bands)
         doubt_aucs(setup, run.estimates)
-    estimates = run.estimates
     if estimator.whole_cohort() is None:  # nobody's chance of an event at one instant is above zero
-        estimates = estimates.where(lambda row: row.quantity.measure not in ("ppv", "npv"))
-    return RocResult(setup, estimates, run.notes, tuple(warnings), estimator)
+        defined = run.estimates.where(lambda row: row.quantity.measure not in ("ppv", "npv"))
+        run = replace(run, estimates=defined)
+    return RocResult(setup, Estimators(estimator, controls=controls), run, tuple(warnings))
 
 
 def parse_rules(sensitivity: Numbers, specificity: Numbers, *, youden: bool) -> list[Rule]:

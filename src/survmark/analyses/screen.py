@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
+from survmark.analyses.calls import recorded
 from survmark.analyses.keywords import refusing, with_shared_help
 from survmark.analyses.results.screen import ScreenResult
 from survmark.analyses.screen_jobs import FIELDS, Remark, Screening
@@ -19,6 +20,7 @@ from survmark.data.columns import numeric_column, require_columns
 from survmark.data.horizons import parse_horizons
 from survmark.data.sample import FEWEST_SUBJECTS, Sample, check_cohort
 from survmark.errors import InputError, check_fraction, collect_warnings, warn
+from survmark.findings.screen import ScreenFindings
 from survmark.inference.blocks import block_size_for, run_jobs
 from survmark.inference.estimates import results_table
 from survmark.inference.options import Inference, Interval, Options, Progress, Seed, Validations
@@ -40,6 +42,7 @@ _TOO_FEW = (
     by="Screen each subgroup as a cohort of its own.",
     reference="To rank markers by what they add to a model, give it as adjust_for.",
 )
+@recorded
 @with_shared_help
 def screen(
     cohort: Cohort,
@@ -145,7 +148,11 @@ def screen(
         remarks = [remark for _, part in parts for remark in part]
         table = _ranked_table(screening, names, numbers, remarks, fdr)
         _warn_of_problems(table, len(names))
-    return ScreenResult(cohort, screening, table, fdr, tuple(warnings))
+    found = ScreenFindings(
+        table, times.tolist(), cohort.time_unit, len(cohort), measure.estimator.name,
+        None if base is None else base.describe(), fdr, settings, warnings,
+    )  # fmt: skip
+    return ScreenResult(found, fdr, tuple(warnings))
 
 
 def _refuse_unsupported(options: Options, measure: Auc, base: object) -> None:

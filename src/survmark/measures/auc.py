@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from survmark.arrays import Floats
 from survmark.data.prediction import Prediction
 from survmark.data.sample import Sample
+from survmark.findings.measures import Description
 from survmark.kernels.ranking import Curve, look_up, roc_curve
-from survmark.measures.measure import HeldOut, Measure, Quantity
+from survmark.measures.measure import HeldOut, Measure, Quantity, described
 from survmark.measures.outcomes import Outcomes
 
 
@@ -53,6 +54,7 @@ class Auc(Measure):
     """The probability that a case outranks a control, with half credit for ties."""
 
     estimator: RocEstimator
+    descriptions = described("roc", auc=Description("AUC", "higher"))
 
     def quantities(self) -> list[Quantity]:
         held_out = self.estimator.held_out

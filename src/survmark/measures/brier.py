@@ -9,11 +9,20 @@ import numpy as np
 from survmark.arrays import Floats
 from survmark.data.prediction import Prediction
 from survmark.errors import check_choice
+from survmark.findings.measures import Description
 from survmark.kernels.linear import row_dots
-from survmark.measures.measure import Measure, Quantity
+from survmark.measures.measure import Measure, Quantity, described
 from survmark.measures.outcomes import Outcomes
 
 BrierMethod: TypeAlias = Literal["completed", "ipcw"]
+_GRAF = (
+    "Graf E, Schmoor C, Sauerbrei W, Schumacher M. Assessment and comparison of prognostic "
+    "classification schemes for survival data. Stat Med 1999;18:2529-45."
+)
+_KATTAN = (
+    "Kattan MW, Gerds TA. The index of prediction accuracy: an intuitive measure useful for "
+    "evaluating risk prediction models. Diagn Progn Res 2018;2:7."
+)
 
 
 @dataclass(frozen=True)
@@ -26,6 +35,11 @@ class Brier(Measure):
 
     method: BrierMethod = "completed"
     needs_risk = True
+    descriptions = described(
+        "brier",
+        brier=Description("Brier score", "lower", sources=(_GRAF,)),
+        ipa=Description("IPA", "higher", 2, sources=(_KATTAN,), headline=False),
+    )
 
     def __post_init__(self) -> None:
         check_choice("method", self.method, ("completed", "ipcw"))

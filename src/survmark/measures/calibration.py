@@ -11,13 +11,24 @@ from survmark.arrays import Floats
 from survmark.data.prediction import Prediction
 from survmark.data.splines import distinct_knots, rcs_basis
 from survmark.errors import check_choice
+from survmark.findings.measures import Description
 from survmark.kernels.cox import PartialLikelihood
 from survmark.kernels.linear import linear_predictor, row_dots
 from survmark.kernels.newton import Maximum, maximise
 from survmark.kernels.ranking import weighted_quantiles
 from survmark.kernels.risk_sets import risk_sets
-from survmark.measures.measure import Measure, Quantity
+from survmark.measures.measure import Measure, Quantity, described
 from survmark.measures.outcomes import GroupMethod, Outcomes
+
+_AUSTIN = (
+    "Austin PC, Harrell FE, van Klaveren D. Graphical calibration curves and the integrated "
+    "calibration index (ICI) for survival models. Stat Med 2020;39:2714-42."
+)
+_MCLERNON = (
+    "McLernon DJ, Giardiello D, Van Calster B, et al. Assessing performance and clinical "
+    "usefulness in prediction models with survival outcomes: practical guidance for Cox "
+    "proportional hazards models. Ann Intern Med 2023;176:105-14."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +49,14 @@ class Calibration(Measure):
     offset: float = 0.0
     """How far the curve's mean risk is from the completed outcomes'."""
     needs_risk = True
+    descriptions = described(
+        "calibration",
+        oe_ratio=Description("Observed / expected", digits=2),
+        calibration_slope=Description("Calibration slope", digits=2),
+        ici=Description("ICI", "lower", sources=(_AUSTIN, _MCLERNON), headline=False),
+        e50=Description("E50", "lower", headline=False),
+        e90=Description("E90", "lower", headline=False),
+    )
 
     def __post_init__(self) -> None:
         check_choice("method", self.method, ("completed", "km"))

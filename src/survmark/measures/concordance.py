@@ -10,12 +10,22 @@ from survmark.arrays import Floats, Indices
 from survmark.data.prediction import Prediction
 from survmark.data.sample import Sample
 from survmark.errors import check_choice
+from survmark.findings.measures import Description
 from survmark.kernels.linear import row_dots
 from survmark.kernels.pairs import weight_below
-from survmark.measures.measure import Measure, Quantity
+from survmark.measures.measure import Measure, Quantity, described
 from survmark.measures.outcomes import Outcomes
 
 ConcordanceMethod: TypeAlias = Literal["harrell", "uno"]
+_HARRELL = (
+    "Harrell FE, Califf RM, Pryor DB, Lee KL, Rosati RA. Evaluating the yield of medical tests. "
+    "JAMA 1982;247:2543-6."
+)
+_UNO = (
+    "Uno H, Cai T, Pencina MJ, D'Agostino RB, Wei LJ. On the C-statistics for evaluating overall "
+    "adequacy of risk prediction procedures with censored survival data. Stat Med "
+    "2011;30:1105-17."
+)
 
 
 @dataclass(frozen=True)
@@ -28,6 +38,11 @@ class Concordance(Measure):
     """
 
     methods: tuple[ConcordanceMethod, ...] = ("harrell", "uno")
+    descriptions = described(
+        "concordance",
+        c_harrell=Description("Harrell's C", "higher", sources=(_HARRELL,)),
+        c_uno=Description("Uno's C", "higher", sources=(_UNO,), headline=False),
+    )
 
     def __post_init__(self) -> None:
         for method in self.methods:

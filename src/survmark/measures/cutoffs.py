@@ -10,9 +10,10 @@ import numpy as np
 from survmark.arrays import Floats, Indices
 from survmark.data.prediction import Prediction
 from survmark.data.sample import Sample
+from survmark.findings.measures import Description
 from survmark.kernels.ranking import Curve
 from survmark.measures.auc import Auc, RocEstimator
-from survmark.measures.measure import Measure, Quantity
+from survmark.measures.measure import Measure, Quantity, described
 from survmark.measures.outcomes import Outcomes
 
 RATES = ("sensitivity", "specificity", "ppv", "npv")
@@ -20,6 +21,7 @@ _ROUNDING = 1e-12
 # A resample's curve has twice the sample's noise, and its gap shows only the half that is new. So
 # the true optimism of a maximum is 2^(1/3) times the gap at a smooth peak, and 2^(1/2) on noise.
 _YOUDEN_FACTOR = 4 / 3
+_RATE = partial(Description, better="higher", digits=0, percent=True, headline=False)
 
 
 class OperatingPoints:
@@ -109,6 +111,14 @@ class Cutoffs(Measure):
     """Each as given, or as its rule chose it on all the rows."""
     chosen: Mapping[Rule, Floats] = field(default_factory=dict)
     """What stands in for those in a block of resamples or folds, on the scale that is ranked."""
+    descriptions = described(
+        "roc",
+        sensitivity=_RATE("Sensitivity"),
+        specificity=_RATE("Specificity"),
+        ppv=_RATE("PPV"),
+        npv=_RATE("NPV"),
+        cutoff=Description("Cut-off", headline=False),
+    )
 
     def quantities(self) -> list[Quantity]:
         rates, chosen = [], []

@@ -1,13 +1,14 @@
 """What every measure has in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, Literal, TypeAlias
 
 from survmark.arrays import Floats
 from survmark.data.prediction import Prediction
 from survmark.data.sample import Sample
+from survmark.findings.measures import Description
 from survmark.measures.outcomes import Outcomes
 
 Scale: TypeAlias = Literal["linear", "logit", "log", "root", "positive"]
@@ -53,9 +54,16 @@ class Quantity:
         return self.tuned_by_fitting or self.searched
 
 
+def described(topic: str | None = None, /, **descriptions: Description) -> dict[str, Description]:
+    """A measure's descriptions, with the topic of the report that shows them, if it has one."""
+    return {name: replace(one, topic=topic) for name, one in descriptions.items()}
+
+
 class Measure(ABC):
     """Turns predictions and outcomes at one horizon into numbers. It holds only settings."""
 
+    descriptions: ClassVar[Mapping[str, Description]]
+    """By the name of each of its quantities; see `described`."""
     needs_risk = False
     n_scores = 1
     """2 for a measure of a new score against a reference; 0 for one of the outcomes alone."""

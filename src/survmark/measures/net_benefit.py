@@ -8,9 +8,16 @@ import numpy as np
 from survmark.arrays import Floats
 from survmark.data.prediction import Prediction
 from survmark.errors import check_choice
+from survmark.findings.measures import Description
 from survmark.kernels.ranking import categorise
-from survmark.measures.measure import Measure, Quantity
+from survmark.measures.measure import Measure, Quantity, described
 from survmark.measures.outcomes import GroupMethod, Outcomes
+
+_VICKERS = (
+    "Vickers AJ, Cronin AM, Elkin EB, Gonen M. Extensions to decision curve analysis, a novel "
+    "method for evaluating diagnostic tests, prediction models and molecular markers. BMC Med "
+    "Inform Decis Mak 2008;8:53."
+)
 
 
 @dataclass(frozen=True)
@@ -40,6 +47,12 @@ class NetBenefit(Measure):
     thresholds: tuple[float, ...]
     method: GroupMethod = "completed"
     needs_risk = True
+    descriptions = described(
+        "net_benefit",
+        net_benefit=Description("Net benefit", "higher", sources=(_VICKERS,)),
+        net_benefit_over_all=Description("Gain over treating all", "higher", headline=False),
+        net_benefit_treat_all=Description("Net benefit of treating all", headline=False),
+    )
 
     def __post_init__(self) -> None:
         check_choice("method", self.method, ("completed", "km"))

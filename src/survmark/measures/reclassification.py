@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -9,13 +10,24 @@ import numpy as np
 from survmark.arrays import Floats, Indices
 from survmark.data.prediction import Prediction
 from survmark.errors import InputError, check_choice
+from survmark.findings.measures import Description
 from survmark.kernels.linear import row_dots
 from survmark.kernels.ranking import categorise
-from survmark.measures.measure import HeldOut, Measure, Quantity
+from survmark.measures.measure import HeldOut, Measure, Quantity, described
 from survmark.measures.outcomes import CONTROLS, Controls, Method, Outcomes
 
 NriMethod: TypeAlias = Literal["completed", "km", "prospective", "ipcw"]
 _ROUNDING = 1e-10  # one model written two ways gives risks this close, and moves nobody
+_PENCINA_2008 = (
+    "Pencina MJ, D'Agostino RB Sr, D'Agostino RB Jr, Vasan RS. Evaluating the added predictive "
+    "ability of a new marker: from area under the ROC curve to reclassification and beyond. Stat "
+    "Med 2008;27:157-72."
+)
+_PENCINA_2011 = (
+    "Pencina MJ, D'Agostino RB Sr, Steyerberg EW. Extensions of net reclassification improvement "
+    "calculations to measure usefulness of new biomarkers. Stat Med 2011;30:11-21."
+)
+_GAIN = partial(Description, better="higher", digits=1, percent=True, headline=False)
 
 
 @dataclass(frozen=True)
@@ -35,6 +47,15 @@ class Nri(Measure):
     name: str = "nri"
     needs_risk = True
     n_scores = 2
+    descriptions = described(
+        "reclassification",
+        nri=_GAIN("NRI", headline=True),
+        nri_cases=_GAIN("NRI in cases"),
+        nri_controls=_GAIN("NRI in controls"),
+        category_free_nri=_GAIN("Category-free NRI", sources=(_PENCINA_2011,)),
+        category_free_nri_cases=_GAIN("Category-free NRI in cases"),
+        category_free_nri_controls=_GAIN("Category-free NRI in controls"),
+    )
 
     def __post_init__(self) -> None:
         check_choice("method", self.method, ("completed", "km", "prospective", "ipcw"))
@@ -83,6 +104,7 @@ class Idi(Measure):
     controls: Controls = "non-cases"
     needs_risk = True
     n_scores = 2
+    descriptions = described("reclassification", idi=_GAIN("IDI", sources=(_PENCINA_2008,)))
 
     def quantities(self) -> list[Quantity]:
         return [Quantity("idi", self.method, null=0, held_out="pair")]

@@ -1,4 +1,4 @@
-"""The figures of an evaluation. Each draws on Axes that are already `styled`."""
+"""The figures that several topics share. Each draws on Axes that are already `styled`."""
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from survmark.findings.rows import CORRECTED
 from survmark.report import style
-from survmark.report.numbers import count
-from survmark.report.style import GUIDE, label, legend, line, percent_axis, points
-from survmark.report.view import CORRECTED, View
+from survmark.report.style import GUIDE, label, legend, line, points
+from survmark.report.view import View
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -101,74 +101,3 @@ def draw_forest(
     ax.locator_params(axis="x", nbins=5)
     columns = 2 if sum(map(len, kinds[:2])) < 32 else 1
     legend(ax, below=True, ncols=columns, columnspacing=1, handlelength=1)
-
-
-def draw_calibration(ax: "Axes", curves: pd.DataFrame, groups: pd.DataFrame, title: str) -> None:
-    """Observed against predicted risk: a smooth curve, and points for groups of subjects."""
-    top = min(1.0, 1.1 * pd.concat([curves, groups])[["predicted", "observed"]].max().max()) or 1.0
-    ax.plot([0, top], [0, top], **GUIDE)
-    for k, score in enumerate(dict.fromkeys(groups["score"])):
-        curve, own = curves[curves["score"] == score], groups[groups["score"] == score]
-        ax.plot(curve["predicted"], curve["observed"], **line(k))
-        marks = points(k) if groups["score"].nunique() <= MOST_SETS else {}
-        if marks:
-            ax.plot(own["predicted"], own["observed"], **marks, mec="white", mew=0.4, ms=5.5)
-        ax.plot([], [], label=score, **marks | line(k))
-    ax.margins(0.015)
-    ax.set(xlabel="Predicted risk", ylabel="Observed risk", title=title)
-    percent_axis(ax.xaxis)
-    percent_axis(ax.yaxis)
-    legend(ax, "upper left")
-
-
-def draw_decision(ax: "Axes", curves: pd.DataFrame, title: str, highest: float) -> None:
-    """Net benefit against the threshold, as far as any score gains, or to `highest`."""
-    top = max(curves["net_benefit"].max(), curves["treat_all"].max(), 1e-3)
-    useful = curves.loc[curves["net_benefit"] > 0.05 * top, "threshold"].max()
-    end = max(min(np.nan_to_num(useful) + 0.05, 0.8), 1.05 * highest)
-    for k, (score, curve) in enumerate(curves.groupby("score", sort=False)):
-        ax.plot(curve["threshold"], curve["net_benefit"], label=score, **line(k))
-    everyone = curves.drop_duplicates("threshold")
-    ax.plot(
-        everyone["threshold"], everyone["treat_all"], label="Treat all", **GUIDE, ls=(0, (7, 2))
-    )
-    ax.axhline(0, label="Treat none", **GUIDE)
-    ax.set(xlim=(0, min(end, 1)), ylim=(-0.15 * top, 1.15 * top), title=title)
-    ax.set(xlabel="Risk threshold", ylabel="Net benefit")
-    percent_axis(ax.xaxis)
-    legend(ax, "upper right")
-
-
-def draw_survival(
-    ax: "Axes",
-    curves: Mapping[str, pd.DataFrame],
-    at_risk: pd.DataFrame,
-    labels: Sequence[str],
-    highest: float,
-) -> None:
-    """Step curves (`time`, `value`), over the numbers at risk: a row a group, a column a time.
-
-    `labels` are the title and the names of the axes; `highest` is the top of the scale.
-    """
-    for k, (name, curve) in enumerate(curves.items()):
-        ax.step(curve["time"], curve["value"], where="post", label=name, **line(k))
-    times = at_risk.columns.to_numpy(float)
-    ax.set_xticks(times)
-    ax.set(title=label(labels[0], 36), xlabel=labels[1], ylabel=labels[2], xlim=(0, None))
-    ax.set_ylim(-0.015 * highest, 1.03 * highest)
-    percent_axis(ax.yaxis)
-    legend(ax, below=True, ncols=2)
-    under: dict[str, Any] = {"textcoords": "offset points", "va": "top", "fontsize": 7.5}
-    left = {"xy": (0, 0), "xycoords": "axes fraction", "ha": "right", **under}
-    top = -42 - 13 * np.ceil(len(curves) / 2)
-    clear = -8 - 2.5 * len(count(at_risk.to_numpy().max()))
-    ax.annotate("At risk", xytext=(clear, top), weight="bold", **left)
-    for k, (name, numbers) in enumerate(zip(at_risk.index, at_risk.to_numpy(), strict=True), 1):
-        ax.annotate(name, xytext=(clear, top - 11 * k), **left)
-        for time, number in zip(times, numbers, strict=True):
-            spot: dict[str, Any] = {
-                "xy": (time, 0),
-                "xycoords": ax.get_xaxis_transform(),
-                "ha": "center",
-            }
-            ax.annotate(count(number), xytext=(0, top - 11 * k), **spot, **under)

@@ -1,10 +1,8 @@
-"""The papers that a methods section cites."""
+"""The papers that a methods section cites, beside those that the measures bring."""
 
 _PAPERS = {
     "aalen": "Aalen OO, Johansen S. An empirical transition matrix for non-homogeneous Markov "
     "chains based on censored observations. Scand J Stat 1978;5:141-50.",
-    "austin": "Austin PC, Harrell FE, van Klaveren D. Graphical calibration curves and the "
-    "integrated calibration index (ICI) for survival models. Stat Med 2020;39:2714-42.",
     "blanche": "Blanche P, Dartigues JF, Jacqmin-Gadda H. Estimating and comparing time-dependent "
     "areas under receiver operating characteristic curves for censored event times with competing "
     "risks. Stat Med 2013;32:5381-97.",
@@ -16,12 +14,8 @@ _PAPERS = {
     "french": "French B, Saha-Chaudhuri P, Ky B, Cappola TP, Heagerty PJ. Development and "
     "evaluation of multi-marker risk scores for clinical prognosis. Stat Methods Med Res "
     "2016;25:255-71.",
-    "graf": "Graf E, Schmoor C, Sauerbrei W, Schumacher M. Assessment and comparison of prognostic "
-    "classification schemes for survival data. Stat Med 1999;18:2529-45.",
     "grambsch": "Grambsch PM, Therneau TM. Proportional hazards tests and diagnostics based on "
     "weighted residuals. Biometrika 1994;81:515-26.",
-    "harrell 1982": "Harrell FE, Califf RM, Pryor DB, Lee KL, Rosati RA. Evaluating the yield of "
-    "medical tests. JAMA 1982;247:2543-6.",
     "harrell 1996": "Harrell FE, Lee KL, Mark DB. Multivariable prognostic models: issues in "
     "developing models, evaluating assumptions and adequacy, and measuring and reducing errors. "
     "Stat Med 1996;15:361-87.",
@@ -29,22 +23,11 @@ _PAPERS = {
     "survival data and a diagnostic marker. Biometrics 2000;56:337-44.",
     "heagerty 2005": "Heagerty PJ, Zheng Y. Survival model predictive accuracy and ROC curves. "
     "Biometrics 2005;61:92-105.",
-    "kattan": "Kattan MW, Gerds TA. The index of prediction accuracy: an intuitive measure useful "
-    "for evaluating risk prediction models. Diagn Progn Res 2018;2:7.",
     "li": "Li L, Greene T, Hu B. A simple method to estimate the time-dependent receiver operating "
     "characteristic curve and the area under the curve with right censored data. Stat Methods Med "
     "Res 2018;27:2264-78.",
     "lin": "Lin DY, Ying Z. Semiparametric analysis of the additive risk model. Biometrika "
     "1994;81:61-71.",
-    "mclernon": "McLernon DJ, Giardiello D, Van Calster B, et al. Assessing performance and "
-    "clinical usefulness in prediction models with survival outcomes: practical guidance for Cox "
-    "proportional hazards models. Ann Intern Med 2023;176:105-14.",
-    "pencina 2008": "Pencina MJ, D'Agostino RB Sr, D'Agostino RB Jr, Vasan RS. Evaluating the "
-    "added predictive ability of a new marker: from area under the ROC curve to reclassification "
-    "and beyond. Stat Med 2008;27:157-72.",
-    "pencina 2011": "Pencina MJ, D'Agostino RB Sr, Steyerberg EW. Extensions of net "
-    "reclassification improvement calculations to measure usefulness of new biomarkers. Stat Med "
-    "2011;30:11-21.",
     "pepe": "Pepe MS, Fan J, Feng Z, Gerds T, Hilden J. The net reclassification index (NRI): a "
     "misleading measure of prediction improvement even with independent test data sets. Stat "
     "Biosci 2015;7:282-95.",
@@ -52,12 +35,6 @@ _PAPERS = {
     "predictive accuracy curve. Biostatistics 2013;14:42-59.",
     "schemper": "Schemper M, Smith TL. A note on quantifying follow-up in studies of failure time. "
     "Control Clin Trials 1996;17:343-6.",
-    "uno": "Uno H, Cai T, Pencina MJ, D'Agostino RB, Wei LJ. On the C-statistics for evaluating "
-    "overall adequacy of risk prediction procedures with censored survival data. Stat Med "
-    "2011;30:1105-17.",
-    "vickers 2008": "Vickers AJ, Cronin AM, Elkin EB, Gonen M. Extensions to decision curve "
-    "analysis, a novel method for evaluating diagnostic tests, prediction models and molecular "
-    "markers. BMC Med Inform Decis Mak 2008;8:53.",
     "vickers 2011": "Vickers AJ, Cronin AM, Begg CB. One statistical test is sufficient for "
     "assessing new predictive markers. BMC Med Res Methodol 2011;11:13.",
 }
@@ -70,10 +47,14 @@ class Citations:
         self._numbers: dict[str, int] = {}
 
     def __call__(self, *keys: str) -> str:
-        """Such as "[2, 5]"."""
-        numbers = [self._numbers.setdefault(key, len(self._numbers) + 1) for key in keys]
+        """Such as "[2, 5]", for the papers with these keys."""
+        return self.in_full(*(_PAPERS[key] for key in keys))
+
+    def in_full(self, *papers: str) -> str:
+        """The same for papers that are written out, as a measure's own are."""
+        numbers = [self._numbers.setdefault(paper, len(self._numbers) + 1) for paper in papers]
         return str(sorted(numbers))
 
     def papers(self) -> list[str]:
         """Those cited so far, in order."""
-        return [_PAPERS[key] for key in self._numbers]
+        return list(self._numbers)

@@ -13,10 +13,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from survmark.arrays import Floats, Indices
-
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.legend import Legend
@@ -92,16 +88,6 @@ def settings(*, from_defaults: bool = False, with_pyplot: bool = False) -> Itera
             pyplot.get_backend()  # a notebook's backend sets rcParams as it loads: let those last
         with matplotlib.style.context(_SETTINGS, after_reset=from_defaults):
             yield
-
-
-def round_ticks(last: float, most: int) -> Floats:
-    """Ticks from zero up to `last`, with at most so many steps."""
-    with _DRAWING:
-        _import_matplotlib()
-    from matplotlib.ticker import MaxNLocator
-
-    ticks = np.array(MaxNLocator(most, steps=[1, 2, 5, 10]).tick_values(0, last))
-    return ticks[(ticks >= 0) & (ticks <= last)]
 
 
 def _import_matplotlib() -> None:
@@ -213,14 +199,3 @@ def _covers_a_line(ax: "Axes", made: "Legend") -> bool:
 def percent_axis(axis: Any) -> None:
     """Show shares as percent."""
     axis.set_major_formatter(lambda share, _: f"{100 * share:z.4g}%")
-
-
-def thin(*coordinates: Floats, most: int = 400) -> Indices:
-    """About `most` points of a curve, spread along its length, with both ends of each jump."""
-    n = len(coordinates[0])
-    if n <= most:
-        return np.arange(n)
-    steps = sum(np.abs(np.diff(c)) / (np.ptp(c) or 1) for c in map(np.nan_to_num, coordinates))
-    length = np.concatenate([[0], np.cumsum(steps)])
-    after = length.searchsorted(np.linspace(0, length[-1], most // 2))
-    return np.unique(np.clip(np.r_[after - 1, after, n - 1], 0, n - 1))

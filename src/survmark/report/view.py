@@ -1,33 +1,24 @@
-"""The long table of estimates, looked up by row or laid out for reading."""
+"""Findings as a page sees them: some of their rows, to put in words or lay out as a table."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
+from survmark.findings.evaluation import Findings
+from survmark.findings.measures import base_name
+from survmark.findings.rows import CORRECTED, PLAIN, Rows, spaced
 from survmark.report.document import Block, Table
-from survmark.report.numbers import Format, fixed, interval, level, listing, p_value
+from survmark.report.numbers import Format, fixed, interval, level, listing, p_value, percent
+from survmark.report.references import Citations
 from survmark.time_units import DAYS_PER_UNIT, format_time
 
-PLAIN = ("apparent", "fixed")
-CORRECTED = {
-    "cv": "cross-validated",
-    "jackknife": "jackknifed",
-    "optimism": "optimism-corrected",
-}
-"""The kinds of internal validation, with the one to quote first."""
-_NOT_LABELS = {
-    "validation",
-    "estimate",
-    "se",
-    "lower",
-    "upper",
-    "p_value",
-    "band_lower",
-    "band_upper",
-}
+# How much a summary or a page shows; `table()` always has everything.
+MOST_HORIZONS, MOST_DETAILED_HORIZONS, MOST_CURVES = 6, 3, 6
+_MOST_LINES = 36  # of a table, past which it shows fewer horizons
 
 
 @dataclass(frozen=True)
@@ -42,78 +33,69 @@ class Column:
 
 
 @dataclass(frozen=True, eq=False)
-class View:
-    """Some rows of a results table, and what is needed to put them in words."""
+class View(Rows):
+    """Some rows of the findings' estimates."""
 
-    frame: pd.DataFrame
-    """It always has a `group`, empty for everyone; the whole follow-up is an infinite horizon."""
-    time_unit: str | None
-    confidence_level: float
-    by: str | None
+    findings: Findings
 
     @classmethod
-    def of(
-        cls, table: pd.DataFrame, time_unit: str | None, confidence_level: float, by: str | None
-    ) -> "View":
-        """From a result's `table()`."""
-        frame = table.assign(horizon=table["horizon"].fillna(np.inf), group=table.get("group", ""))
-        return cls(frame, time_unit, confidence_level, by)
+    def of(cls, findings: Findings) -> Self:
+        """All the rows."""
+        return cls(findings.estimates, findings)
 
-    def only(self, **labels: Any) -> "View":
-        """The rows with these labels. A list or tuple allows any of its values."""
-        keep = np.ones(len(self.frame), np.bool_)
-        for name, value in labels.items():
-            keep &= self.frame[name].isin(value if isinstance(value, list | tuple) else [value])
+    def horizons(self, most: int = MOST_HORIZONS) -> list[float]:
+        """The horizons to show, which include the main one."""
+        found, main = self.findings, self.findings.main_horizon
+        lines = len(found.scores) * (1 + found.n_subgroups)
+        chosen = spaced(found.horizons, max(1, min(most, _MOST_LINES // lines)))
+        if main not in chosen:
+            chosen[int(np.argmin(np.abs(np.subtract(chosen, main))))] = main
+        return chosen
+
+    def shown(self) -> Self:
+        """The rows that tables show: some horizons, and the averages over them all."""
+        keep = self.frame["horizon"].isin([*self.horizons(), np.inf])
+        keep |= self.frame["measure"].str.contains("integrated")
         return replace(self, frame=self.frame[keep])
 
-    def ordered(self, measures: list[str]) -> "View":
-        """The rows of these measures, in this order."""
-        rows = self.only(measure=measures).frame
-        order = np.argsort([measures.index(name) for name in rows["measure"]], kind="stable")
-        return replace(self, frame=rows.iloc[order])
+    def label(self, measure: str) -> str:
+        """What the measure calls itself."""
+        return self.findings.measures[base_name(measure)].label
 
-    def rows(self, measure: str, **labels: Any) -> list[Any]:
-        """The matching rows, with their columns as attributes."""
-        return list(self.only(measure=measure, **labels).frame.itertuples(index=False))
+    def form(self, measure: str) -> Format:
+        """How the measure's numbers are printed."""
+        own = self.findings.measures[base_name(measure)]
+        return partial(percent if own.percent else fixed, digits=own.digits)
 
-    def first_validation(self) -> "View":
-        """One row for each estimate: the apparent one, or else the first kind of validation."""
-        used = self.distinct("validation")
-        kinds = PLAIN if "apparent" in used else ("fixed", *(v for v in used if v != "fixed"))[:2]
-        return self.only(validation=kinds)
+    def cite(self, measure: str, cite: Citations) -> str:
+        """The numbers of the measure's sources, such as "[2, 5]"."""
+        return cite.in_full(*self.findings.measures[measure].sources)
 
-    def best_validation(self) -> "View":
-        """One row for each estimate: validated if it can be."""
-        frame = self.frame
-        order = (
-            frame["validation"].map([*CORRECTED, *PLAIN].index).to_numpy().argsort(kind="stable")
-        )
-        keys = [name for name in frame if name not in _NOT_LABELS]
-        estimate = frame.groupby(keys, sort=False, dropna=False).ngroup().to_numpy()
-        return replace(
-            self, frame=frame.iloc[order[np.unique(estimate[order], return_index=True)[1]]]
-        )
+    def column(self, measure: str, label: str | None = None) -> Column:
+        """The measure as it describes itself. A difference comes with its test."""
+        is_difference = measure.startswith("delta_")
+        usual = "Difference" if is_difference else self.label(measure)
+        return Column(measure, label or usual, self.form(measure), test=is_difference)
 
-    def as_quoted(self) -> "View":
-        """`best_validation` under one name, since a fixed score's figures need no correction."""
-        frame = self.best_validation().frame
-        if not (used := [kind for kind in CORRECTED if (frame["validation"] == kind).any()]):
-            return replace(self, frame=frame)
-        return replace(self, frame=frame.replace({"validation": {"fixed": used[0]}}))
+    @property
+    def by(self) -> str | None:
+        """The column of the subgroups."""
+        return self.findings.options.by
 
-    def distinct(self, column: str) -> list[Any]:
-        """A column's values, in order of appearance."""
-        return list(dict.fromkeys(self.frame[column].tolist()))
+    @property
+    def time_unit(self) -> str | None:
+        """That of the horizons, if it is known."""
+        return self.findings.subjects.outcome.unit
+
+    @property
+    def confidence_level(self) -> float:
+        """That of the intervals."""
+        return self.findings.options.confidence_level
 
     @property
     def ci(self) -> str:
         """Such as "95% CI"."""
         return f"{level(self.confidence_level)} CI"
-
-    @property
-    def timed(self) -> bool:
-        """Whether any row is at a horizon, and not over the whole follow-up."""
-        return bool((self.frame["horizon"] < np.inf).any())
 
     def differences_note(self, measure: str, reference: str) -> str:
         """A sentence to end a table's note, if there are rows of this difference."""
@@ -187,15 +169,6 @@ class View:
         frame = pd.DataFrame(body, columns=[*stubs, *header.values()])
         return [Table(title, frame, note, stub=len(stubs))]
 
-    def stacked(
-        self, title: str, labels: Mapping[str, str], form: Format = fixed, note: str = ""
-    ) -> list[Block]:
-        """As `table`, with a line for each of the measures that `labels` names."""
-        rows = self.ordered(list(labels)).frame
-        view = replace(self, frame=rows.assign(label=rows["measure"].map(labels), measure=""))
-        column = Column("", "Value", form, test=True)
-        return view.table(title, [column], note, {"Measure": lambda row: row.label})
-
     def _stubs(self, keys: Mapping[str, Callable[[Any], str]]) -> dict[str, Callable[[Any], str]]:
         stubs: dict[str, Callable[[Any], str]] = {}
         if any(self.distinct("group")):
@@ -206,14 +179,6 @@ class View:
         if len(kinds := self.distinct("validation")) > 1 and set(kinds) - set(PLAIN):
             stubs["Estimate"] = lambda row: CORRECTED.get(row.validation, row.validation)
         return stubs
-
-
-def spaced(horizons: Sequence[float], most: int) -> list[float]:
-    """All the horizons, or `most` of them from the earliest to the latest; one is the middle."""
-    if len(horizons) <= most:
-        return list(horizons)
-    places = np.linspace(0, 1, most) if most > 1 else np.array([0.5])
-    return [sorted(horizons)[k] for k in np.rint(places * (len(horizons) - 1)).astype(int)]
 
 
 def _nested(keys: list[tuple[str, ...]]) -> list[tuple[str, ...]]:

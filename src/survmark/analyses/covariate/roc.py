@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
+from survmark.analyses.calls import recorded
 from survmark.analyses.covariate.estimation import estimate_curves
 from survmark.analyses.covariate.setup import CovariateSetup
 from survmark.analyses.keywords import refusing, with_shared_help
@@ -28,6 +29,7 @@ from survmark.models.covariate.transformation import EventModel
         "Leave it out.",
     ),
 )
+@recorded
 @with_shared_help
 def covariate_roc(
     cohort: Cohort,

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,26 +11,31 @@ import pandas as pd
 from survmark.analyses.covariate import checks
 from survmark.analyses.covariate.model import MarkerModel
 from survmark.analyses.covariate.setup import ADJUSTED, Cell, CovariateSetup
-from survmark.analyses.results.calls import option_keywords, python_call
 from survmark.analyses.results.presentable import Presentable
-from survmark.analyses.results.sections import covariate as page
 from survmark.analyses.setup import Horizons
+from survmark.analyses.tables import subjects
 from survmark.arrays import Floats
+from survmark.data.columns import categories, get_column, missing_rows
+from survmark.data.formulas.tokens import unquote
 from survmark.data.horizons import parse_horizons
 from survmark.data.small_groups import sparse_times
-from survmark.errors import check_choice
+from survmark.errors import InputError, check_choice
+from survmark.findings.covariate import CovariateFindings
+from survmark.findings.subjects import Characteristics
 from survmark.inference.estimates import COLUMNS, Estimates
 from survmark.measures.covariate_roc import SPECIFICITIES
-from survmark.report import covariate_plots
 from survmark.report.document import Document
 from survmark.report.figures import show
 from survmark.report.style import styled, time_label
+from survmark.report.topics import covariate_plots, covariate_roc
+from survmark.report.topics.subjects import characteristics_table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _TAKEN = {*COLUMNS, *Cell._fields, "cutoff", "sensitivity", "specificity", "ppv", "npv"}
 _TIME_POINTS = 50
+_FEW_LEVELS, _MOST_LEVELS = 8, 12  # of a column that groups the subjects: by default, and at most
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -147,45 +153,78 @@ class CovariateRocResult(Presentable):
 
     def characteristics(self, by: str | None = None) -> pd.DataFrame:
         """The covariates and markers in each level of `by`: by default, the first with few."""
-        return page.characteristics_table(self.setup, by).frame
+        return characteristics_table(self._characteristics(by)).frame
 
     def plot(self, ax: "Axes | None" = None, *, definition: str | None = None) -> "Axes":
         """The AUC against time for each marker and profile, by default for the first definition."""
         chosen = self._definition(definition)
         axis = time_label(self.setup.sample.cohort.time_unit)
         with styled(ax, (7.0, 5.0)) as ax:
-            covariate_plots.draw_aucs(ax, *page.aucs(self, chosen), axis)
+            covariate_plots.draw_aucs(ax, *covariate_roc.aucs(self._findings, chosen), axis)
         return ax
 
     def plot_curves(self, *, definition: str | None = None) -> Any:
         """A new figure of curves with their bands, by profile and horizon. Returns its Axes."""
         setup, chosen = self.setup, self._definition(definition)
-        return show(page.curve_grid(self, chosen, setup.profiles.names))
+        return show(covariate_roc.curve_grid(self._findings, chosen, setup.profiles.names))
 
     def plot_auc(self, *, definition: str | None = None) -> Any:
         """A new figure of the AUC against time, with a panel for each profile."""
-        return show(page.auc_grid(self, self._definition(definition)))
+        return show(covariate_roc.auc_grid(self._findings, self._definition(definition)))
 
     def plot_fit(self, marker: str | None = None) -> Any:
         """A new figure of one marker's alpha, beta, G, error law and residual spread."""
         marker = next(iter(self.setup.models)) if marker is None else marker
         check_choice("marker", marker, self.setup.models)
-        return show(page.fit_grid(self, marker))
+        return show(covariate_roc.fit_grid(self._findings, marker))
 
     def _summary(self) -> Document:
-        return page.summary(self)
+        return covariate_roc.summary(self._findings)
 
     def _report(self) -> Document:
-        return page.report(self)
+        return covariate_roc.page(self._findings)
 
-    def _python_call(self) -> str:
+    @cached_property
+    def _findings(self) -> CovariateFindings:
         setup = self.setup
-        return python_call(
-            "covariate_roc", setup.sample.cohort, setup.markers, setup.horizons.tolist(),
-            covariates=setup.formula.text, at=setup.profiles.frame.to_dict("list") or None,
-            model=setup.model, scale=setup.scale, definition=setup.definitions,
-            static_time=setup.static_time, **option_keywords(setup.options) | {"validation": None},
-        )  # fmt: skip
+        markers = {name: model.marker for name, model in setup.models.items()}
+        return CovariateFindings(
+            self.table(),
+            setup.options,
+            subjects.subjects(setup.sample),
+            {name: f"{one.text} ({one.direction} is worse)" for name, one in markers.items()},
+            unquote(setup.formula.text),
+            setup.profiles.names,
+            setup.model,
+            setup.scale,
+            setup.definitions,
+            setup.horizons.tolist(),
+            setup.static_time,
+            self.warnings,
+            self.notes,
+            characteristics=cache(self._characteristics),
+            curves=cache(self.curves),
+            auc_over_time=cache(self.auc_over_time),
+            coefficients=cache(self.coefficients),
+            transformation=cache(self.transformation),
+            error_law=cache(self.error_law),
+            residual_spread=cache(self.residual_spread),
+            location_check=cache(self.location_check),
+            fit_check=cache(self.fit_check),
+        )
+
+    def _characteristics(self, by: str | None = None) -> Characteristics:
+        setup, data, rows = self.setup, self.setup.sample.cohort.data, self.setup.sample.rows
+        few = (c for c in setup.formula.columns if data[c].iloc[rows].nunique() <= _FEW_LEVELS)
+        groups, by = {"All": rows}, next(few, None) if by is None else by
+        if by is not None:
+            if (n := get_column(data, by).iloc[rows].nunique()) > _MOST_LEVELS:
+                raise InputError(f"by names {by!r}, with {n} levels; the limit is {_MOST_LEVELS}.")
+            codes, levels = categories(data, by, rows)
+            groups = {f"{by} = {level}": rows[codes == k] for k, level in enumerate(levels)}
+            if (gaps := missing_rows(data, by)[rows]).any():
+                groups[f"{by} missing"] = rows[gaps]
+        return subjects.characteristics(data, [c for c in setup.columns if c != by], groups)
 
     def _definition(self, definition: str | None) -> str:
         if definition is None:

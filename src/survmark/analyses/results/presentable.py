@@ -5,9 +5,10 @@ import re
 import shlex
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, field, fields, replace
 from importlib.metadata import version
 from pathlib import PurePath
+from typing import Any
 
 import pandas as pd
 
@@ -20,8 +21,12 @@ from survmark.report.text import to_text
 _SHEET_ROWS = 50_000  # more estimates are slow to put in a workbook, and go to the CSV alone
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class Presentable(ABC):
     """A result that prints and saves itself. Give a dataclass of this kind `repr=False`."""
+
+    call: str = field(default="", kw_only=True)
+    """Python code that repeats it."""
 
     @abstractmethod
     def table(self) -> pd.DataFrame:
@@ -30,10 +35,6 @@ class Presentable(ABC):
     @abstractmethod
     def _summary(self) -> Document:
         """What a terminal and a notebook show."""
-
-    @abstractmethod
-    def _python_call(self) -> str:
-        """Code that repeats this result."""
 
     def _report(self) -> Document:
         """What the saved page shows, before the section on repeating it."""
@@ -71,12 +72,16 @@ class Presentable(ABC):
         closing: list[Block] = [
             Heading("Repeating this analysis"),
             Paragraph(f"{made} With the same data, this gives the same numbers:"),
-            Equation(self._python_call() if command is None else _without_folders(command)),
+            Equation(self.call if command is None else _without_folders(command)),
         ]
         report = replace(report, blocks=[*report.blocks, *closing])
         files = to_files(report, {"Estimates": estimates} if len(estimates) <= _SHEET_ROWS else {})
         files |= self._own_files() | {"estimates.csv": csv_bytes(estimates)}
         write_folder(folder, {**(extra_files or {}), **files})
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle leaves out what printing worked out and kept."""
+        return {one.name: getattr(self, one.name) for one in fields(self)}
 
     def __repr__(self) -> str:
         return to_text(self._summary())

@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from survmark.analyses.results.calls import python_call
 from survmark.analyses.results.presentable import Presentable
 from survmark.files.spreadsheets import csv_bytes
-from survmark.report import reproduction
-from survmark.report.document import Document, Notice
+from survmark.report.document import Document
+from survmark.report.topics import reproduction
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -34,13 +33,10 @@ class Reproduction(Presentable):
     """AUCs of multiplicative and additive fits, under each kind of true hazard."""
     figure2: pd.DataFrame
     """The mean ROC curves."""
-    _keywords: Mapping[str, Any]
+    _design: Mapping[str, Any]
     notes: tuple[str, ...]
-
-    @property
-    def seed(self) -> int:
-        """The seed that repeats this result."""
-        return int(self._keywords["rng"])
+    seed: int
+    """The seed that repeats this result."""
 
     def table(self) -> pd.DataFrame:
         """Every estimate by `setting`, as in a simulation's table, though without the truth."""
@@ -55,18 +51,5 @@ class Reproduction(Presentable):
         return {f"{name}.csv": csv_bytes(getattr(self, name)) for name in _TABLES}
 
     def _summary(self) -> Document:
-        keywords = self._keywords
-        blocks = [
-            *reproduction.added_value(self.table2, self.table3, keywords["thresholds"]),
-            *reproduction.figure(self.figure2, self._table),
-            *reproduction.scales(self.scales),
-            *map(Notice, self.notes),
-        ]
-        subtitle = (
-            f"{keywords['n_datasets']:,} data sets of 300 subjects in each setting, with "
-            f"{keywords['n_resamples']:,} resamples"
-        )
-        return Document("The simulation study of French et al. (2016)", blocks, subtitle)
-
-    def _python_call(self) -> str:
-        return python_call("reproduce", **self._keywords)
+        tables = {name: getattr(self, name) for name in _TABLES}
+        return reproduction.document(tables, self._table, self.notes, **self._design)

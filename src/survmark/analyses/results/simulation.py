@@ -1,28 +1,18 @@
 """The result of a simulation."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from survmark.analyses.results.calls import option_keywords, python_call
 from survmark.analyses.results.presentable import Presentable
 from survmark.analyses.simulation.summary import summarise_datasets
 from survmark.analyses.simulation.trials import Trial
-from survmark.report import simulation
-from survmark.report.document import Block, Document, Notice, Paragraph, Plot, notices
-from survmark.report.numbers import level
+from survmark.report.document import Document
+from survmark.report.topics import simulation
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-_TRUTH = (
-    "The truth is the measure in the whole population, with nobody censored. In apparent rows it "
-    "is for the models that an endless cohort would give. In validated rows it is the mean for the "
-    "models that the data sets gave, though a calibration interval must cover its own model's "
-    "value. In brackets: Monte Carlo standard errors."
-)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -62,29 +52,7 @@ class SimulationResult(Presentable):
         return simulation.draw_behaviour(self.table(), self.trial.options.confidence_level, ax)
 
     def _summary(self) -> Document:
-        trial, table = self.trial, self.table()
-        confidence = trial.options.confidence_level
-        inference = f"The confidence level is {level(confidence)}"
-        if trial.options.inference == "bootstrap":
-            inference += f", from {trial.options.n_resamples:,} resamples"
-        draw = partial(simulation.draw_behaviour, table, confidence)
-        caption = "Over all data sets, with 95% Monte Carlo limits."
-        blocks: list[Block] = [
-            Paragraph(f"{trial.source.describe()} {inference}."),
-            *notices(self.warnings),
-            *simulation.behaviour_tables(table, self.n_datasets),
-            Paragraph(_TRUTH),
-            *map(Notice, self.notes),
-            Plot("behaviour", caption, draw, simulation.behaviour_size(table)),
-        ]
-        subtitle = f"{self.n_datasets:,} data sets of {trial.n:,} subjects"
-        return Document("Simulation", blocks, subtitle)
-
-    def _python_call(self) -> str:
-        trial = self.trial
-        return python_call(
-            "simulate", trial.source, trial.scores, trial.horizons.tolist(), n=trial.n,
-            n_datasets=self.n_datasets,
-            **trial.selection.keywords(influence=trial.options.inference == "influence"),
-            **option_keywords(trial.options) | {"n_resamples": trial.options.n_resamples},
+        return simulation.document(
+            self.table(), self.trial.options, source=self.trial.source.describe(), n=self.trial.n,
+            n_datasets=self.n_datasets, warnings=self.warnings, notes=self.notes,
         )  # fmt: skip

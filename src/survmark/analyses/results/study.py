@@ -1,49 +1,46 @@
 """The result of a whole evaluation."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
 
 import pandas as pd
 
-from survmark.analyses.estimators import Estimators
-from survmark.analyses.results.accuracy import (
+from survmark.analyses.catalogue import CATALOGUE, descriptions
+from survmark.analyses.results.evaluation import (
     BrierResult,
     CalibrationResult,
     ConcordanceResult,
     NetBenefitResult,
+    ReclassificationResult,
+    Result,
+    RocResult,
 )
-from survmark.analyses.results.base import Result
-from survmark.analyses.results.reclassification import ReclassificationResult
-from survmark.analyses.results.roc import RocResult
-from survmark.analyses.results.sections.methods import methods_blocks
-from survmark.analyses.results.sections.study import StudySection
-from survmark.analyses.results.sections.subjects import rows_used
 from survmark.errors import InputError
-from survmark.report.answer import claims_table
-from survmark.report.document import Document, Paragraph, notices
+from survmark.findings.claims import claims_table
+from survmark.findings.measures import base_name
+from survmark.report.document import Document
+from survmark.report.evaluation import study_page, study_summary
 
 Part = TypeVar("Part", bound=Result)
-_THE_REST = (
-    "The report has the rest: .save(folder), or --out on the command line. In Python, see also "
-    ".claims(), .table(), .models and each part, such as .roc."
-)
+_PARTS = (
+    RocResult, ConcordanceResult, ReclassificationResult, BrierResult, CalibrationResult,
+    NetBenefitResult,
+)  # fmt: skip
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Study(Result):
     """Every measure, from one set of resamples. It plots the ROC curves."""
 
-    parts: Mapping[str, Result]
-    """By analysis: `roc`, `concordance` and, as far as the scores have risks, `reclassification`,
-    `brier`, `calibration` and `net_benefit`. Each is also an attribute."""
-    estimators: Estimators
+    topic = "roc"
 
     @cached_property
-    def section(self) -> StudySection:
-        parts = {name: part.section for name, part in self.parts.items()}
-        return StudySection(self.setup, self.estimates, self.roc.section, parts, self.estimators)
+    def parts(self) -> Mapping[str, Result]:
+        """The single analyses by name, as far as the scores allow. Each is also an attribute."""
+        parts = (self._select(kind) for kind in _PARTS)
+        return {part.topic: part for part in parts if part.run.estimates.rows}
 
     def claims(self) -> pd.DataFrame:
         """One row for each verdict in the answer, with the figure that it rests on.
@@ -54,37 +51,37 @@ class Study(Result):
         chance: `better`, `worse` or `unclear`. A test of added value has the measure
         `likelihood_ratio`. `p_adjusted` is Holm's, over the comparisons.
         """
-        return claims_table(self.section.comparisons)
+        return claims_table(self._findings.comparisons())
 
     @property
     def roc(self) -> RocResult:
         """AUCs and cut-offs."""
-        return self._part("roc", RocResult)
+        return self._part(RocResult)
 
     @property
     def concordance(self) -> ConcordanceResult:
         """Harrell's and Uno's C."""
-        return self._part("concordance", ConcordanceResult)
+        return self._part(ConcordanceResult)
 
     @property
     def reclassification(self) -> ReclassificationResult:
         """NRI and IDI."""
-        return self._part("reclassification", ReclassificationResult)
+        return self._part(ReclassificationResult)
 
     @property
     def brier(self) -> BrierResult:
         """Brier scores and IPA."""
-        return self._part("brier", BrierResult)
+        return self._part(BrierResult)
 
     @property
     def calibration(self) -> CalibrationResult:
         """Predicted against observed risks."""
-        return self._part("calibration", CalibrationResult)
+        return self._part(CalibrationResult)
 
     @property
     def net_benefit(self) -> NetBenefitResult:
         """Decision curves."""
-        return self._part("net_benefit", NetBenefitResult)
+        return self._part(NetBenefitResult)
 
     def curves(self) -> pd.DataFrame:
         """The ROC curves: `score, horizon, cutoff, sensitivity, specificity, ppv, npv`."""
@@ -96,10 +93,24 @@ class Study(Result):
             raise InputError(self._lacks("reclassification"))
         return self.reclassification.crosstab()
 
-    def _part(self, name: str, kind: type[Part]) -> Part:
-        if isinstance(part := self.parts.get(name), kind):
+    def _select(self, kind: type[Part]) -> Part:
+        """A topic's rows, with only the differences from the reference."""
+        own = {name for name, one in descriptions().items() if one.topic == kind.topic}
+        of_risk = any(
+            e.measure.needs_risk and own & e.measure.descriptions.keys() for e in CATALOGUE.values()
+        )
+        setup = self.setup
+        references = "", setup.risk_reference if of_risk and setup.with_risks else setup.reference
+        rows = self.run.estimates.where(
+            lambda row: base_name(row.quantity.measure) in own and row.reference in references
+        )
+        run, call = replace(self.run, estimates=rows), f"{self.call}.{kind.topic}"
+        return kind(setup, self.estimators, run, self.warnings, call=call)
+
+    def _part(self, kind: type[Part]) -> Part:
+        if isinstance(part := self.parts.get(kind.topic), kind):
             return part
-        raise AttributeError(self._lacks(name))
+        raise AttributeError(self._lacks(kind.topic))
 
     def _lacks(self, name: str) -> str:
         return (
@@ -108,24 +119,7 @@ class Study(Result):
         )
 
     def _summary(self) -> Document:
-        section, sample = self.section, self.setup.sample
-        blocks = [
-            *map(Paragraph, section.verdicts()),
-            section.headline_table(),
-            *([rows_used(sample)] if sample.missing or sample.weighted else []),
-            *section.cautions(),
-            *notices(self.warnings, self.notes),
-            Paragraph(_THE_REST),
-        ]
-        return Document(section.question(), blocks, section.subtitle())
+        return study_summary(self._findings)
 
     def _report(self) -> Document:
-        section = self.section
-        blocks = [
-            *section.answer(),
-            *self._notices(),
-            *self._subjects_and_models(),
-            *section.tables(section.shown(), full=True),
-            *methods_blocks(self.setup, section.view, section.methods),
-        ]
-        return Document(section.question(), blocks, section.subtitle())
+        return study_page(self._findings, {n: part._findings for n, part in self.parts.items()})

@@ -5,6 +5,7 @@ from concurrent.futures import Executor
 
 import numpy as np
 
+from survmark.analyses.calls import recorded
 from survmark.analyses.keywords import with_shared_help
 from survmark.analyses.results.power import PowerResult
 from survmark.analyses.setup import Horizons, Scores, Setup, as_tuple
@@ -27,6 +28,7 @@ _DEFAULT_MAX_N = 20_000
 _FEWEST_EVENTS = 12  # where the search starts
 
 
+@recorded
 @with_shared_help
 def power(
     source: Scenario | Cohort,
@@ -129,14 +131,8 @@ def power(
     if tally.counts.empty:
         raise InputError(tally.remarks[0])
     notes = (*(drawn.remarks() if isinstance(drawn, Pilot) else ()), *tally.remarks)
-    keywords = {
-        "n": None if n is None else sizes, "target": target, "alpha": alpha,
-        "tests": None if tests is None else names, "thresholds": selection.thresholds or None,
-        "n_datasets": n_datasets, "max_n": max_n, "n_resamples": n_resamples,
-        "reference": reference, "rng": options.seed,
-    }  # fmt: skip
     table = power_table(tally.counts)
-    return PowerResult(trial, table, target, alpha, notes, tuple(warnings), source, keywords)
+    return PowerResult(trial, table, target, alpha, notes, tuple(warnings))
 
 
 def _sizes(n: int | Iterable[int] | None, max_n: int | None) -> list[int]:

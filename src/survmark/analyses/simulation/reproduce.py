@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from survmark.analyses.calls import recorded
 from survmark.analyses.keywords import with_shared_help
 from survmark.analyses.results.reproduction import Reproduction
 from survmark.analyses.simulation import paper
@@ -25,6 +26,7 @@ from survmark.models.cox.model import Cox
 from survmark.models.fixed import Marker
 
 
+@recorded
 @with_shared_help
 def reproduce(
     *,
@@ -92,15 +94,15 @@ def reproduce(
         summarise_datasets(rows, 0.05).assign(setting=setting) for setting, rows in datasets.items()
     ]
     summary = pd.concat(summaries, ignore_index=True)
-    keywords = {"n_datasets": n_datasets, "n_resamples": n_resamples, "span": span}
     return Reproduction(
         summary,
         _table_2(summary),
         pd.DataFrame(_table_3(datasets)),
         pd.DataFrame(_compare_scales(selection, options, n_datasets, executor)),
         pd.concat(curves, ignore_index=True),
-        keywords | {"thresholds": selection.thresholds, "rng": options.seed},
+        {"n_datasets": n_datasets, "n_resamples": n_resamples, "thresholds": selection.thresholds},
         tuple(f"In setting {k}, {remark}" for k, run in runs.items() for remark in run.remarks()),
+        options.seed,
     )
 
 

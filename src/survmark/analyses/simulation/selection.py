@@ -2,24 +2,15 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any
 
-from survmark.analyses.estimators import Estimators, Family
+from survmark.analyses.catalogue import CATALOGUE, Estimators, Family
 from survmark.analyses.setup import Setup, as_tuple, parse_thresholds
 from survmark.errors import InputError, check_choice
 from survmark.inference.plan import Task
 from survmark.measures.outcomes import Controls, Method
 from survmark.measures.reclassification import NriMethod
 
-MEASURES = (
-    "auc", "likelihood_ratio", "nri", "category_free_nri", "idi", "concordance", "brier",
-    "calibration", "net_benefit",
-)  # fmt: skip
-_PAIRED = ("nri", "category_free_nri", "idi")
-_NEEDS = {
-    "likelihood_ratio": "a model that is nested with the reference",
-    **dict.fromkeys(_PAIRED, "two scores with risks"),
-}
+_TEST = "likelihood_ratio"  # the one name that is no measure of the catalogue
 
 
 @dataclass(frozen=True)
@@ -45,14 +36,16 @@ class Selection:
         """Check the caller's choices. A setting that no chosen measure uses is refused."""
         names = tuple(dict.fromkeys(as_tuple(measures)))
         for name in names or [None]:
-            check_choice("A name in measures", name, MEASURES)
-        for argument, value, users in (
-            ("thresholds", thresholds, ("nri", "net_benefit")),
-            ("method", method, ("auc",)),
-            ("span", span, ("auc",)),
-            ("nri_method", nri_method, ("nri",)),
-            ("controls", None if controls == "non-cases" else controls, ("auc", *_PAIRED)),
-        ):
+            check_choice("A name in measures", name, (*CATALOGUE, _TEST))
+        given: dict[str, object] = {
+            "thresholds": thresholds,
+            "method": method,
+            "span": span,
+            "nri_method": nri_method,
+        }
+        given["controls"] = None if controls == "non-cases" else controls
+        for argument, value in given.items():
+            users = [name for name, entry in CATALOGUE.items() if argument in entry.keywords]
             if value is not None and not set(users) & set(names):
                 raise InputError(
                     f"{argument} applies to {' or '.join(users)}, but only {', '.join(names)} is "
@@ -70,31 +63,24 @@ class Selection:
         """Without the `optional` measures that these scores cannot give. Any other is refused."""
         kept = []
         for name in self.measures:
-            nested = name == "likelihood_ratio" and setup.nestings
-            if nested or self.estimators.tasks(name, setup):
+            if setup.nestings if name == _TEST else CATALOGUE[name].tasks(setup, self.estimators):
                 kept.append(name)
             elif name not in optional:
-                need = _NEEDS.get(name, "a score with risks")
+                need = "a model that is nested with the reference"
+                if name != _TEST:
+                    paired = CATALOGUE[name].measure.n_scores == 2
+                    need = "two scores with risks" if paired else "a score with risks"
                 raise InputError(f"{name} needs {need}. Leave it out, or change the scores.")
         return replace(self, measures=tuple(kept))
 
-    def keywords(self, *, influence: bool) -> dict[str, Any]:
-        """As `simulate` takes them; None for a default."""
-        keywords = {"measures": self.measures} | self.estimators.keywords(influence=influence)
-        unused = [
-            key
-            for key, name in (("method", "auc"), ("nri_method", "nri"))
-            if name not in self.measures
-        ]
-        return keywords | dict.fromkeys(unused)
-
     def exact(self) -> "Selection":
         """The same quantities by estimators that are exact where nobody is censored."""
-        controls = self.estimators.roc.controls
+        controls = self.estimators.controls
         return replace(
             self, estimators=Estimators.of(thresholds=self.thresholds, controls=controls)
         )
 
     def tasks(self, setup: Setup) -> list[Task]:
         """What to estimate. The likelihood-ratio test needs no task."""
-        return [task for name in self.measures for task in self.estimators.tasks(name, setup)]
+        entries = (CATALOGUE[name] for name in self.measures if name != _TEST)
+        return [task for entry in entries for task in entry.tasks(setup, self.estimators)]

@@ -6,7 +6,8 @@ from concurrent.futures import Executor
 import numpy as np
 import pandas as pd
 
-from survmark.analyses.estimators import Family
+from survmark.analyses.calls import recorded
+from survmark.analyses.catalogue import Family
 from survmark.analyses.keywords import refusing, with_shared_help
 from survmark.analyses.results.simulation import SimulationResult
 from survmark.analyses.setup import Horizons, Scores, as_tuple
@@ -23,11 +24,11 @@ from survmark.analyses.simulation.truth import (
 )
 from survmark.data.horizons import parse_horizons
 from survmark.errors import InputError, check_count, collect_warnings, warn
+from survmark.findings.rows import PLAIN
 from survmark.inference.options import Inference, Interval, Options, Progress, Seed, Validations
 from survmark.measures.outcomes import Controls, Method
 from survmark.measures.reclassification import NriMethod
 from survmark.models.estimator import Estimator
-from survmark.report.view import PLAIN
 
 MAX_HORIZONS = 50  # each has a population of its own
 ADDED_VALUE = ("likelihood_ratio", "auc", "nri")
@@ -35,6 +36,7 @@ _LEAST_POPULATION = 2**12  # for judging each data set's own fits
 
 
 @refusing(by="Give each group its own scenario.")
+@recorded
 @with_shared_help
 def simulate(
     scenario: Scenario,

@@ -1,0 +1,1 @@
+"""Works out the findings beyond the estimates, from a `Setup`."""

@@ -1,0 +1,88 @@
+"""Puts together the findings of an evaluation."""
+
+from collections.abc import Callable, Mapping
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from survmark.analyses.catalogue import Estimators, descriptions
+from survmark.analyses.setup import Setup
+from survmark.analyses.tables import curves, subjects
+from survmark.analyses.tables.checks import checks_of_models
+from survmark.analyses.tables.claims import comparisons
+from survmark.analyses.tables.crosstab import cross_tabulate
+from survmark.analyses.tables.models import model_facts, nested_pairs, score_facts
+from survmark.analyses.tables.risk_groups import risk_groups
+from survmark.data.formulas.tokens import unquote
+from survmark.data.sample import FEWEST_SUBJECTS
+from survmark.findings.evaluation import Findings, Methods
+from survmark.findings.rows import Rows, main_horizon
+from survmark.measures.outcomes import default_span
+from survmark.models.regression.fitted import FittedModel
+
+
+def find(
+    setup: Setup,
+    estimators: Estimators,
+    table: pd.DataFrame,
+    models: Callable[[], Mapping[str, FittedModel]],
+    warnings: tuple[str, ...],
+    notes: tuple[str, ...],
+) -> Findings:
+    """The results `table`, with ways to work out all else that a report may show."""
+    table = table.assign(horizon=table["horizon"].fillna(np.inf), group=table.get("group", ""))
+    horizons, roc, nri = tuple(setup.horizons.tolist()), estimators.roc, estimators.nri
+    main = main_horizon(horizons)
+
+    def curve(make: Callable[..., curves.Columns], **settings: Any) -> Any:
+        one = partial(make, **settings)
+        return cache(lambda name, horizon: curves.stacked(one, setup, [name], [horizon]))
+
+    return Findings(
+        table,
+        descriptions(),
+        _methods(setup, estimators),
+        setup.options,
+        subjects.subjects(setup.sample),
+        {name: score_facts(setup, name) for name in setup.scores},
+        setup.reference,
+        setup.risk_reference if setup.with_risks else "",
+        horizons,
+        main,
+        cases if (cases := setup.sample.n_events(main)) < FEWEST_SUBJECTS else None,
+        len(setup.groups),
+        warnings,
+        notes,
+        follow_up=cache(lambda: subjects.follow_up(setup.sample, horizons)),
+        characteristics=cache(lambda: subjects.characteristics_by_outcome(setup, main)),
+        model=cache(lambda name, times: model_facts(setup, name, models()[name], times)),
+        overfitted=lambda: setup.overfitted,
+        nested=cache(lambda: nested_pairs(setup)),
+        comparisons=cache(lambda: comparisons(setup, Rows(table), roc.name, main)),
+        checks=cache(partial(checks_of_models, setup)),
+        auc_trend=cache(partial(curves.auc_trend, setup, roc)),
+        risk_groups=cache(partial(risk_groups, setup, thresholds=nri.thresholds)),
+        roc_curve=curve(curves.roc_points, estimator=roc, thinned=True),
+        calibration_curve=curve(curves.calibration_curve),
+        calibration_groups=curve(curves.calibration_groups, method=estimators.observed),
+        decision_curve=curve(curves.decision_curve, method=estimators.observed),
+        crosstab=cache(partial(cross_tabulate, setup, nri=nri)),
+    )
+
+
+def _methods(setup: Setup, estimators: Estimators) -> Methods:
+    roc, nri = estimators.roc, estimators.nri
+    has_window = roc.name in ("completed", "conditional", "nne")
+    return Methods(
+        getattr(roc, "definition", "cumulative/dynamic"),
+        roc.name,
+        roc.span,
+        float(default_span(roc.name, len(setup.sample))) if has_window else None,
+        getattr(roc, "static_time", None),
+        estimators.controls,
+        nri.method,
+        nri.thresholds,
+        setup.censoring and unquote(setup.censoring),
+    )

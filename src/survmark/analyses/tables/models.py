@@ -1,0 +1,101 @@
+"""The scores and the fitted models: coefficients, equations and baseline risks."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from survmark.analyses.setup import Setup
+from survmark.data.formulas.tokens import unquote
+from survmark.findings.models import ModelFacts, NestedPair, ScoreFacts, Search
+from survmark.inference.overfitting import n_parameters
+from survmark.models.additive import AdditiveHazards
+from survmark.models.cox.auto import AutoCoxFitter
+from survmark.models.cox.model import Cox
+from survmark.models.fine_gray import FineGray
+from survmark.models.regression.fitted import FittedModel, HeldFixed
+from survmark.models.regression.model import Fitter
+from survmark.models.regression.printing import baseline_table
+
+_SOURCES = {Cox: "cox", FineGray: "fine", AdditiveHazards: "lin"}
+_AGREEMENT_RESAMPLES = 200
+_AGREEMENT_WORK = 2_000_000  # resamples times rows
+_FEWEST_RESAMPLES = 20
+
+
+def score_facts(setup: Setup, name: str) -> ScoreFacts:
+    """What kind of score it is."""
+    score, predictor = setup.scores[name], setup.predictors[name]
+    model = score.model if isinstance(score, FittedModel) else score
+    is_fixed = isinstance(predictor, HeldFixed)
+    return ScoreFacts(
+        f"{score.describe()} and held fixed" if is_fixed else model.describe(),
+        source=next((key for kind, key in _SOURCES.items() if isinstance(model, kind)), None),
+        is_model=isinstance(predictor, Fitter | HeldFixed),
+        refits=predictor.refits,
+        has_risk=predictor.has_risk,
+        sign=predictor.sign,
+        ranks_by_risk=callable(predictor.apparent.score),
+        by_cause=setup.sample.competing and predictor.refits and isinstance(model, Cox),
+        searches=isinstance(predictor, AutoCoxFitter),
+        n_parameters=n_parameters(predictor),
+    )
+
+
+def nested_pairs(setup: Setup) -> list[NestedPair]:
+    """The pairs of models of which one adds terms to the other."""
+    return [
+        NestedPair((one.smaller, one.larger), [unquote(term) for term in one.terms])
+        for one in setup.nestings
+    ]
+
+
+def fitted_models(setup: Setup) -> dict[str, FittedModel]:
+    """The scores that are models: fitted on the rows used, or as given if held fixed.
+
+    Each knows the study's horizons, at which its `save` keeps the risks exact.
+    """
+    horizons = tuple(setup.horizons[setup.horizons < np.inf].tolist())
+    return {
+        name: replace(p.fitted if isinstance(p, HeldFixed) else p.fitted(), horizons=horizons)
+        for name, p in setup.predictors.items()
+        if isinstance(p, Fitter | HeldFixed)
+    }
+
+
+def model_facts(
+    setup: Setup, name: str, model: FittedModel, horizons: tuple[float, ...]
+) -> ModelFacts:
+    """A model's table and equation, and its baseline at the horizons."""
+    predictor, withheld = setup.predictors[name], model.withheld()
+    origin = model.model.describe()
+    if isinstance(predictor, HeldFixed):
+        origin = f"{model.describe()} and held fixed here"
+    table = model.table(setup.options.confidence_level)
+    table["ancillary"] = np.arange(len(table)) >= len(table) - model.summary.n_ancillary
+    hidden = withheld.rows if withheld else np.zeros(len(table), np.bool_)
+    facts = ModelFacts(
+        origin,
+        table[~hidden],
+        model.model.ratio,
+        model.summary.robust,
+        equation=None if hidden.any() else model.equation(6),
+        search=_search(setup, predictor) if isinstance(predictor, AutoCoxFitter) else None,
+        withheld=withheld.note() if withheld and (horizons or hidden.any()) else None,
+    )
+    if withheld or not (horizons and predictor.has_risk):
+        return facts
+    rules = [model.fit.risk_formula().replace("\n", " "), *model.encoding.design.notes()]
+    coarse, unit = model.shareable(model.horizons), model.origin.time_unit
+    baseline = baseline_table(model.encoding, model.fit, coarse, horizons, unit)
+    has_numbers = len(baseline) and baseline.columns.size > len(["horizon", "interpolated"])
+    return replace(facts, risk_rules=rules, baseline=baseline if has_numbers else None)
+
+
+def _search(setup: Setup, fitter: AutoCoxFitter) -> Search:
+    formula, options = unquote(fitter.encoding.design.formula.text), setup.options
+    most = min(_AGREEMENT_RESAMPLES, _AGREEMENT_WORK // len(setup.sample))
+    if most < _FEWEST_RESAMPLES or not options.resamples:
+        return Search(formula, 0, None)
+    n_resamples = min(most, options.n_resamples)
+    shares = fitter.selection(n_resamples, options.seed)
+    return Search(formula, n_resamples, shares.assign(term=shares["term"].map(unquote)))

@@ -1,0 +1,131 @@
+"""Who was studied: the rows used, their follow-up, and their characteristics."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from survmark.analyses.setup import Setup
+from survmark.arrays import Codes, Floats, Indices
+from survmark.data.columns import categories, is_categorical, numeric_column
+from survmark.data.sample import Sample
+from survmark.data.small_groups import FEWEST_IN_QUARTILES, anonymous, merge_small
+from survmark.findings.subjects import Characteristics, FollowUp, Outcome, Subjects
+from survmark.kernels.kaplan_meier import product_limit
+from survmark.time_units import format_time
+
+_MOST_LEVELS = 12
+_FEW_VALUES = 4  # a number with no more is described as a category
+_QUARTILES = {"median": 0.5, "lower_quartile": 0.25, "upper_quartile": 0.75}
+
+
+def subjects(sample: Sample) -> Subjects:
+    """The rows used, and the definition of their outcome."""
+    cohort = sample.cohort
+    outcome = Outcome(
+        cohort.time_name, cohort.start_name, cohort.time_unit, cohort.event_name,
+        cohort.event_values, cohort.competing_values, cohort.censored_values,
+    )  # fmt: skip
+    return Subjects(
+        outcome,
+        n_rows=len(cohort),
+        n_used=len(sample),
+        missing=sample.missing,
+        n_events=sample.n_events(),
+        n_competing=int(np.count_nonzero(sample.status > 1)),
+        weights=cohort.weights_name,
+        last_time=sample.time[-1],
+    )
+
+
+def incidence_curve(status: Codes, weights: Floats) -> Floats:
+    """The risk of the event before each row in time order, and after the last (Aalen-Johansen)."""
+    falls = -np.diff(product_limit(weights[None], status > 0)[0])
+    return np.concatenate([[0.0], np.cumsum(falls * (status == 1))])
+
+
+def follow_up(sample: Sample, horizons: Sequence[float]) -> FollowUp:
+    """The median follow-up, at which half would be censored, and the outcomes by each horizon."""
+    still_followed = product_limit(sample.sampling[None], sample.status == 0)[0, 1:]
+    reached = np.flatnonzero(still_followed <= 0.5 + 1e-12)
+    status, stops = sample.status, np.array([sample.stop(horizon) for horizon in horizons])
+    kinds = {"events": status == 1, "competing_events": status > 1, "censored": status == 0}
+    table = pd.DataFrame(
+        {"horizon": horizons}
+        | {name: np.flatnonzero(rows).searchsorted(stops) for name, rows in kinds.items()}
+    )
+    table["still_followed"] = len(sample) - stops
+    table["observed_risk"] = incidence_curve(status, sample.sampling)[stops]
+    return FollowUp(sample.time[reached[0]] if reached.size else np.nan, table)
+
+
+def characteristics_by_outcome(setup: Setup, horizon: float) -> Characteristics:
+    """The columns that the scores and subgroups use, by the outcome at a horizon."""
+    sample = setup.sample
+    columns = [column for score in setup.scores.values() for column in score.columns]
+    columns += filter(None, [setup.options.by])
+    when = f" by {format_time(horizon, sample.cohort.time_unit)}" if horizon < np.inf else ""
+    stop = sample.stop(horizon)
+    rows, status = sample.rows[:stop], sample.status[:stop]
+    groups = {
+        f"Event{when}": rows[status == 1],
+        "Competing event": rows[status > 1],
+        "Event-free": sample.rows[stop:],
+        "Censored earlier" if when else "Censored": rows[status == 0],
+    }
+    return characteristics(sample.cohort.data, columns, groups)
+
+
+def characteristics(
+    data: pd.DataFrame, columns: Iterable[str], groups: Mapping[str, Indices]
+) -> Characteristics:
+    """Median and quartiles, or count and share, of each column in all and in each group.
+
+    Args:
+        data: The cohort's table.
+        columns: The columns to describe. They must be complete in the rows of the groups.
+        groups: For each group's name, the positions of its rows in `data`. They do not overlap.
+    """
+    names, members = list(groups), list(groups.values())
+    merged = merge_small(np.array([rows.size for rows in members]), FEWEST_IN_QUARTILES)
+    shown = {"All": np.concatenate(members)}
+    for group in merged if len(merged) > 1 else ():
+        first, *others = (names[k] for k in group)
+        name = " or ".join([first, *map(str.lower, others)])
+        shown[name] = np.concatenate([members[k] for k in group])
+    described = dict.fromkeys(columns) if shown["All"].size >= FEWEST_IN_QUARTILES else ()
+    table = pd.DataFrame(
+        [{"variable": name} | line for name in described for line in _describe(data, name, shown)],
+        columns=["variable", "level", "group", "count", "share", *_QUARTILES],
+    )
+    has_small = any(0 < rows.size < FEWEST_IN_QUARTILES for rows in members)
+    sizes = {name: rows.size for name, rows in shown.items()}
+    return Characteristics(sizes, table, FEWEST_IN_QUARTILES if has_small else None)
+
+
+def _describe(
+    data: pd.DataFrame, name: str, groups: Mapping[str, Indices]
+) -> Iterator[dict[str, Any]]:
+    codes, used = np.zeros(len(data), np.intp), groups["All"]
+    if not is_categorical(data, name):
+        values = numeric_column(data, name)
+        if any(pd.unique(values[rows]).size > _FEW_VALUES for rows in (used[:1000], used)):
+            for group, rows in groups.items():
+                yield {"level": "", "group": group, "count": rows.size} | _quartiles(values[rows])
+            return
+    codes[used], levels = categories(data, name, used)
+    if len(levels) > _MOST_LEVELS:
+        common = np.sort(np.argsort(-np.bincount(codes[used]), kind="stable")[: _MOST_LEVELS - 1])
+        recode = np.full(len(levels), common.size)
+        recode[common] = np.arange(common.size)
+        codes, levels = recode[codes], [*(levels[k] for k in common), "all others"]
+    counts = {g: np.bincount(codes[rows], minlength=len(levels)) for g, rows in groups.items()}
+    for k, level in enumerate(levels):
+        for group, n in counts.items():
+            yield {"level": level, "group": group, "count": n[k], "share": n[k] / n.sum()}
+
+
+def _quartiles(values: Floats) -> dict[str, float]:
+    found = np.quantile(values, list(_QUARTILES.values()))
+    return {name: anonymous(values, value) for name, value in zip(_QUARTILES, found, strict=True)}

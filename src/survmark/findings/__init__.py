@@ -1,0 +1,1 @@
+"""What analyses find, as plain frozen values and tables. It is all that `report` sees."""

@@ -1,0 +1,91 @@
+"""All that an evaluation of scores found."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+from survmark.findings.claims import Comparison
+from survmark.findings.measures import Description
+from survmark.findings.models import Checks, ModelFacts, NestedPair, ScoreFacts
+from survmark.findings.subjects import Characteristics, FollowUp, RiskGroups, Subjects
+from survmark.inference.options import Options
+
+
+@dataclass(frozen=True)
+class Methods:
+    """The estimators that were used."""
+
+    definition: str
+    auc: str
+    span: float | None
+    default_span: float | None
+    """The span that the AUC's method chose, if it has one and none was given."""
+    static_time: float | None
+    controls: str
+    nri: str
+    thresholds: tuple[float, ...]
+    censoring: str | None
+    """The terms of a Cox model of censoring."""
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    """The estimates and their setting. A field that is a function works on its first call."""
+
+    estimates: pd.DataFrame
+    """As `Rows.frame`."""
+    measures: Mapping[str, Description]
+    methods: Methods
+    options: Options
+    subjects: Subjects
+    scores: Mapping[str, ScoreFacts]
+    reference: str
+    risk_reference: str
+    """The reference for measures of risk; empty if no score has risks."""
+    horizons: Sequence[float]
+    main_horizon: float
+    too_few_cases: int | None
+    """The events by then, if they are too few for a firm conclusion."""
+    n_subgroups: int
+    warnings: Sequence[str]
+    notes: Sequence[str]
+
+    follow_up: Callable[[], FollowUp]
+    characteristics: Callable[[], Characteristics]
+    """By the outcome at the main horizon."""
+    model: Callable[[str, tuple[float, ...]], ModelFacts]
+    """Of a score that is a model, with its baseline at some horizons."""
+    overfitted: Callable[[], Sequence[str]]
+    """The scores that only held-out subjects can judge."""
+    nested: Callable[[], Sequence[NestedPair]]
+    comparisons: Callable[[], Sequence[Comparison]]
+    """The pairs of scores that a study's answer is about, with its claims; the main one first."""
+    checks: Callable[[tuple[str, ...]], Mapping[str, Checks]]
+    """Of the first few Cox models among some scores."""
+    auc_trend: Callable[[tuple[str, ...]], pd.DataFrame | None]
+    """`score, horizon, estimate`: apparent AUCs at further times, if the horizons are few."""
+
+    # Each of these is of one score at one horizon.
+    risk_groups: Callable[[str, float], RiskGroups]
+    roc_curve: Callable[[str, float], pd.DataFrame]
+    """As `RocResult.curves`, at enough cut-offs to draw."""
+    calibration_curve: Callable[[str, float], pd.DataFrame]
+    calibration_groups: Callable[[str, float], pd.DataFrame]
+    decision_curve: Callable[[str, float], pd.DataFrame]
+    crosstab: Callable[[str, float], pd.DataFrame]
+
+    @property
+    def with_risks(self) -> list[str]:
+        """The scores that predict probabilities."""
+        return [name for name, score in self.scores.items() if score.has_risk]
+
+    @property
+    def fitted(self) -> list[str]:
+        """The scores that were fitted on these subjects."""
+        return [name for name, score in self.scores.items() if score.refits]
+
+    @property
+    def models(self) -> list[str]:
+        """The scores that are models, whether fitted here or held fixed."""
+        return [name for name, score in self.scores.items() if score.is_model]

@@ -1,0 +1,102 @@
+"""The scores, the fitted models, and the checks of their form."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+from survmark.arrays import Floats
+
+FAULT_LEVEL = 0.05
+"""A check fails if its adjusted p-value is smaller."""
+
+
+@dataclass(frozen=True)
+class ScoreFacts:
+    """What kind of score one of an analysis's is."""
+
+    description: str
+    source: str | None
+    """The key of the paper behind its model, in `report.references`."""
+    is_model: bool
+    refits: bool
+    """Whether it was fitted on these subjects."""
+    has_risk: bool
+    sign: float
+    """Negative if low values are bad."""
+    ranks_by_risk: bool
+    """Whether its order of the subjects depends on the horizon."""
+    by_cause: bool
+    """Whether it joins a Cox model of each competing cause."""
+    searches: bool
+    """Whether it chooses its own terms."""
+    n_parameters: int
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """The terms that a model chose for itself."""
+
+    formula: str
+    n_resamples: int
+    shares: pd.DataFrame | None
+    """`term, chosen, share`, if the search was repeated in resamples."""
+
+
+@dataclass(frozen=True, eq=False)
+class ModelFacts:
+    """All that rebuilds a model's risks by hand, less what would tell of too few subjects."""
+
+    origin: str
+    coefficients: pd.DataFrame
+    """`term, estimate, se, lower, upper, p_value`, and `ancillary` for those with no ratio."""
+    ratio: str | None
+    """What the exponential of a coefficient is called."""
+    robust: bool
+    equation: str | None
+    search: Search | None
+    withheld: str | None
+    """Why some of it is not given."""
+    risk_rules: Sequence[str] = ()
+    baseline: pd.DataFrame | None = None
+    """By `horizon` and any `stratum`, the numbers in those rules, and `interpolated`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Residuals:
+    """One term's residuals, against its values or against time."""
+
+    kind: str
+    """`martingale` or `schoenfeld`."""
+    term: str
+    level: float
+    """Where the trend lies if the model is right."""
+    curve: pd.DataFrame
+    """`x, smooth`."""
+    bins: pd.DataFrame
+    """`x, mean, se`."""
+    cloud: tuple[Floats, Floats] | None = None
+    """Each subject's point, which a saved page must not have."""
+
+
+@dataclass(frozen=True, eq=False)
+class Checks:
+    """The checks of a Cox model's form."""
+
+    table: pd.DataFrame
+    """`kind, term, test, statistic, df, p_value, p_adjusted, remedy`, with the global test of
+    proportional hazards last."""
+    faults: pd.DataFrame
+    """The rows that fail, with their `fault`, and as `advice` the mended model in full."""
+    notes: Sequence[str]
+    residuals: Mapping[str, Sequence[Residuals]]
+    """For `martingale` and for `schoenfeld`."""
+    time_unit: str | None
+
+
+@dataclass(frozen=True)
+class NestedPair:
+    """Two models, of which one adds terms to the other."""
+
+    names: tuple[str, str]
+    terms: Sequence[str]

@@ -1,0 +1,24 @@
+"""All that a screen of markers found."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+from survmark.inference.options import Options
+
+
+@dataclass(frozen=True, eq=False)
+class ScreenFindings:
+    """The ranked markers and their setting."""
+
+    table: pd.DataFrame
+    horizons: Sequence[float]
+    time_unit: str | None
+    n_rows: int
+    method: str
+    adjusted_for: str | None
+    """The model that each marker was added to, in words."""
+    fdr: float
+    options: Options
+    warnings: Sequence[str]

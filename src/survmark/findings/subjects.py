@@ -1,0 +1,78 @@
+"""Who was studied, and how they fared."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import pandas as pd
+
+from survmark.arrays import Floats, Indices
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How the cohort's columns define the outcome."""
+
+    time: str
+    start: str | None
+    unit: str | None
+    event: str
+    event_values: tuple[object, ...]
+    competing_values: tuple[object, ...]
+    censored_values: tuple[object, ...]
+
+
+@dataclass(frozen=True)
+class Subjects:
+    """The rows that an analysis used."""
+
+    outcome: Outcome
+    n_rows: int
+    n_used: int
+    missing: Mapping[str, int]
+    """By column, the rows that lack it."""
+    n_events: int
+    n_competing: int
+    weights: str | None
+    """The name of the sampling weights, if there are any."""
+    last_time: float
+
+
+@dataclass(frozen=True, eq=False)
+class FollowUp:
+    """How long the subjects were followed, and their outcomes by each horizon."""
+
+    median: float
+    """By reverse Kaplan-Meier; NaN if it is not reached."""
+    table: pd.DataFrame
+    """`horizon, events, competing_events, censored, still_followed, observed_risk`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Characteristics:
+    """The columns used, in everyone and in groups."""
+
+    sizes: Mapping[str, int]
+    """The subjects in each group, "All" first."""
+    table: pd.DataFrame
+    """`variable, level, group, count, share, median, lower_quartile, upper_quartile`."""
+    fewest: int | None
+    """If a group was too small to describe on its own, the size that one needs."""
+
+
+@dataclass(frozen=True, eq=False)
+class RiskGroups:
+    """The subjects in groups by one score, at one horizon."""
+
+    basis: str
+    """What they are groups of: words that stand before the score's name."""
+    table: pd.DataFrame
+    """`score, horizon, group, n, events, predicted_risk, observed_risk, followed`."""
+    curves: Mapping[str, pd.DataFrame]
+    """By group: `time, risk`, at enough times to draw."""
+    times: Mapping[str, Floats]
+    """By group: when its subjects' follow-up ends, in order."""
+
+    def at_risk(self, times: Floats) -> dict[str, Indices]:
+        """By group, how many are followed to each of these times."""
+        early = times * (1 - 1e-12)
+        return {name: own.size - own.searchsorted(early) for name, own in self.times.items()}

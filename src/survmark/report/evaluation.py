@@ -1,0 +1,176 @@
+"""The summary and the page of an evaluation: which topics they have, and in what order."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import pandas as pd
+
+from survmark.findings.evaluation import Findings
+from survmark.findings.models import Checks
+from survmark.report.document import Block, Document, Heading, Items, Notice, Paragraph, notices
+from survmark.report.references import Citations
+from survmark.report.topics import (
+    added_value,
+    answer,
+    brier,
+    calibration,
+    cautions,
+    concordance,
+    diagnostics,
+    headline,
+    methods,
+    models,
+    net_benefit,
+    other_measures,
+    reclassification,
+    risk_groups,
+    roc,
+    subjects,
+    validation,
+)
+from survmark.report.view import MOST_DETAILED_HORIZONS, View
+
+TOPICS = {
+    module.TOPIC.name: module.TOPIC
+    for module in (roc, concordance, reclassification, brier, calibration, net_benefit)
+}
+_AUC_MEANING = (
+    "The AUC is the chance that a subject who has the event by then is ranked above one who does "
+    "not: 0.5 is a coin toss, and 1 is perfect."
+)
+_THE_REST = (
+    "The report has the rest: .save(folder), or --out on the command line. In Python, see also "
+    ".claims(), .table(), .models and each part, such as .roc."
+)
+
+
+def topic_summary(name: str, found: Findings) -> Document:
+    """What a terminal shows of one analysis."""
+    topic, view = TOPICS[name], View.of(found)
+    blocks = [subjects.rows_used(found.subjects), *topic.tables(view.shown(), False)]
+    return Document(topic.title, [*blocks, *_notices(view)], subjects.headcount(found.subjects))
+
+
+def topic_page(name: str, found: Findings) -> Document:
+    """The page of one analysis."""
+    topic, view = TOPICS[name], View.of(found)
+    blocks = [
+        Heading("Results"),
+        *_notices(view),
+        *topic.tables(view.shown(), True),
+        *topic.plots(view),
+        *subjects.blocks(view),
+        *models.blocks(view),
+        *methods.blocks(view, lambda cite: topic.methods(view, cite)),
+    ]
+    return Document(topic.title, blocks, subjects.headcount(found.subjects))
+
+
+def study_summary(found: Findings) -> Document:
+    """The answer, one table and the cautions."""
+    quoted, used = View.of(found).to_quote(found.methods.auc), found.subjects
+    blocks = [
+        *map(Paragraph, answer.sentences(quoted)),
+        headline.table(quoted),
+        *([subjects.rows_used(used)] if used.missing or used.weights else []),
+        *_cautions(quoted),
+        *notices(found.warnings, found.notes),
+        Paragraph(_THE_REST),
+    ]
+    return _titled(quoted, blocks)
+
+
+def study_page(found: Findings, by_topic: Mapping[str, Findings]) -> Document:
+    """The answer, and then every topic in reading order."""
+    view, parts = View.of(found), {name: View.of(part) for name, part in by_topic.items()}
+    quoted = view.to_quote(found.methods.auc)
+    first, *others = answer.sentences(quoted)
+
+    def measures(cite: Citations) -> str:
+        texts = added_value.methods(view, cite)
+        texts += [diagnostics.methods(cite)] if _checks(found) else []
+        texts += [TOPICS[name].methods(part, cite) for name, part in parts.items()]
+        return " ".join([*texts, other_measures.methods(view, cite)]).rstrip()
+
+    blocks = [
+        Heading("The answer"),
+        Notice(first, "answer"),
+        Paragraph(_AUC_MEANING),
+        *roc.at_a_glance(parts["roc"]),
+        *([Items(others)] if others else []),
+        headline.table(quoted),
+        *_cautions(quoted),
+        *_notices(view),
+        *subjects.blocks(view),
+        *models.blocks(view),
+    ]
+    for heading, section in _sections(view, parts).items():
+        blocks += section and [Heading(heading), *section]
+    return _titled(view, [*blocks, *methods.blocks(view, measures)])
+
+
+def _sections(view: View, parts: Mapping[str, View]) -> dict[str, list[Block]]:
+    def tables(name: str) -> list[Block]:
+        return TOPICS[name].tables(parts[name].shown().as_quoted(), True) if name in parts else []
+
+    def plots(name: str) -> list[Block]:
+        return [*TOPICS[name].plots(parts[name])] if name in parts else []
+
+    found, others = view.findings, view.only(measure=other_measures.names(view))
+    validated = pd.concat([part.frame for part in (*parts.values(), others) if len(part.frame)])
+    return {
+        "Added value": added_value.blocks(view),
+        "Discrimination": [
+            *plots("roc"),
+            *roc.auc_tables(parts["roc"].shown(), quoted=True),
+            *tables("concordance"),
+        ],
+        "Cut-offs": roc.cutoff_tables(parts["roc"].shown(), full=True),
+        "Outcome by risk group": risk_groups.blocks(view, _featured(found)),
+        "Reclassification": tables("reclassification"),
+        "Calibration and clinical usefulness": [
+            *plots("calibration"),
+            *plots("net_benefit"),
+            *tables("calibration"),
+            *tables("brier"),
+            *tables("net_benefit"),
+        ],
+        "Other measures": other_measures.tables(view.shown().as_quoted()),
+        "Diagnostics": diagnostics.of_study(found, _checks(found)),
+        "Corrected against apparent figures": validation.tables(
+            replace(view, frame=validated.reset_index(drop=True))
+        ),
+    }
+
+
+def _titled(view: View, blocks: list[Block]) -> Document:
+    found = view.findings
+    subtitle = (
+        f"Prediction at {view.times(found.horizons, 4)}; {subjects.headcount(found.subjects)}"
+    )
+    return Document(answer.question(found.comparisons()[0]), blocks, subtitle)
+
+
+def _featured(found: Findings) -> list[str]:
+    """The scores of the main comparison, the newer one last."""
+    main = found.comparisons()[0]
+    return [name for name in (main.old, main.new) if name]
+
+
+def _checks(found: Findings) -> Mapping[str, Checks]:
+    return found.checks(tuple(dict.fromkeys([*_featured(found)[::-1], *found.scores])))
+
+
+def _cautions(quoted: View) -> list[Block]:
+    found = quoted.findings
+    return cautions.blocks(quoted.only(group="", horizon=found.main_horizon), _checks(found))
+
+
+def _notices(view: View) -> list[Block]:
+    found, notes = view.findings, list(view.findings.notes)
+    if len(found.horizons) > len(view.horizons(MOST_DETAILED_HORIZONS)):
+        notes.append(
+            f"Some tables show only part of the {len(found.horizons)} horizons. All are in table() "
+            "and estimates.csv."
+        )
+    return notices(found.warnings, notes)

@@ -1,0 +1,209 @@
+"""A study's claims in plain words. No sentence gives a verdict that is not one of them."""
+
+from collections.abc import Sequence
+from math import isnan
+from typing import Any
+
+from survmark.findings.claims import Claim, Comparison
+from survmark.findings.rows import CORRECTED
+from survmark.report.numbers import (
+    fixed,
+    level,
+    listing,
+    p_clause,
+    plural,
+)
+from survmark.report.topics.added_value import test_name
+from survmark.report.view import View
+
+_MOST_IN_FULL = 4  # comparisons
+_STRONG = 0.001
+_LONGEST_QUESTION = 89  # characters
+_TITLE = "Evaluation of prognostic scores"
+
+
+def question(main: Comparison) -> str:
+    """A study's title."""
+    if not main.old:
+        return f"How well does “{main.new}” predict?"
+    if not main.terms:
+        return _TITLE
+    added = main.terms[0] if len(main.terms) == 1 else f"“{main.new}”"
+    text = f"What does {added} add to “{main.old}”?"
+    return text if len(text) <= _LONGEST_QUESTION else _TITLE
+
+
+def sentences(quoted: View) -> list[str]:
+    """The main verdict, what follows from it, and then the other comparisons."""
+    found, everyone = quoted.findings, quoted.only(group="")
+    view, pairs = everyone.only(horizon=found.main_horizon), found.comparisons()
+    first, *others = _verdicts(view, pairs)
+    if (cases := found.too_few_cases) is not None:
+        few = f"With {plural(cases, 'event')} by {view.when(found.main_horizon)}"
+        first = f"{few}, no firm conclusion is possible.\n{first}"
+    trend = _over_horizons(everyone, pairs[0]) if len(found.horizons) > 1 else []
+    return [first, *_consequences(view, pairs[0]), *trend, *others]
+
+
+def _verdicts(view: View, comparisons: Sequence[Comparison]) -> list[str]:
+    """A few sentences for each comparison. A line break ends its claim.
+
+    `view` holds everyone's rows at one horizon, in the validation to quote, with one kind of AUC.
+    """
+    if not comparisons[0].old:
+        return [_alone(view, comparisons[0].claims[0])]
+    texts = [
+        _added(view, pair) if pair.is_tested else _compared(view, pair)
+        for pair in comparisons[:_MOST_IN_FULL]
+    ]
+    if rest := comparisons[_MOST_IN_FULL:]:
+        texts.append(_in_brief(rest))
+    return texts
+
+
+def _consequences(view: View, pair: Comparison) -> list[str]:
+    """What using the new score in place of the old would do to risks and decisions."""
+    texts = []
+    for claim in pair.claims_on("delta_brier"):
+        side = {"better": "smaller", "worse": "larger", "unclear": "not clearly different"}
+        texts.append(
+            f"Predicted risks: the {_kind(claim.row)}Brier score changes by "
+            f"{view.quote(claim.row)} with “{pair.new}”, so their error is {side[claim.finding]}."
+        )
+    if claims := pair.claims_on("delta_net_benefit"):
+        side = {"better": "higher", "worse": "lower", "unclear": "not clearly different"}
+        found: dict[str, list[str]] = {}
+        for claim in claims:
+            found.setdefault(side[claim.finding], []).append(level(claim.row.threshold))
+        sides = "; ".join(
+            f"{way} at {listing(thresholds, 20)}" for way, thresholds in found.items()
+        )
+        texts.append(
+            f"Decisions by a risk threshold: the {_kind(claims[0].row)}net benefit is {sides}."
+        )
+    return texts
+
+
+def _over_horizons(view: View, pair: Comparison) -> list[str]:
+    """The range of the difference in AUC, or with one score of the AUC, over all the horizons."""
+    names = [pair.new, pair.old]
+    rows = view.rows("delta_auc" if pair.old else "auc", score=names, reference=names)
+    turned = (Claim(row, "unclear").of(pair.new).row for row in rows if not isnan(row.estimate))
+    if not (known := sorted(turned, key=lambda row: row.estimate)):
+        return []
+    low, high = (f"{fixed(r.estimate)} at {view.when(r.horizon)}" for r in (known[0], known[-1]))
+    what = f"{_kind(known[0])}{'difference in AUC' if pair.old else 'AUC'}"
+    return [f"Over the {len(rows)} horizons, the {what} ranges from {low} to {high}."]
+
+
+def _alone(view: View, claim: Claim) -> str:
+    row, when = claim.row, view.when(claim.row.horizon)
+    if isnan(row.estimate):
+        return f"The AUC of “{row.score}” at {when} cannot be estimated from these subjects."
+    closing = "With one score, this does not say what it adds to anything else."
+    if claim.obstacle:
+        return (
+            f"At {when}, the {_kind(row)}AUC of “{row.score}” is {view.quote(row)}.\nIt is not "
+            f"judged against chance, as {claim.obstacle}. {closing}"
+        )
+    verdict = {
+        "better": f"predicts who has the event by {when} better than chance",
+        "unclear": f"is not clearly better than chance at predicting who has the event by {when}",
+        "worse": f"ranks subjects the wrong way round for the event by {when}",
+    }[claim.finding]
+    return f"“{row.score}” {verdict}.\nIts {_kind(row)}AUC is {view.quote(row)}. {closing}"
+
+
+def _added(view: View, pair: Comparison) -> str:
+    test, (_, *by_cause) = pair.claims[0], pair.tests
+    adds = test.finding != "unclear"
+    strength = "no clear " if not adds else "strong " if test.p_adjusted < _STRONG else ""
+    terms = f"{listing(pair.terms, 4)} {'adds' if len(pair.terms) == 1 else 'add'}"
+    base = f"“{pair.old}”" if pair.same_form else f"the other terms of “{pair.new}”"
+    text = (
+        f"There is {strength}evidence that {terms} prognostic information to {base} "
+        f"({test_name(test.row)}, {p_clause(test.row.p_value)}{_adjustment(view, test)}).\n"
+    )
+    if causes := [f"{p_clause(r.p_value)} for {r.cause}" for r in by_cause if not isnan(r.p_value)]:
+        text += f"By cause, {listing(causes)}. "
+    text += _change(view, pair)
+    if not pair.same_form:
+        return (
+            f"{text} But the two models also differ in form, so that is not due to "
+            f"{listing(pair.terms, 4)} alone. To measure its part, give both the same form."
+        )
+    (auc,) = pair.claims_on("delta_auc")
+    if auc.finding == "worse":
+        return f"{text} So the larger model ranks subjects worse at this horizon."
+    if not adds:
+        return f"{text} That does not prove that nothing is added."
+    if auc.finding == "better" or auc.obstacle:
+        return text
+    if auc.row.estimate <= 0:
+        return f"{text} So it is not shown to improve the ranking of subjects at this horizon."
+    return f"{text} So the gain in ranking subjects is uncertain, and could be nil."
+
+
+def _compared(view: View, pair: Comparison) -> str:
+    new, old, lead, change = pair.new, pair.old, pair.claims[0], _change(view, pair)
+    if lead.row.measure == "auc":
+        return (
+            f"“{lead.row.score}” ranks subjects the wrong way round, so “{new}” cannot be compared "
+            f"fairly with “{old}” until its direction is reversed.\n{change}"
+        )
+    if pair.tests:
+        change += " The models are nested, but there are too few events for a test of added value."
+    if lead.obstacle:
+        return f"There is no verdict on “{new}” against “{old}”, as {lead.obstacle}.\n{change}"
+    verdict = {
+        "better": f"“{new}” ranks subjects better than “{old}”.",
+        "unclear": f"There is no clear difference in how well “{new}” and “{old}” rank subjects.",
+        "worse": f"“{new}” ranks subjects worse than “{old}”.",
+    }[lead.of(new).finding]
+    if lead.row.validation == "apparent":
+        verdict = f"Before any correction for overfitting: {verdict[0].lower()}{verdict[1:]}"
+    if adjustment := _adjustment(view, lead):
+        change += f" For that, {p_clause(lead.row.p_value)}{adjustment}."
+    return f"{verdict}\n{change}"
+
+
+def _in_brief(comparisons: Sequence[Comparison]) -> str:
+    """The lead claim of each, with those that found something named first."""
+    words = {"better": "Better", "worse": "Worse", "unclear": "No clear difference"}
+    found: dict[str, list[str]] = {way: [] for way in words.values()}
+    for pair in comparisons:
+        lead = pair.claims[0]
+        way = "No verdict" if lead.obstacle else words[lead.of(pair.new).finding]
+        if lead.row.measure == "auc":
+            way = f"Not compared, as “{lead.row.score}” ranks the wrong way round"
+        found.setdefault(way, []).append(f"“{pair.new}” against “{pair.old}”")
+    parts = [f"{way}: {listing(pairs, 100)}." for way, pairs in found.items() if pairs]
+    return " ".join([f"In brief, {plural(len(comparisons), 'more comparison')}.", *parts])
+
+
+def _adjustment(view: View, claim: Claim) -> str:
+    """The adjusted p-value, where that is what changed the finding."""
+    if claim.row.p_value < 1 - view.confidence_level <= claim.p_adjusted:
+        return f", but {p_clause(claim.p_adjusted)} after allowing for the other comparisons"
+    return ""
+
+
+def _change(view: View, pair: Comparison) -> str:
+    """A sentence on the two AUCs and their difference."""
+    names = [pair.new, pair.old]
+    (row,) = view.rows("delta_auc", score=names, reference=names)
+    when, row = view.when(row.horizon), Claim(row, "unclear").of(pair.new).row
+    if isnan(row.estimate):
+        return f"The AUC at {when} cannot be estimated from these subjects."
+    after, before = (fixed(view.rows("auc", score=name)[0].estimate) for name in names)
+    return (
+        f"At {when}, the {_kind(row)}difference in AUC is {view.quote(row)}: {after} for "
+        f"“{pair.new}” against {before} for “{pair.old}”."
+    )
+
+
+def _kind(row: Any) -> str:
+    """Such as "cross-validated ", to stand before a measure."""
+    return {"fixed": "", "apparent": "apparent "}.get(
+        row.validation, f"{CORRECTED.get(row.validation)} "
+    )

@@ -1,0 +1,99 @@
+"""The fitted models: coefficients, equations and baseline risks."""
+
+import numpy as np
+import pandas as pd
+
+from survmark.findings.models import ModelFacts, Search
+from survmark.report.document import (
+    Block,
+    Equation,
+    Heading,
+    Paragraph,
+    Table,
+)
+from survmark.report.numbers import (
+    brief,
+    interval,
+    p_value,
+    percent,
+    significant,
+)
+from survmark.report.view import View
+
+
+def blocks(view: View) -> list[Block]:
+    """For each model, all that rebuilds its risks by hand."""
+    horizons = tuple(horizon for horizon in view.horizons() if horizon < np.inf)
+    shown: list[Block] = []
+    for name in view.findings.models:
+        model = view.findings.model(name, horizons)
+        shown += [Heading(name, minor=True), Paragraph(f"{model.origin}.")]
+        shown += _search(name, model.search) if model.search else []
+        shown += [_coefficients(view, name, model)] if len(model.coefficients) else []
+        shown += [Equation(model.equation)] if model.equation is not None else []
+        shown += [Paragraph(model.withheld)] if model.withheld else _baseline(view, name, model)
+    return shown and [Heading("Models"), *shown]
+
+
+def _coefficients(view: View, name: str, model: ModelFacts) -> Table:
+    table, ratio = model.coefficients, model.ratio
+    ends = table[["estimate", "lower", "upper"]].to_numpy(copy=True)
+    columns = {"Term": table["term"].tolist()}
+    if ratio is None:
+        columns[f"Coefficient ({view.ci})"] = [interval(a, b, c, significant) for a, b, c in ends]
+    else:
+        columns["Coefficient"] = list(map(significant, table["estimate"]))
+    columns["SE"] = list(map(significant, table["se"]))
+    if ratio is not None:
+        ends[table["ancillary"]] = np.nan
+        columns[f"{ratio.capitalize()} ({view.ci})"] = [_ratio(*row) for row in ends]
+    columns["p"] = list(map(p_value, table["p_value"]))
+    note = "Standard errors are robust (sandwich)." if model.robust else ""
+    return Table(f"Coefficients of “{name}”", pd.DataFrame(columns), note)
+
+
+def _ratio(estimate: float, lower: float, upper: float) -> str:
+    """With more digits where a term's unit is so small that its ratio is close to 1."""
+    digits = 3 + int(np.clip(np.nan_to_num(-np.log10(upper - lower + 1e-300)) - 0.5, 0, 7))
+    with np.errstate(over="ignore"):
+        middle, low, high = np.exp([estimate, lower, upper]).tolist()
+    return interval(middle, low, high, lambda value: significant(value, digits))
+
+
+def _baseline(view: View, name: str, model: ModelFacts) -> list[Block]:
+    if model.baseline is None:
+        return [Paragraph(" ".join(model.risk_rules))] if model.risk_rules else []
+    table, marks = model.baseline.drop(columns="interpolated"), model.baseline["interpolated"]
+    frame = table.map(lambda cell: cell if isinstance(cell, str) else brief(cell, 6))
+    frame = frame.assign(horizon=table["horizon"].map(view.when))
+    if "S0" in table:
+        frame["Baseline risk"] = (1 - table["S0"]).map(percent)
+    frame = frame.rename(columns={"horizon": "t", "stratum": "Stratum"})
+    note = ""
+    if marks.any():
+        frame["Interpolated"], table["interpolated"] = np.where(marks, "yes", "no"), marks
+        note = "Where few events lie near t, the value is interpolated, as in a saved model."
+    centring = "The constant centres M: its mean is 0 in the cohort that the model was fitted on."
+    baseline = Table(
+        f"Baseline of “{name}”", frame, note, stub=1 + ("stratum" in table), data=table
+    )
+    return [Paragraph(" ".join([centring, *model.risk_rules])), baseline]
+
+
+def _search(name: str, search: Search) -> list[Block]:
+    text = Paragraph(
+        f"For “{name}”, the search chose {search.formula}. The intervals and p-values allow for "
+        "the search (Bonferroni)."
+    )
+    if (shares := search.shares) is None:
+        return [text]
+    lines = [
+        [term, "yes" if chosen else "no", percent(share, 0)]
+        for term, chosen, share in shares[shares["chosen"] | (shares["share"] >= 0.05)].to_numpy()
+    ]
+    frame = pd.DataFrame(lines, columns=["Term", "Chosen", "Resamples that choose it"])
+    note = (
+        f"The search was repeated in {search.n_resamples} bootstrap resamples; terms that under 5% "
+        "chose are left out."
+    )
+    return [text, Table(f"Stability of the search for “{name}”", frame, note)]

@@ -1,0 +1,129 @@
+"""Who was studied: the rows used, their characteristics, and their follow-up."""
+
+from math import isnan
+
+import pandas as pd
+
+from survmark.findings.evaluation import Findings
+from survmark.findings.subjects import Characteristics, Subjects
+from survmark.report.document import (
+    Block,
+    Heading,
+    Paragraph,
+    Table,
+)
+from survmark.report.numbers import (
+    interval,
+    listing,
+    percent,
+    plural,
+    significant,
+)
+from survmark.report.view import View
+
+
+def blocks(view: View) -> list[Block]:
+    """The flow of rows, the characteristics, and the events by each horizon."""
+    found, subjects = view.findings, view.findings.subjects
+    median = found.follow_up().median
+    length = "not reached" if isnan(median) else f"{significant(median)} {view.time_unit or ''}"
+    text = (
+        f"{outcome_definition(subjects)} Median follow-up was {length.strip()} (reverse "
+        f"Kaplan-Meier). In all there were {listing(_counts(subjects))}."
+    )
+    return [
+        Heading("Subjects and follow-up"),
+        rows_used(subjects),
+        *([_flow(subjects)] if subjects.missing else []),
+        characteristics_table(found.characteristics()),
+        Paragraph(text),
+        _events(view),
+    ]
+
+
+def risk_estimator(subjects: Subjects) -> str:
+    """The name of the estimator of observed risk."""
+    return "Aalen-Johansen" if subjects.n_competing else "Kaplan-Meier"
+
+
+def controls_definition(found: Findings) -> str:
+    """Under competing risks, a sentence to follow another on who the controls were."""
+    fate = "counted as" if found.methods.controls == "non-cases" else "were not"
+    return (
+        f" Subjects with a competing event {fate} controls." if found.subjects.n_competing else ""
+    )
+
+
+def headcount(subjects: Subjects) -> str:
+    """Such as "418 subjects, 186 events"."""
+    return ", ".join(_counts(subjects))
+
+
+def rows_used(subjects: Subjects) -> Paragraph:
+    """The rows used and dropped, in a sentence."""
+    total, used = subjects.n_rows, subjects.n_used
+    text = f"All {total:,} rows are used."
+    if used < total:
+        gaps = ", ".join(f"{name} {number:,}" for name, number in subjects.missing.items())
+        text = f"Of {total:,} rows, {used:,} are used and {total - used:,} dropped"
+        text += f" for missing values (by column: {gaps})."
+    if subjects.weights:
+        text += f" Estimates are weighted by {subjects.weights}."
+    return Paragraph(text)
+
+
+def outcome_definition(subjects: Subjects) -> str:
+    """What counts as the event, in the cohort's own terms."""
+    outcome = subjects.outcome
+    events, competing = (
+        " or ".join(map(str, values)) for values in (outcome.event_values, outcome.competing_values)
+    )
+    text = f"The event was {outcome.event} = {events}"
+    text += f", with {competing} as a competing event" if competing else ""
+    span = f"from {outcome.start} to" if outcome.start else "in the column"
+    unit = f", in {outcome.unit}" if outcome.unit else ""
+    return f"{text}; follow-up was {span} {outcome.time}{unit}."
+
+
+def characteristics_table(found: Characteristics) -> Table:
+    """Median and quartiles, or count and percent, with a column for each group."""
+    lines = {("Subjects", ""): [f"{size:,}" for size in found.sizes.values()]}
+    described: dict[tuple[str, str], list[str]] = {}
+    for row in found.table.to_dict("records"):
+        cell = interval(row["median"], row["lower_quartile"], row["upper_quartile"], significant)
+        if not cell and row["count"]:
+            cell = f"{row['count']:,} ({percent(row['share'])})"
+        described.setdefault((row["variable"], row["level"]), []).append(cell)
+    body = [[*key, *cells] for part in (lines, described) for key, cells in part.items()]
+    note = "Median (quartiles), or count (percent); unweighted."
+    if found.fewest:
+        note += f" For privacy, no group of under {found.fewest} is described on its own."
+    frame = pd.DataFrame(body, columns=["Variable", "", *found.sizes])
+    return Table("Characteristics of the subjects", frame, note, stub=2)
+
+
+def _counts(subjects: Subjects) -> list[str]:
+    counts = [plural(subjects.n_used, "subject"), plural(subjects.n_events, "event")]
+    return counts + [plural(subjects.n_competing, "competing event")] * bool(subjects.n_competing)
+
+
+def _flow(subjects: Subjects) -> Table:
+    total = subjects.n_rows
+    steps = [("In the data", total)]
+    steps += [(f"Missing {name}", number) for name, number in subjects.missing.items()]
+    steps += [("Dropped", total - subjects.n_used), ("Used", subjects.n_used)]
+    lines = [(step, number, percent(number / total)) for step, number in steps]
+    frame = pd.DataFrame(lines, columns=["Rows", "Number", "Share"])
+    return Table("Flow of rows and missing data", frame, "A row can lack more than one value.")
+
+
+def _events(view: View) -> Table:
+    subjects = view.findings.subjects
+    table = view.findings.follow_up().table.set_index("horizon").loc[view.horizons()]
+    frame = table.assign(observed_risk=table["observed_risk"].map(percent))
+    frame = frame.rename(index=view.when).rename_axis("by").reset_index()
+    if not subjects.n_competing:
+        del frame["competing_events"]
+    note = f"The risk is the {risk_estimator(subjects)} estimate"
+    note += ", weighted; the counts are not." if subjects.weights else "."
+    return Table("Events", frame.rename(columns=lambda c: c.replace("_", " ").capitalize()), note)
