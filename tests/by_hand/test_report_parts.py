@@ -6,11 +6,13 @@ import pytest
 from support import cohort_of
 
 import survmark as sm
-from survmark.analyses.results.sections.subjects import incidence_curve
-from survmark.report import diagnostics, numbers, style
-from survmark.report.characteristics import characteristics
+from survmark.analyses.tables.checks import faults
+from survmark.analyses.tables.subjects import characteristics, incidence_curve
+from survmark.arrays import thin
+from survmark.report import numbers
 from survmark.report.document import Document, Table
 from survmark.report.text import to_text
+from survmark.report.topics.subjects import characteristics_table
 
 
 @pytest.mark.parametrize(
@@ -43,7 +45,7 @@ def test_incidence_with_a_competing_event():
 def test_characteristics_join_a_group_that_would_be_one_patient():
     data = pd.DataFrame({"age": np.arange(23.0) * 3, "sex": np.resize(["f", "m"], 23)})
     groups = {"Large": np.arange(12), "Small": np.arange(12, 22), "One": np.array([22])}
-    table = characteristics(data, ["age", "sex"], groups)
+    table = characteristics_table(characteristics(data, ["age", "sex"], groups))
     assert list(table.frame.columns[2:]) == ["All", "Large", "Small or one"]
     assert table.rows() == [
         ["Subjects", "", "23", "12", "11"],
@@ -77,7 +79,7 @@ def test_a_wide_table_continues_below_and_control_codes_are_dropped():
 
 def test_thinning_keeps_the_ends_and_the_corners_of_a_jump():
     x = np.linspace(0, 1, 100_000)
-    kept = style.thin(x, 1.0 * (np.arange(x.size) >= 31_416), most=100)
+    kept = thin(x, 1.0 * (np.arange(x.size) >= 31_416), most=100)
     assert len(kept) <= 101
     assert {0, 31_415, 31_416, 99_999} <= set(kept)
 
@@ -89,6 +91,6 @@ def test_a_failed_global_test_is_a_fault_unless_a_term_explains_it(p_of_z, expec
         ("proportional hazards", "z", p_of_z),
         ("proportional hazards", "GLOBAL", 0.02),
     ]
-    found = diagnostics.faults(pd.DataFrame(rows, columns=["kind", "term", "p_adjusted"]))
+    found = faults(pd.DataFrame(rows, columns=["kind", "term", "p_adjusted"]))
     assert found["term"].tolist() == expected
     assert found["fault"].tolist() == ["non-linearity", "non-proportional hazards"]

@@ -81,7 +81,7 @@ def test_plots_show_subjects_but_the_saved_page_does_not(pbc, pbc_models, tmp_pa
     assert sum(ax.get_visible() for ax in figure.axes) == 3 + 4
     pyplot.close(figure)
     assert len(result.points("schoenfeld")) == 4 * 186
-    plot = result.blocks()[-1]
+    plot = result._report().blocks[-1]
     axes = Figure().subplots(*plot.grid, squeeze=False)
     plot.draw(axes)
     curve = max((line.get_xdata() for line in axes[0, 0].lines), key=len)

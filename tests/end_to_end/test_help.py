@@ -10,7 +10,11 @@ from write_api import PAGE, current_page, is_called_by_users, is_property, parse
 
 import survmark as sm
 
-EXEMPT_MODULES = ("survmark.analyses.results",)
+EXEMPT_MODULES = (
+    "survmark.analyses.results",
+    "survmark.analyses.simulation.results",
+    "survmark.analyses.covariate.result",
+)
 # An extended summary and See Also are optional, and a summary may be a question or a noun phrase.
 OPTIONAL_CHECKS = {"ES01", "SA01", "SS03", "SS05"}
 

@@ -193,7 +193,8 @@ def test_methods_say_which_intervals_were_shifted_and_which_weights_were_modelle
 
 def test_a_remedy_is_the_same_model_in_python_and_on_the_command_line(pbc):
     diagnosis = sm.diagnose(sm.Cox("edema + bili", ties="breslow", strata="sex"), pbc)
-    remedies = [b.text.splitlines() for b in diagnosis.blocks() if isinstance(b, Equation)]
+    blocks = diagnosis._report().blocks
+    remedies = [b.text.splitlines() for b in blocks if isinstance(b, Equation)]
     assert any("time-varying" in option for _, option in remedies)
     for python, option in remedies:
         assert ModelSettings().build(shlex.split(option)[1]) == eval(python)

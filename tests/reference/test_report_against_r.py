@@ -1,6 +1,7 @@
 """The descriptive parts of the report, against R's survfit."""
 
 import numpy as np
+from matplotlib.figure import Figure
 from support import stored
 
 import survmark as sm
@@ -20,8 +21,10 @@ def test_follow_up_incidence_and_numbers_at_risk():
         f"{risk:.1%}" for risk in expected["incidence_of_death"]
     ]
     (plot,) = (b for b in blocks if isinstance(b, Plot) and b.name.startswith("risk groups"))
-    np.testing.assert_array_equal(plot.draw.keywords["at_risk"], expected["at_risk"])
-    for curve, risk in zip(
-        plot.draw.keywords["curves"].values(), expected["incidence_of_death"], strict=True
-    ):
-        np.testing.assert_allclose(curve.query("time <= 1826")["value"].iloc[-1], risk, atol=1e-9)
+    ax = Figure().subplots()
+    plot.draw(ax)
+    at_risk = [int(text.get_text()) for text in ax.texts if text.get_text().isdigit()]
+    assert at_risk == np.ravel(expected["at_risk"]).tolist()
+    for curve, risk in zip(ax.lines, expected["incidence_of_death"], strict=True):
+        time, value = curve.get_xydata().T
+        np.testing.assert_allclose(value[time <= 1826][-1], risk, atol=1e-9)

@@ -8,7 +8,7 @@ from support import pick
 import survmark as sm
 from survmark.analyses.setup import Setup
 from survmark.analyses.simulation.pilot import Pilot
-from survmark.inference.options import Options
+from survmark.options import Options
 
 TERMS = {"event_risk": 0.3, "existing_auc": 0.7, "correlation": 0.5, "dropout": 0.1}
 MODELS = {"old": sm.Cox("existing"), "new": sm.Cox("existing + marker")}

@@ -18,10 +18,10 @@ from survmark.analyses.results.evaluation import (
 from survmark.analyses.setup import Horizons, Scores, Setup, check_censoring, parse_thresholds
 from survmark.data.cohort import Cohort
 from survmark.errors import InputError, collect_warnings
-from survmark.inference.options import Inference, Interval, Options, Progress, Seed, Validations
 from survmark.measures.brier import Brier, BrierMethod
 from survmark.measures.concordance import Concordance, ConcordanceMethod
 from survmark.measures.outcomes import GroupMethod
+from survmark.options import Inference, Interval, Options, Progress, Seed, Validations
 
 
 @recorded

@@ -9,13 +9,12 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 import pandas as pd
 
-from survmark.analyses.results.presentable import Presentable
 from survmark.analyses.setup import name_scores
 from survmark.data.cohort import Cohort
 from survmark.models.regression.fitted import FittedModel
 
 Arguments = ParamSpec("Arguments")
-Made = TypeVar("Made", bound=Presentable)
+Made = TypeVar("Made")
 
 _LONGEST_LIST = 1000
 _CHANGE_NO_NUMBER = ("n_jobs", "progress", "block_size", "executor")

@@ -10,13 +10,12 @@ from survmark.analyses.calls import recorded
 from survmark.analyses.catalogue import CATALOGUE, Estimators, Family
 from survmark.analyses.keywords import with_shared_help
 from survmark.analyses.results.study import Study
-from survmark.analyses.roc import Numbers, cutoff_tasks, doubt_aucs, parse_rules
+from survmark.analyses.roc import Numbers, cutoff_tasks, parse_rules, warn_of_odd_aucs
 from survmark.analyses.setup import Horizons, Scores, Setup, as_tuple, parse_thresholds, point_only
 from survmark.data.cohort import Cohort
 from survmark.data.formulas.tokens import quote
 from survmark.errors import collect_warnings
 from survmark.inference.estimates import Estimates
-from survmark.inference.options import Inference, Interval, Options, Progress, Seed, Validations
 from survmark.inference.plan import Task
 from survmark.measures.auc import Auc
 from survmark.measures.cumulative import CumulativeRoc
@@ -25,6 +24,7 @@ from survmark.measures.outcomes import Controls, Method
 from survmark.measures.reclassification import NriMethod
 from survmark.models.fixed import Marker
 from survmark.models.regression.model import Model
+from survmark.options import Inference, Interval, Options, Progress, Seed, Validations
 
 _FEW_HORIZONS = 5
 MAX_ROWS_FOR_NNE = 50_000  # beside the default; its time grows faster than n log n
@@ -158,7 +158,7 @@ def evaluate(
             bands=setup.horizons.size > 1 and settings.inference != "none",
             pairs=[oriented(setup, nesting) for nesting in setup.nestings],
         )
-        doubt_aucs(setup, run.estimates)
+        warn_of_odd_aucs(setup, run.estimates)
         estimates = [_without_nested_p_values(setup, run.estimates), added_value(setup)]
     notes = (*_omissions(setup, nri.thresholds), *_dependent_censoring(setup, chosen), *run.notes)
     run = replace(run, estimates=Estimates.join(estimates), notes=notes)

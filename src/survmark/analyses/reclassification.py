@@ -13,9 +13,9 @@ from survmark.analyses.results.evaluation import ReclassificationResult
 from survmark.analyses.setup import Horizons, Scores, Setup, check_censoring, parse_thresholds
 from survmark.data.cohort import Cohort
 from survmark.errors import InputError, collect_warnings
-from survmark.inference.options import Inference, Interval, Options, Progress, Seed, Validations
 from survmark.measures.outcomes import Controls
 from survmark.measures.reclassification import NriMethod
+from survmark.options import Inference, Interval, Options, Progress, Seed, Validations
 
 
 @recorded

@@ -30,7 +30,6 @@ from survmark.data.round_numbers import FEWEST_SHARING, roundest
 from survmark.data.sample import Sample, check_cohort
 from survmark.errors import InputError, check_choice, check_fraction, collect_warnings, warn
 from survmark.inference.estimates import Estimates
-from survmark.inference.options import Inference, Interval, Options, Progress, Seed, Validations
 from survmark.inference.overfitting import memorising
 from survmark.inference.plan import Task
 from survmark.measures.auc import Auc, RocEstimator
@@ -39,9 +38,10 @@ from survmark.measures.cumulative import CumulativeRoc
 from survmark.measures.cutoffs import Cutoffs, OperatingPoints, Rule
 from survmark.measures.incident import IncidentRoc, IntegratedAuc
 from survmark.measures.outcomes import METHODS, Controls
+from survmark.options import Inference, Interval, Options, Progress, Seed, Validations
 
 Numbers: TypeAlias = float | Iterable[float] | None
-_FEWEST_TO_DOUBT = 5  # cases
+_FEWEST_TO_WARN = 5  # cases
 
 
 @recorded
@@ -162,7 +162,7 @@ def roc(
             last = setup.horizons.max()
             tasks += [t for t in setup.tasks(IntegratedAuc(estimator)) if t.horizon == last]
         run = setup.run(tasks, bands=bands)
-        doubt_aucs(setup, run.estimates)
+        warn_of_odd_aucs(setup, run.estimates)
     if estimator.whole_cohort() is None:  # nobody's chance of an event at one instant is above zero
         defined = run.estimates.where(lambda row: row.quantity.measure not in ("ppv", "npv"))
         run = replace(run, estimates=defined)
@@ -241,7 +241,7 @@ def _cutoffs_by_score(
     return checked
 
 
-def doubt_aucs(setup: Setup, estimates: Estimates) -> None:
+def warn_of_odd_aucs(setup: Setup, estimates: Estimates) -> None:
     """Warn of a cumulative AUC that points the wrong way, and of rates outside [0, 1]."""
     for row, value in zip(estimates.rows, estimates.numbers["estimate"], strict=True):
         measure, method = row.quantity.measure, row.quantity.method
@@ -254,12 +254,12 @@ def doubt_aucs(setup: Setup, estimates: Estimates) -> None:
         # Only a marker has a direction to choose. Reversed risks were refused, or accepted.
         if cumulative and not (row.group or row.refits or row.score in setup.with_risks):
             sign = setup.predictors[row.score].sign
-            doubt_direction(setup.sample, row.score, sign, row.horizon, value)
+            warn_of_direction(setup.sample, row.score, sign, row.horizon, value)
 
 
-def doubt_direction(sample: Sample, name: str, sign: float, horizon: float, auc: float) -> None:
+def warn_of_direction(sample: Sample, name: str, sign: float, horizon: float, auc: float) -> None:
     """Warn of a marker whose cumulative AUC is under 0.5 by more than chance."""
-    if sample.n_events(horizon) < _FEWEST_TO_DOUBT:
+    if sample.n_events(horizon) < _FEWEST_TO_WARN:
         return
     if auc < 0.48 and auc < 0.5 - min(3 * null_se(sample, horizon), 0.3):
         bad, remedy = ("high", "higher") if sign < 0 else ("low", "lower")

@@ -23,13 +23,13 @@ from survmark.errors import InputError, check_fraction, collect_warnings, warn
 from survmark.findings.screen import ScreenFindings
 from survmark.inference.blocks import block_size_for, run_jobs
 from survmark.inference.estimates import results_table
-from survmark.inference.options import Inference, Interval, Options, Progress, Seed, Validations
 from survmark.measures.auc import Auc
 from survmark.measures.cumulative import CumulativeRoc
 from survmark.measures.outcomes import Controls, Method
 from survmark.models.cox.model import Cox
 from survmark.models.fixed import Marker
 from survmark.models.regression.model import Model
+from survmark.options import Inference, Interval, Options, Progress, Seed, Validations
 
 MAX_ESTIMATES = 5_000_000
 _TOO_FEW = (

@@ -12,7 +12,6 @@ from survmark.data.prediction import Forecast, Prediction
 from survmark.data.sample import Sample
 from survmark.errors import InputError, collect_warnings
 from survmark.inference.estimates import critical_value, wald
-from survmark.inference.options import Options
 from survmark.kernels.ranking import tally
 from survmark.measures.auc import Auc
 from survmark.measures.cumulative import CumulativeRoc
@@ -22,6 +21,7 @@ from survmark.models.fixed import Marker
 from survmark.models.nested_tests import is_testable
 from survmark.models.regression.model import Fitter, Model
 from survmark.models.score import Score
+from survmark.options import Options
 
 FIELDS = (
     "estimate", "se", "lower", "upper", "p_value", "n", "n_cases", "n_controls", "chance_se",

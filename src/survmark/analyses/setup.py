@@ -19,7 +19,6 @@ from survmark.data.sample import Sample, check_cohort
 from survmark.data.small_groups import FEWEST_IN_A_MEAN, merge_small
 from survmark.errors import InputError, check_fraction, warn
 from survmark.inference.engine import Run, refuse_too_large, run_plan
-from survmark.inference.options import Options
 from survmark.inference.overfitting import memorising, overfits
 from survmark.inference.plan import EVERYONE, Plan, Subset, Task
 from survmark.measures.censoring import CensoringModel
@@ -28,6 +27,7 @@ from survmark.measures.outcomes import Outcomes, Weights
 from survmark.models.fixed import Marker
 from survmark.models.nested import Nesting, find_nestings
 from survmark.models.score import Predictor, Score
+from survmark.options import Options
 
 Scores: TypeAlias = Score | str | Floats | Mapping[str, Any] | Iterable[Any]
 Horizons: TypeAlias = float | str | Iterable[float | str]

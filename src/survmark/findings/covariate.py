@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from survmark.findings.subjects import Characteristics, Subjects
-from survmark.inference.options import Options
+from survmark.options import Options
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from survmark.findings.claims import Comparison
 from survmark.findings.measures import Description
 from survmark.findings.models import Checks, ModelFacts, NestedPair, ScoreFacts
 from survmark.findings.subjects import Characteristics, FollowUp, RiskGroups, Subjects
-from survmark.inference.options import Options
+from survmark.options import Options
 
 
 @dataclass(frozen=True)

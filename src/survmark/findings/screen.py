@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from survmark.inference.options import Options
+from survmark.options import Options
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ from typing import TypeVar
 import numpy as np
 
 from survmark.errors import InputError
-from survmark.inference.options import Options, thread_count
+from survmark.options import Options, thread_count
 
 Part = TypeVar("Part")
 

@@ -12,8 +12,8 @@ from survmark.errors import InputError, warn
 from survmark.inference import holdout
 from survmark.inference.estimates import Estimates, Resampled, Row, Values, mean_of_defined
 from survmark.inference.intervals import SmallSamples, Spread, adjustment_for, summarise
-from survmark.inference.options import Options
 from survmark.inference.plan import Evaluation, Plan, Task
+from survmark.options import Options
 
 MAX_KEPT_VALUES = 500_000_000
 _TOLERATED_FAILURES = 0.01  # a larger share is a warning as well as a note

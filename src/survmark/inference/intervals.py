@@ -11,8 +11,8 @@ from scipy.special import exprel
 from survmark.arrays import Flags, Floats
 from survmark.data.sample import FEWEST_SUBJECTS, effective_size
 from survmark.inference.estimates import Estimates, Row, critical_value, mean_of_defined, wald
-from survmark.inference.options import Options
 from survmark.inference.plan import Plan, Task
+from survmark.options import Options
 from survmark.time_units import format_time
 
 _MOST_NAMED = 4  # in a note

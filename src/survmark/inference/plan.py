@@ -14,12 +14,12 @@ from survmark.data.sample import Sample
 from survmark.errors import warn
 from survmark.inference.blocks import block_size_for, run_jobs, run_resamples
 from survmark.inference.estimates import Row
-from survmark.inference.options import Options
 from survmark.inference.overfitting import memorising
 from survmark.measures.censoring import CensoringModel
 from survmark.measures.measure import Measure, Quantity
 from survmark.measures.outcomes import Outcomes, Weights
 from survmark.models.score import Predictor
+from survmark.options import Options
 from survmark.time_units import format_time
 
 EVERYONE = ""

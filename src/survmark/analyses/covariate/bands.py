@@ -6,8 +6,8 @@ import numpy as np
 
 from survmark.arrays import Floats
 from survmark.errors import InputError
-from survmark.inference.options import Options
 from survmark.inference.pointwise import PointwiseBands
+from survmark.options import Options
 
 MAX_KEPT_CURVES = 1_000_000  # over all the resamples: about 0.8 GB
 

@@ -5,7 +5,7 @@ import pandas as pd
 
 from survmark.analyses.covariate.model import MarkerModel
 from survmark.analyses.covariate.setup import CovariateSetup
-from survmark.analyses.roc import doubt_direction, null_se
+from survmark.analyses.roc import null_se, warn_of_direction
 from survmark.analyses.setup import as_tuple
 from survmark.arrays import Floats
 from survmark.data.prediction import Forecast
@@ -66,7 +66,7 @@ def fit_check(model: MarkerModel, horizons: Floats) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=columns)
 
 
-def raise_doubts(setup: CovariateSetup, areas: Floats) -> None:
+def warn_of_misfit(setup: CovariateSetup, areas: Floats) -> None:
     """Warn of models that do not fit, and of curves that the data cannot support."""
     for model in setup.models.values():
         _doubt_location(model)
@@ -104,7 +104,7 @@ def _doubt_location(model: MarkerModel) -> None:
 def _doubt_fit(model: MarkerModel, horizons: Floats) -> None:
     sample, name, misses = model.sample, model.marker.name, []
     for horizon, _, _, modelled, observed in fit_check(model, horizons).to_numpy():
-        doubt_direction(sample, name, model.marker.sign, horizon, observed)
+        warn_of_direction(sample, name, model.marker.sign, horizon, observed)
         # Twice the standard error of an AUC near 0.5, which is more than that of the gap.
         if abs(modelled - observed) > max(2 * null_se(sample, horizon), _CLEAR_GAP):
             misses.append((abs(modelled - observed), horizon, modelled, observed))

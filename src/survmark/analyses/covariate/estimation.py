@@ -6,9 +6,9 @@ from itertools import combinations, product
 import numpy as np
 
 from survmark.analyses.covariate.bands import Bands, empty_bands
-from survmark.analyses.covariate.checks import raise_doubts
+from survmark.analyses.covariate.checks import warn_of_misfit
+from survmark.analyses.covariate.result import CovariateRocResult
 from survmark.analyses.covariate.setup import ADJUSTED, Cell, CovariateSetup
-from survmark.analyses.results.covariate_roc import CovariateRocResult
 from survmark.arrays import Flags, Floats
 from survmark.data.resampling import Resampling
 from survmark.data.sample import FEWEST_SUBJECTS
@@ -39,7 +39,7 @@ def estimate_curves(setup: CovariateSetup) -> CovariateRocResult:
     estimate = np.hstack(
         [areas[None], *(m.coefficients(m.apparent) for m in setup.models.values())]
     )
-    raise_doubts(setup, areas)
+    warn_of_misfit(setup, areas)
     bands = empty_bands(points, options)
     draws = _bootstrap(setup, bands) if options.inference == "bootstrap" else None
     rows, new, old = _lay_out(setup, cells)

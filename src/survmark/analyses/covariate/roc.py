@@ -6,19 +6,19 @@ from typing import Literal
 
 from survmark.analyses.calls import recorded
 from survmark.analyses.covariate.estimation import estimate_curves
+from survmark.analyses.covariate.result import CovariateRocResult
 from survmark.analyses.covariate.setup import CovariateSetup
 from survmark.analyses.keywords import refusing, with_shared_help
-from survmark.analyses.results.covariate_roc import CovariateRocResult
 from survmark.analyses.roc import check_static_time, parse_static_time
 from survmark.analyses.setup import Horizons, Scores, as_tuple, name_scores
 from survmark.data.cohort import Cohort
 from survmark.data.horizons import parse_horizons
 from survmark.data.sample import check_cohort
 from survmark.errors import InputError, check_choice, collect_warnings
-from survmark.inference.options import Interval, Options, Progress, Seed
 from survmark.measures.covariate_roc import DEFINITIONS, Definition
 from survmark.models.covariate.measured import SCALES, Scale
 from survmark.models.covariate.transformation import EventModel
+from survmark.options import Interval, Options, Progress, Seed
 
 
 @refusing(

@@ -13,12 +13,12 @@ from survmark.data.formulas.formula import Formula
 from survmark.data.profiles import Profiles
 from survmark.data.sample import FEWEST_SUBJECTS, Sample, effective_size
 from survmark.errors import InputError
-from survmark.inference.options import Options
 from survmark.measures.covariate_roc import Definition, Moment
 from survmark.models.covariate.measured import MeasuredMarker, Scale
 from survmark.models.covariate.transformation import EventModel
 from survmark.models.regression.encoding import Encoding
 from survmark.models.score import Score
+from survmark.options import Options
 
 ADJUSTED = ""
 """The `profile` of the covariate-adjusted curve."""

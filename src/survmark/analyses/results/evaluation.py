@@ -61,6 +61,13 @@ class Result(Presentable):
         """Every estimate, one to a row."""
         return self.run.estimates.table()
 
+    def resamples(self) -> pd.DataFrame:
+        """The values behind the intervals: of each bootstrap resample, and of each held-out set.
+
+        Columns: those that tell the rows of `table()` apart, and `resample, held_out, estimate`.
+        """
+        return self.run.resampled.table()
+
     def follow_up(self) -> pd.DataFrame:
         """The subjects' outcomes by each horizon.
 
@@ -99,7 +106,7 @@ class Result(Presentable):
         if name not in searches:
             known = listing(map(repr, searches)) or "there is none"
             raise InputError(f"name is {name!r}, but must name an AutoCox fitted here: {known}.")
-        return searches[name].selection(self.setup.options.n_resamples, self.seed)
+        return searches[name].selection(self.setup.resampling, self.setup.options.n_resamples)
 
     def plot(self, ax: "Axes | None" = None, *, horizon: float | str | None = None) -> "Axes":
         """Draw this result's main figure, and return its Axes.

@@ -7,10 +7,10 @@ import numpy as np
 
 from survmark.analyses.calls import recorded
 from survmark.analyses.keywords import with_shared_help
-from survmark.analyses.results.power import PowerResult
 from survmark.analyses.setup import Horizons, Scores, Setup, as_tuple
 from survmark.analyses.simulation.pilot import Pilot
 from survmark.analyses.simulation.power_curves import power_table
+from survmark.analyses.simulation.results import PowerResult
 from survmark.analyses.simulation.scenario import MAX_SUBJECTS, Scenario
 from survmark.analyses.simulation.selection import Selection
 from survmark.analyses.simulation.tally import TESTS, Tally
@@ -19,8 +19,8 @@ from survmark.analyses.simulation.truth import large_setups
 from survmark.data.cohort import Cohort
 from survmark.data.horizons import parse_horizons
 from survmark.errors import InputError, check_choice, check_count, check_fraction, collect_warnings
-from survmark.inference.options import Options, Progress, Seed, make_seed
 from survmark.models.cox.model import Cox
+from survmark.options import Options, Progress, Seed, make_seed
 
 MAX_SIZES = 100
 _LADDER = [size * 10**k for k in range(6) for size in (20, 30, 45, 70, 100, 140)]

@@ -11,19 +11,19 @@ import pandas as pd
 
 from survmark.analyses.calls import recorded
 from survmark.analyses.keywords import with_shared_help
-from survmark.analyses.results.reproduction import Reproduction
 from survmark.analyses.simulation import paper
 from survmark.analyses.simulation.replicates import Replicates
+from survmark.analyses.simulation.results import Reproduction
 from survmark.analyses.simulation.scenario import Scenario
 from survmark.analyses.simulation.selection import Selection
 from survmark.analyses.simulation.summary import summarise_datasets
 from survmark.analyses.simulation.trials import FALSE_POSITIVE_RATES, MAX_DATASETS, Trial
 from survmark.analyses.simulation.truth import large_sample_values, large_setups
 from survmark.errors import check_count, collect_warnings
-from survmark.inference.options import Options, Progress, Seed, make_seed
 from survmark.models.additive import AdditiveHazards
 from survmark.models.cox.model import Cox
 from survmark.models.fixed import Marker
+from survmark.options import Options, Progress, Seed, make_seed
 
 
 @recorded

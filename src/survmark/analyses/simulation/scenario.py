@@ -18,7 +18,7 @@ from survmark.analyses.simulation.hazards import Hazard, rate_for
 from survmark.arrays import Floats
 from survmark.data.cohort import Cohort
 from survmark.errors import InputError, check_choice, check_count, check_fraction, warn
-from survmark.inference.options import Seed, make_seed
+from survmark.options import Seed, make_seed
 
 MAX_SUBJECTS = 10_000_000
 POPULATION = 2**17

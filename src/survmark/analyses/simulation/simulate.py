@@ -9,9 +9,9 @@ import pandas as pd
 from survmark.analyses.calls import recorded
 from survmark.analyses.catalogue import Family
 from survmark.analyses.keywords import refusing, with_shared_help
-from survmark.analyses.results.simulation import SimulationResult
 from survmark.analyses.setup import Horizons, Scores, as_tuple
 from survmark.analyses.simulation.replicates import LABELS
+from survmark.analyses.simulation.results import SimulationResult
 from survmark.analyses.simulation.scenario import MAX_SUBJECTS, POPULATION, Scenario
 from survmark.analyses.simulation.selection import Selection
 from survmark.analyses.simulation.trials import MAX_DATASETS, Trial, portable_scores
@@ -25,10 +25,10 @@ from survmark.analyses.simulation.truth import (
 from survmark.data.horizons import parse_horizons
 from survmark.errors import InputError, check_count, collect_warnings, warn
 from survmark.findings.rows import PLAIN
-from survmark.inference.options import Inference, Interval, Options, Progress, Seed, Validations
 from survmark.measures.outcomes import Controls, Method
 from survmark.measures.reclassification import NriMethod
 from survmark.models.estimator import Estimator
+from survmark.options import Inference, Interval, Options, Progress, Seed, Validations
 
 MAX_HORIZONS = 50  # each has a population of its own
 ADDED_VALUE = ("likelihood_ratio", "auc", "nri")

@@ -18,10 +18,10 @@ from survmark.data.cohort import Cohort
 from survmark.errors import InputError, collect_warnings
 from survmark.inference.blocks import run_jobs
 from survmark.inference.estimates import Estimates
-from survmark.inference.options import Options
 from survmark.models.fixed import Marker
 from survmark.models.regression.fitted import FittedModel
 from survmark.models.score import Score
+from survmark.options import Options
 
 MAX_DATASETS = 100_000
 FALSE_POSITIVE_RATES = np.linspace(0, 1, 101)

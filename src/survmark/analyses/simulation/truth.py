@@ -18,10 +18,10 @@ from survmark.arrays import Floats
 from survmark.data.cohort import Cohort
 from survmark.errors import check_choice, collect_warnings
 from survmark.inference.estimates import Row
-from survmark.inference.options import Options
 from survmark.models.estimator import Estimator
 from survmark.models.regression.model import Fitter
 from survmark.models.score import Score
+from survmark.options import Options
 
 ESTIMATOR_SUBJECTS = 1024
 """What stands for an endless cohort with an outside estimator: a forest's memory is quadratic."""

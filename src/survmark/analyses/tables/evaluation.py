@@ -58,7 +58,7 @@ def find(
         follow_up=cache(lambda: subjects.follow_up(setup.sample, horizons)),
         characteristics=cache(lambda: subjects.characteristics_by_outcome(setup, main)),
         model=cache(lambda name, times: model_facts(setup, name, models()[name], times)),
-        overfitted=lambda: setup.overfitted,
+        overfitted=cache(lambda: setup.overfitted),
         nested=cache(lambda: nested_pairs(setup)),
         comparisons=cache(lambda: comparisons(setup, Rows(table), roc.name, main)),
         checks=cache(partial(checks_of_models, setup)),

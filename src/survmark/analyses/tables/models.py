@@ -97,5 +97,5 @@ def _search(setup: Setup, fitter: AutoCoxFitter) -> Search:
     if most < _FEWEST_RESAMPLES or not options.resamples:
         return Search(formula, 0, None)
     n_resamples = min(most, options.n_resamples)
-    shares = fitter.selection(n_resamples, options.seed)
+    shares = fitter.selection(setup.resampling, n_resamples)
     return Search(formula, n_resamples, shares.assign(term=shares["term"].map(unquote)))

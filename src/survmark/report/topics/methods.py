@@ -4,7 +4,7 @@ from collections.abc import Callable
 from importlib.metadata import version
 
 from survmark.findings.evaluation import Findings
-from survmark.inference.options import Options
+from survmark.options import Options
 from survmark.report.document import (
     Block,
     Heading,

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from survmark.findings.rows import PLAIN
-from survmark.inference.options import Options
+from survmark.options import Options
 from survmark.report import style
 from survmark.report.document import (
     Block,
