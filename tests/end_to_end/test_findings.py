@@ -33,7 +33,7 @@ def test_the_architecture_page_adds_a_measure_in_two_files(pbc, pbc_models, monk
     assert "Mean predicted risk" in str(study)
     assert quoted in str(study)
     study.save(tmp_path)
-    html = (tmp_path / "report.html").read_text("utf-8").replace("\xa0", " ")
+    html = re.sub("</?span>", "", (tmp_path / "report.html").read_text("utf-8"))
     assert quoted in html.split("Mean predicted risk at time 1826, optimism-corrected")[-1]
     assert "We also give: Mean predicted risk" in html
 
