@@ -92,11 +92,17 @@ class Options:
         if self.block_size is not None:
             check_count("block_size", self.block_size, 1, MAX_RESAMPLES)
         thread_count(self.n_jobs)
+        if not (isinstance(self.progress, bool | None) or callable(self.progress)):
+            raise InputError(f"progress is {self.progress!r}. Use True, False or a function.")
         if self.interval == "percentile" and self.inference != "bootstrap":
             raise InputError(
                 f"interval='percentile' needs resamples, but inference is {self.inference!r}. "
                 "Use inference='bootstrap'."
             )
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A callback stays behind: it may not pickle, and is for the calling thread alone."""
+        return vars(self) | ({"progress": None} if callable(self.progress) else {})
 
     @property
     def resamples(self) -> bool:
