@@ -22,6 +22,7 @@ INTERNAL = {
     "Cohort": {"n_causes", "fingerprint"},
     "Scenario": {"even_points", "subjects_at", "cohort_at", "as_cohort", "on_grid"},
     "Score": {"columns", "name", "prepare", "describe", "check"},
+    "Model": {"to_schema"},
     "FittedModel": {
         "of", "fingerprint", "ranges", "without_rows", "shareable", "withheld", "parse_horizons",
     },

@@ -35,14 +35,14 @@ from .models.additive import AdditiveHazards as AdditiveHazards
 from .models.aft import AFT as AFT
 from .models.cox.auto import AutoCox as AutoCox
 from .models.cox.auto import FittedAutoCox as FittedAutoCox
-from .models.cox.fitted import FittedCox as FittedCox
 from .models.cox.model import Cox as Cox
+from .models.cox.model import FittedCox as FittedCox
 from .models.estimator import Estimator as Estimator
 from .models.fine_gray import FineGray as FineGray
 from .models.fixed import Marker as Marker
 from .models.fixed import Risk as Risk
+from .models.loading import load_model as load_model
 from .models.proportional_odds import ProportionalOdds as ProportionalOdds
-from .models.regression.fitted import FittedModel as FittedModel
-from .models.saving import load_model as load_model
+from .models.regression.model import FittedModel as FittedModel
 
 __version__: str

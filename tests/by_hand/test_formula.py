@@ -17,7 +17,7 @@ FRAME = pd.DataFrame({"x": X, "z": [0, 1, 2, 0, 1, 2], "sex": list("mfmffm")})
 
 def build(text, frame=FRAME):
     rows = np.arange(len(frame))
-    design = Formula(text).learn(frame, rows)
+    design = Design.learn(Formula(text), frame, rows)
     return dict(zip(design.names, design.matrix(frame, rows).tolist(), strict=True))
 
 
@@ -49,7 +49,7 @@ def test_terms_and_columns_keep_their_order():
     assert formula.terms == ("sex", "log(x)", "z", "z:x", "sex:log(x)")
     assert formula.columns == ("sex", "x", "z")
     assert pickle.loads(pickle.dumps(formula)) in {formula}
-    design = Formula("C(z) + x").learn(FRAME, np.arange(6))
+    design = Design.learn(Formula("C(z) + x"), FRAME, np.arange(6))
     assert design.terms == {"C(z)": slice(0, 2), "x": slice(2, 3)}
 
 
@@ -79,7 +79,7 @@ def test_splines_with_heavy_ties():
 
 
 def test_what_is_learned_stays_fixed_and_survives_json():
-    design = Formula("scale(x) + rcs(x, 3) * C(z) + cut(x, [3])").learn(FRAME, np.arange(3))
+    design = Design.learn(Formula("scale(x) + rcs(x, 3) * C(z) + cut(x, [3])"), FRAME, np.arange(3))
     loaded = Design.from_dict(json.loads(json.dumps(design.to_dict())))
     assert loaded == design == pickle.loads(pickle.dumps(design))
     matrix = loaded.matrix(FRAME.astype({"z": float}).astype(str), np.array([3, 0]))
@@ -191,7 +191,7 @@ def test_groups_that_look_like_numbers():
     [("C(z)", "'z' has the category 2 in rows 3 and 6"), ("cut(x, [1, 3])", "'>3' in row 3")],
 )
 def test_an_unseen_category_is_refused_by_name(text, message):
-    design = Formula(text).learn(FRAME, np.array([0, 1]))
+    design = Design.learn(Formula(text), FRAME, np.array([0, 1]))
     with pytest.raises(InputError, match=message):
         design.matrix(FRAME, np.array([5, 2, 0]))
 

@@ -40,7 +40,7 @@ def test_formulas(seed, count):
             text = text[:at] + rng.choice(NOISE) + text[at + rng.randrange(3) :]
         try:
             with collect_warnings(quiet=True):
-                design = Formula(text).learn(FRAME, ROWS)
+                design = Design.learn(Formula(text), FRAME, ROWS)
             matrix = design.matrix(FRAME, ROWS)
         except InputError:
             continue
@@ -55,7 +55,7 @@ def test_formulas(seed, count):
 def test_damaged_designs(seed, count):
     rng, refused = random.Random(seed), 0
     text = "g * rcs(scale(x), 4) + C(z, ref=1) + cut(x, [9, 20]) + rcs(z, [0, 1, 2]) + I(g == 'a')"
-    design = Formula(text).learn(FRAME, ROWS)
+    design = Design.learn(Formula(text), FRAME, ROWS)
     for _ in range(count):
         saved = holder = design.to_dict()
         while True:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from survmark.analyses.setup import name_scores
 from survmark.data.cohort import Cohort
-from survmark.models.regression.fitted import FittedModel
+from survmark.models.regression.model import FittedModel
 
 Arguments = ParamSpec("Arguments")
 Made = TypeVar("Made")

@@ -4,8 +4,7 @@ from survmark.analyses.calls import python_call
 from survmark.analyses.results.diagnosis import Diagnosis
 from survmark.data.cohort import Cohort
 from survmark.errors import InputError, collect_warnings
-from survmark.models.cox.fitted import FittedCox
-from survmark.models.cox.model import Cox
+from survmark.models.cox.model import Cox, FittedCox
 from survmark.models.diagnostics.checks import Diagnostics
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from survmark.arrays import Floats, Indices
+from survmark.data.formulas.design import Design
 from survmark.data.formulas.formula import Formula
 from survmark.data.prediction import Memo
 from survmark.data.sample import Sample
@@ -52,7 +53,7 @@ class CensoringModel:
 
     def __init__(self, formula: Formula, sample: Sample) -> None:
         self.sample = sample
-        design = formula.learn(sample.cohort.data, sample.rows)
+        design = Design.learn(formula, sample.cohort.data, sample.rows)
         x = design.matrix(sample.cohort.data, sample.rows)
         x -= x.mean(axis=1, keepdims=True)
         x /= np.maximum(x.std(axis=1, keepdims=True), np.finfo(float).tiny)

@@ -19,10 +19,12 @@ from survmark.kernels.additive import project_at_risk
 from survmark.kernels.linear import linear_predictor
 from survmark.kernels.newton import Derivatives, Maximum, maximise
 from survmark.models.regression.curves import Curve
+from survmark.models.regression.describing import baseline_block, by_name
 from survmark.models.regression.encoding import Encoding, Inputs
 from survmark.models.regression.fit import Fit, Summary
 from survmark.models.regression.model import Fitter, Model
 from survmark.models.regression.refusals import refuse_competing, refuse_failed_fit
+from survmark.models.saving import schema
 
 
 @dataclass(frozen=True)
@@ -164,6 +166,16 @@ class AdditiveFit(Fit):
 
     def _risk(self, inputs: Inputs, horizon: float) -> Floats:
         return np.asarray(-np.expm1(-np.maximum(self._hazard(inputs, horizon), 0.0)))
+
+    def to_schema(
+        self, encoding: Encoding, curves: Sequence[Curve], exact: bool
+    ) -> schema.Prediction:
+        coefficients = by_name(encoding, self.coefficients[0])
+        effects = {
+            encoding.design.names[j]: (values / encoding.spread[j]).tolist()
+            for j, values in zip(self.varying, curves[0].values[1:], strict=True)
+        }
+        return schema.AdditiveHazards(coefficients, baseline_block(curves[0]), effects)
 
 
 class AdditiveFitter(Fitter):

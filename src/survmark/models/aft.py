@@ -1,5 +1,6 @@
 """Accelerated failure time models."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal, TypeAlias
@@ -15,10 +16,13 @@ from survmark.data.sample import Sample
 from survmark.errors import InputError, check_choice
 from survmark.kernels.aft import LAWS, AftLikelihood
 from survmark.kernels.newton import Maximum, maximise
+from survmark.models.regression.curves import Curve
+from survmark.models.regression.describing import by_name
 from survmark.models.regression.encoding import Encoding, Inputs
 from survmark.models.regression.fit import Fit, Summary
 from survmark.models.regression.model import Fitter, Model
 from survmark.models.regression.refusals import refuse_competing, refuse_failed_fit
+from survmark.models.saving import schema
 
 Distribution: TypeAlias = Literal["weibull", "lognormal", "loglogistic"]
 
@@ -102,6 +106,14 @@ class AftFit(Fit):
 
     def _risk(self, score: Floats, horizon: float) -> Floats:
         return LAWS[self.distribution].cdf(self._z(score, horizon))
+
+    def to_schema(
+        self, encoding: Encoding, curves: Sequence[Curve], exact: bool
+    ) -> schema.Prediction:
+        coefficients = by_name(encoding, self.coefficients[0])
+        return schema.AcceleratedFailureTime(
+            coefficients, self.distribution, self.location.item(), self.scale.item()
+        )
 
 
 class AftFitter(Fitter):

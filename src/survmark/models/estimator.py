@@ -11,6 +11,7 @@ import pandas as pd
 
 from survmark.arguments import one_or_many
 from survmark.arrays import Flags, Floats, Indices
+from survmark.data.formulas.design import Design
 from survmark.data.formulas.formula import Formula
 from survmark.data.formulas.tokens import quote, unquote
 from survmark.data.horizons import latest_tie
@@ -20,8 +21,7 @@ from survmark.errors import InputError, warn
 from survmark.kernels.kaplan_meier import product_limit
 from survmark.models.regression.encoding import Encoding, Inputs
 from survmark.models.regression.fit import Fit, Summary
-from survmark.models.regression.fitted import FittedModel
-from survmark.models.regression.model import Fitter, Model
+from survmark.models.regression.model import FittedModel, Fitter, Model
 from survmark.models.regression.refusals import refuse_competing
 
 _CURVES_AT_ONCE = 2000  # each holds a value for every time
@@ -301,7 +301,7 @@ class EstimatorFitter(Fitter):
     flexible = True
 
     def __init__(self, model: Estimator, sample: Sample) -> None:
-        design = Formula(model.formula).learn(sample.cohort.data, sample.rows)
+        design = Design.learn(Formula(model.formula), sample.cohort.data, sample.rows)
         encoding = Encoding(design, np.zeros(len(design.names)), np.ones(len(design.names)))
         self.sample, self._template, self._names = sample, model.estimator, design.names
         self.inputs = encoding.apply(sample.cohort.data, sample.rows)

@@ -18,10 +18,12 @@ from survmark.kernels.newton import Maximum, maximise
 from survmark.kernels.proportional_odds import OddsLikelihood
 from survmark.kernels.risk_sets import risk_sets
 from survmark.models.regression.curves import Curve
+from survmark.models.regression.describing import baseline_block, by_name
 from survmark.models.regression.encoding import Encoding, Inputs
 from survmark.models.regression.fit import Fit, Summary
 from survmark.models.regression.model import Fitter, Model
 from survmark.models.regression.refusals import refuse_competing, refuse_failed_fit
+from survmark.models.saving import schema
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,12 @@ class OddsFit(Fit):
     def _risk(self, score: Floats, horizon: float) -> Floats:
         with np.errstate(divide="ignore"):
             return np.asarray(expit(score + np.log(self._at(horizon))[:, None]))
+
+    def to_schema(
+        self, encoding: Encoding, curves: Sequence[Curve], exact: bool
+    ) -> schema.Prediction:
+        coefficients = by_name(encoding, self.coefficients[0])
+        return schema.ProportionalOdds(coefficients, baseline_block(curves[0]))
 
 
 class OddsFitter(Fitter):

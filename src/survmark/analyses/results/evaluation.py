@@ -20,7 +20,7 @@ from survmark.errors import InputError, check_choice, check_count
 from survmark.findings.evaluation import Findings
 from survmark.inference.engine import Run
 from survmark.models.cox.auto import AutoCoxFitter
-from survmark.models.regression.fitted import FittedModel
+from survmark.models.regression.model import FittedModel
 from survmark.report.document import Document
 from survmark.report.evaluation import TOPICS, topic_page, topic_summary
 from survmark.report.numbers import listing

@@ -54,7 +54,7 @@ class Expression:
         """Its values in a population, which also fixes what `scale` means."""
         try:
             if self.columns:
-                self._design = self._formula.learn(frame, np.arange(len(frame)))
+                self._design = Design.learn(self._formula, frame, np.arange(len(frame)))
             return self(frame)
         except InputError as error:
             raise InputError(f"In {self.argument}: {error}") from None

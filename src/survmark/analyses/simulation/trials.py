@@ -19,7 +19,7 @@ from survmark.errors import InputError, collect_warnings
 from survmark.inference.blocks import run_jobs
 from survmark.inference.estimates import Estimates
 from survmark.models.fixed import Marker
-from survmark.models.regression.fitted import FittedModel
+from survmark.models.regression.model import FittedModel
 from survmark.models.score import Score
 from survmark.options import Options
 

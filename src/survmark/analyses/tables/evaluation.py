@@ -20,7 +20,7 @@ from survmark.data.sample import FEWEST_SUBJECTS
 from survmark.findings.evaluation import Findings, Methods
 from survmark.findings.rows import Rows, main_horizon
 from survmark.measures.outcomes import default_span
-from survmark.models.regression.fitted import FittedModel
+from survmark.models.regression.model import FittedModel
 
 
 def find(

@@ -12,8 +12,7 @@ from survmark.models.additive import AdditiveHazards
 from survmark.models.cox.auto import AutoCoxFitter
 from survmark.models.cox.model import Cox
 from survmark.models.fine_gray import FineGray
-from survmark.models.regression.fitted import FittedModel, HeldFixed
-from survmark.models.regression.model import Fitter
+from survmark.models.regression.model import FittedModel, Fitter, HeldFixed
 from survmark.models.regression.printing import baseline_table
 
 _SOURCES = {Cox: "cox", FineGray: "fine", AdditiveHazards: "lin"}

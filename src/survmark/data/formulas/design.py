@@ -22,7 +22,7 @@ MAX_COLUMNS = 500
 
 @dataclass(frozen=True)
 class Design:
-    """Turns rows of any table into the same columns. Made by `Formula.learn`.
+    """Turns rows of any table into the same columns. Made by `learn`.
 
     Attributes:
         names: The name of each column: "age", "sex[m]", "age:sex[m]", "rcs(bili, 4)[2]".
@@ -57,7 +57,7 @@ class Design:
 
     @classmethod
     def learn(cls, formula: Formula, frame: pd.DataFrame, rows: Indices) -> Self:
-        """See `Formula.learn`."""
+        """Fix the levels, knots and scaling from `rows`, which must have no gaps."""
         formula.check(frame)
         if not len(rows):
             raise InputError(f"No row is complete for the formula {formula.text!r}.")

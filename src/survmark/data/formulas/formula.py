@@ -4,19 +4,13 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from survmark.arrays import Indices
 from survmark.data.columns import require_columns
 from survmark.data.formulas.expressions import Node
 from survmark.data.formulas.tokens import MAX_LENGTH, quote
 from survmark.errors import InputError
-
-if TYPE_CHECKING:
-    from survmark.data.formulas.design import Design
-
 
 _QUOTED = re.compile(r"""`[^`]*`|"[^"]*"|'[^']*'""")
 _JOINED_WORDS = re.compile(r"[\w.]+(?:[-/:*^+][\w.]+)*")
@@ -76,12 +70,6 @@ class Formula:
         """The label of the term that multiplies these factors, in any order, if there is one."""
         labels = dict(zip(map(frozenset, self.factors), self.terms, strict=True))
         return labels.get(frozenset(factors))
-
-    def learn(self, frame: pd.DataFrame, rows: Indices) -> "Design":
-        """Fix the levels, knots and scaling from `rows`, which must be complete in `columns`."""
-        from survmark.data.formulas.design import Design  # which in turn holds a Formula
-
-        return Design.learn(self, frame, rows)
 
 
 @lru_cache(maxsize=1024)

@@ -8,6 +8,7 @@ import numpy as np
 
 from survmark.arrays import Floats
 from survmark.data.cohort import Cohort
+from survmark.data.formulas.design import Design
 from survmark.data.formulas.formula import Formula
 from survmark.data.formulas.tokens import unquote
 from survmark.data.sample import Sample
@@ -56,7 +57,7 @@ class MeasuredMarker:
             values = sample.column(self.text) if self.given is None else self.given[sample.rows]
         else:
             frame = sample.cohort.data
-            matrix = self._formula.learn(frame, sample.rows).matrix(frame, sample.rows)
+            matrix = Design.learn(self._formula, frame, sample.rows).matrix(frame, sample.rows)
             if len(matrix) != 1:
                 raise InputError(
                     f"The marker {self.text!r} gives {len(matrix)} columns, but must give one. "

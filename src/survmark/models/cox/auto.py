@@ -16,8 +16,7 @@ from survmark.data.prediction import Forecast
 from survmark.data.resampling import Resampling
 from survmark.data.sample import Sample
 from survmark.errors import InputError, check_count, collect_warnings
-from survmark.models.cox.fitted import FittedCox
-from survmark.models.cox.model import Cox, CoxFitter
+from survmark.models.cox.model import Cox, CoxFitter, FittedCox
 from survmark.models.cox.term_search import EVENTS_PER_COEFFICIENT, Choice, TermSearch
 from survmark.models.regression.fit import Summary
 

@@ -7,6 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 import pandas as pd
+from msgspec.structs import astuple
 
 from survmark.arrays import Flags, Floats, Indices
 from survmark.data.prediction import Forecast
@@ -17,6 +18,7 @@ from survmark.models.cox.hazard import CauseHazard, CoxFit
 from survmark.models.regression.curves import Curve
 from survmark.models.regression.encoding import Encoding, Inputs
 from survmark.models.regression.fit import Fit, Summary, TimeScale
+from survmark.models.saving import schema
 
 FALLBACK_RIDGE = 1.0  # for a competing cause whose likelihood has no maximum
 
@@ -117,6 +119,16 @@ class CompetingFit(Fit):
         if parts.max(initial=1) == 1:
             return times, steps
         return times.repeat(parts), (steps / parts[:, None]).repeat(parts, axis=1)
+
+    def to_schema(
+        self, encoding: Encoding, curves: Sequence[Curve], exact: bool
+    ) -> schema.Prediction:
+        size = len(curves) // len(self.causes)
+        blocks = (
+            cause.to_schema(encoding, curves[k * size : (k + 1) * size], exact)
+            for k, cause in enumerate(self.causes)
+        )
+        return schema.CauseSpecificHazards([schema.Hazard(*astuple(block)) for block in blocks])
 
 
 def _strata(inputs: Inputs) -> Iterator[tuple[int, Indices | slice]]:

@@ -20,8 +20,10 @@ from survmark.kernels.newton import Maximum, Objective, maximise
 from survmark.kernels.ranking import tally
 from survmark.kernels.risk_sets import risk_sets
 from survmark.models.regression.curves import Curve
+from survmark.models.regression.describing import baseline_block, by_name
 from survmark.models.regression.encoding import Encoding, Inputs
 from survmark.models.regression.fit import Fit, Summary
+from survmark.models.saving import schema
 
 
 class Spans(NamedTuple):
@@ -116,6 +118,12 @@ class CoxFit(Fit):
         with np.errstate(divide="ignore"):
             offset = np.log(self.cumulative_hazard(horizon))
         return np.add(score, offset if stratum is None else offset[:, stratum], order="C")
+
+    def to_schema(
+        self, encoding: Encoding, curves: Sequence[Curve], exact: bool
+    ) -> schema.ProportionalHazards:
+        baselines = [baseline_block(curve) for curve in curves]
+        return schema.ProportionalHazards(by_name(encoding, self.coefficients[0]), baselines)
 
 
 def _steps(curve: Curve) -> tuple[Any, ...]:

@@ -1,5 +1,6 @@
 """Cox regression with effects that change with time (Therneau and Grambsch 2000, section 6.5)."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from survmark.arrays import Floats
 from survmark.data.prediction import Forecast
+from survmark.data.round_numbers import roundest
 from survmark.data.sample import Sample
 from survmark.errors import InputError
 from survmark.kernels.cox import PartialLikelihood
@@ -16,9 +18,12 @@ from survmark.kernels.newton import Maximum
 from survmark.models.cox.hazard import CauseHazard, CoxFit, risk_from_cloglog
 from survmark.models.cox.panels import Panelling
 from survmark.models.cox.time_effects import FUNCTIONS, TimeEffects, TimeVarying, apply_function
+from survmark.models.regression.curves import Curve
+from survmark.models.regression.describing import baseline_block, by_name
 from survmark.models.regression.encoding import Encoding, Inputs
 from survmark.models.regression.fit import Summary, TimeScale
 from survmark.models.regression.printing import weighted_sum
+from survmark.models.saving import schema
 
 MAX_ROWS_BY_EVENTS = 50_000_000  # for a function of time under competing risks
 
@@ -111,6 +116,28 @@ class VaryingFit(CoxFit):
                     )
         with np.errstate(divide="ignore"):
             return np.log(hazard)
+
+    def to_schema(
+        self, encoding: Encoding, curves: Sequence[Curve], exact: bool
+    ) -> schema.ProportionalHazards:
+        constant, varying, effects = np.zeros(encoding.spread.size), [], self.effects
+        for effect, value in zip(
+            effects.effects, effects.uncentring() @ self.coefficients[0], strict=True
+        ):
+            j = effect.column
+            if effect.when:
+                when = effect.function, effect.after, effect.until
+                name, coefficient = encoding.design.names[j], float(value / encoding.spread[j])
+                varying.append(schema.Varying(name, coefficient, *when))
+            else:
+                constant[j] += value
+        log_from = None
+        if "log" in effects.functions:  # it is the time of the first event
+            log_from = (
+                effects.earliest if exact else roundest(effects.earliest / 2, effects.earliest)
+            )
+        baselines = [baseline_block(curve) for curve in curves]
+        return schema.ProportionalHazards(by_name(encoding, constant), baselines, varying, log_from)
 
 
 class VaryingHazard(CauseHazard):

@@ -49,7 +49,7 @@ class Encoding:
     ) -> tuple["Encoding", Inputs]:
         """The encoding of a sample, and that sample's inputs."""
         frame = with_text_coded(sample.cohort.data, formula.columns)
-        design = formula.learn(frame, sample.rows)
+        design = Design.learn(formula, frame, sample.rows)
         x = design.matrix(frame, sample.rows)
         centre = np.einsum("jn,n->j", x, sample.sampling) / len(sample)
         x -= centre[:, None]

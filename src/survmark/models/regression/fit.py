@@ -14,6 +14,7 @@ from survmark.data.prediction import Forecast
 from survmark.kernels.linear import linear_predictor
 from survmark.models.regression.curves import Curve
 from survmark.models.regression.encoding import Encoding, Inputs
+from survmark.models.saving import schema
 
 
 class TimeScale(NamedTuple):
@@ -81,6 +82,12 @@ class Fit(ABC):
     def time_scale(self) -> TimeScale | None:
         """If an effect is a function of time, the scale of time on which that is smoothest."""
         return None
+
+    def to_schema(
+        self, encoding: Encoding, curves: Sequence[Curve], exact: bool
+    ) -> schema.Prediction:
+        """Its block of a saved model, with these curves. Unless `exact`, it hides event times."""
+        raise NotImplementedError
 
 
 @dataclass(frozen=True, eq=False)

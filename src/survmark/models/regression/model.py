@@ -6,25 +6,672 @@
 - `FittedModel`: the fit to all the rows, as a user gets it.
 """
 
+import os
 from abc import abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
-from typing import ClassVar
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property, partial
+from importlib import metadata
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from pandas.api.types import is_scalar
 
+from survmark.arguments import one_or_many
 from survmark.arrays import Floats, Indices
+from survmark.data.cells import show
 from survmark.data.cohort import Cohort
+from survmark.data.columns import as_frame, describe_rows, missing_rows, require_columns
 from survmark.data.formulas.formula import Formula
 from survmark.data.formulas.tokens import unquote
+from survmark.data.horizons import earliest_cut, format_horizon, parse_horizons
 from survmark.data.prediction import Forecast
 from survmark.data.sample import Sample, check_cohort
+from survmark.docstrings import shared_parameters
+from survmark.errors import InputError, check_fraction, warn
+from survmark.models.regression import describing, printing, sharing
+from survmark.models.regression.coarsening import Coarse, Coarsening, EventCounts, shareable_end
 from survmark.models.regression.encoding import Encoding, Inputs
 from survmark.models.regression.fit import Fit, Summary
-from survmark.models.regression.fitted import FittedModel
-from survmark.models.regression.refusals import refuse_short_strata
+from survmark.models.regression.origin import Origin
+from survmark.models.regression.overlap import Sketch, chance_of_moments
+from survmark.models.regression.ranges import Range, check_ranges, check_time_scale, learn_ranges
+from survmark.models.regression.refusals import past_follow_up, refuse_short_strata
+from survmark.models.regression.withholding import Withheld, rare_groups, withheld
+from survmark.models.saving import files, schema
 from survmark.models.score import Predictor, Score
+
+_SAME_COHORT_P = 1e-7  # independent cohorts agree this well about once in a million times
+
+_with_shared_help = shared_parameters("""
+data : DataFrame, Cohort or dict
+    A table with the model's columns, or one subject's values by name.
+horizons : float, str or list
+    The times by which risk is predicted, in the time unit of the fitting cohort. If that had a
+    `time_unit`, text such as `"5y"` works too.
+accept : str or list of str, optional
+    Columns that are right, though far from where the model was fitted. Such a column is otherwise
+    refused, as it may be in another unit; single unusual rows get a warning. A cohort's own
+    `accept` counts too.
+""")
+
+
+class _Subjects(NamedTuple):
+    """A table to predict for, with its complete `rows` and their `inputs`."""
+
+    frame: pd.DataFrame
+    rows: Indices
+    inputs: Inputs
+    accept: tuple[str, ...]
+    unusual: dict[str, Indices]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FittedModel(Score):
+    """A fitted regression model, from `model.fit(cohort)` or `load_model(path)`.
+
+    As a score it is held fixed, which is external validation. On the cohort that it was
+    fitted on, or most of it, it is refitted in every resample like a model not yet fitted.
+    Printing it shows its coefficients, and how to work out a risk by hand.
+
+    Examples
+    --------
+    >>> import survmark as sm
+    >>> data = sm.load_dataset("pbc")
+    >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+    >>> fitted = sm.Cox("age + log2(bili)").fit(pbc)
+    >>> fitted.risk({"age": 50, "bili": 2.0}, 1826).round(2)
+    array([[0.3]])
+    """
+
+    model: "Model"
+    encoding: Encoding
+    fit: Fit
+    summary: Summary
+    origin: Origin
+    fitter: "Fitter | None" = None
+    """The fitting data, which residuals need. Never saved or pickled."""
+    horizons: tuple[float, ...] = ()
+    """Those of the study that fitted it, at which `save` keeps the risks exact."""
+    coarse: Coarse | None = None
+    """The interpolated baseline, if the model was loaded from a file without every step."""
+
+    @classmethod
+    def of(cls, fitter: "Fitter") -> "FittedModel":
+        """Wrap a fitter's point estimate."""
+        sample, settings = fitter.sample, fitter.sample.cohort.settings()
+        origin = Origin(
+            len(sample),
+            sample.n_events(),
+            float(sample.time[-1]),
+            shareable_end(sample.time),
+            sample.cohort.time_unit,
+            sample.missing,
+            {name: tuple(v) if isinstance(v, list) else v for name, v in settings.items()},
+        )
+        return cls(fitter.model, fitter.encoding, fitter.fit, fitter.summarise(), origin, fitter)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.encoding.columns
+
+    @property
+    def name(self) -> str:
+        return self.model.name
+
+    @cached_property
+    def fingerprint(self) -> str | None:
+        """A hash of the fitting cohort's outcome and of the model's columns."""
+        if self.fitter is None:
+            return self.origin.fingerprint
+        return self.fitter.sample.cohort.fingerprint(self.model.columns)
+
+    @cached_property
+    def ranges(self) -> Mapping[str, Range]:
+        """Where each numeric column lay in the fitting cohort."""
+        if self.fitter is None:
+            return self.origin.ranges
+        return learn_ranges(self.encoding, self.fitter.sample)
+
+    def without_rows(self) -> Self:
+        """The model with all that it needs to know of the fitting cohort, but not its table."""
+        if self.fitter is None:
+            return self
+        origin = replace(
+            self.origin,
+            fingerprint=self.fingerprint,
+            sketch=self._sketch,
+            ranges=self.ranges,
+            event_counts=self._event_counts,
+            rare=self._rare,
+        )
+        return replace(self, origin=origin, fitter=None)
+
+    def shareable(self, horizons: Sequence[float]) -> Coarse:
+        """The baseline as a default file holds it, if it is saved at these horizons."""
+        return self.coarse or self._coarsening.coarse(horizons)
+
+    def withheld(self) -> Withheld | None:
+        """What would disclose patients, so that no default file, print-out or report holds it."""
+        if self.coarse is not None or not (self.summary.terms or self._coarsening.curves):
+            return None
+        return withheld(self.encoding, self.summary, self.origin, self._rare, self._coarsening)
+
+    def table(self, confidence_level: float = 0.95) -> pd.DataFrame:
+        """The coefficients, with Wald intervals and tests.
+
+        Parameters
+        ----------
+        confidence_level : float, default 0.95
+            The level of the intervals.
+
+        Returns
+        -------
+        DataFrame
+            `term, estimate, se, lower, upper, p_value`, on the coefficient scale.
+
+        Examples
+        --------
+        >>> import survmark as sm
+        >>> data = sm.load_dataset("pbc")
+        >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+        >>> fitted = sm.Cox("age + log2(bili)").fit(pbc)
+        >>> fitted.table().round(2)
+                 term  estimate    se  lower  upper  p_value
+        0         age      0.03  0.01   0.01   0.04      0.0
+        1  log2(bili)      0.68  0.05   0.58   0.78      0.0
+        """
+        check_fraction("confidence_level", confidence_level)
+        return self.summary.table(confidence_level)
+
+    @_with_shared_help
+    def score(
+        self,
+        data: Any,
+        horizon: float | str | None = None,
+        *,
+        accept: str | Iterable[str] | None = None,
+    ) -> Floats:
+        """The composite marker M of `equation()`. A higher M is always a higher risk.
+
+        Parameters
+        ----------
+        horizon : float or str, optional
+            The time at which M is taken. Only a model with time-varying effects needs it.
+
+        Returns
+        -------
+        ndarray
+            M for each row; NaN for a row with gaps.
+
+        Raises
+        ------
+        InputError
+            If a column is missing or far from where the model was fitted, or a horizon is past the
+            follow-up of the cohort that it was fitted on.
+
+        Examples
+        --------
+        >>> import survmark as sm
+        >>> data = sm.load_dataset("pbc")
+        >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+        >>> fitted = sm.Cox("age + log2(bili)").fit(pbc)
+        >>> fitted.score(data[:3]).round(2)
+        array([ 2.29, -0.3 ,  0.32])
+        """
+        time = None if horizon is None else float(self.parse_horizons(horizon)[0])
+        return self._scores(self._subjects(data, accept), time)
+
+    @_with_shared_help
+    def risk(
+        self, data: Any, horizons: ArrayLike | str, *, accept: str | Iterable[str] | None = None
+    ) -> Floats:
+        """The probability of the event by each horizon.
+
+        Returns
+        -------
+        ndarray
+            Rows by horizons; NaN for a row with gaps. A stratum has NaN past its own follow-up,
+            unless `accept` names the strata.
+
+        Raises
+        ------
+        InputError
+            If a column is missing or far from where the model was fitted, or a horizon is past the
+            follow-up of the cohort that it was fitted on.
+
+        Examples
+        --------
+        >>> import survmark as sm
+        >>> data = sm.load_dataset("pbc")
+        >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+        >>> fitted = sm.Cox("age + log2(bili)").fit(pbc)
+        >>> fitted.risk(data[:2], [365, 1826]).round(2)
+        array([[0.35, 0.96],
+               [0.03, 0.22]])
+        """
+        times = self.parse_horizons(horizons)
+        return self._risks(self._subjects(data, accept), times)
+
+    @_with_shared_help
+    def predict(
+        self, data: Any, horizons: ArrayLike | str, *, accept: str | Iterable[str] | None = None
+    ) -> pd.DataFrame:
+        """Scores and risks, added to the table.
+
+        Returns
+        -------
+        DataFrame
+            The table's own columns, then `score`, and `risk_1826` and so on for each horizon. A
+            score that changes with time has a column for each horizon too. Rows with a gap get
+            empty cells, and are counted in a warning. If any row has a value far beyond those that
+            the model was fitted on, a last column, `unusual`, names it.
+
+        Raises
+        ------
+        InputError
+            If a column is missing or far from where the model was fitted, or a horizon is past the
+            follow-up of the cohort that it was fitted on.
+
+        Examples
+        --------
+        >>> import survmark as sm
+        >>> data = sm.load_dataset("pbc")
+        >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+        >>> fitted = sm.Cox("age + log2(bili)").fit(pbc)
+        >>> fitted.predict({"age": [45, 60], "bili": [1.0, 4.0]}, 1826).round(2)
+           age  bili  score  risk_1826
+        0   45   1.0  -0.72       0.15
+        1   60   4.0   1.06       0.61
+        """
+        times, subjects = self.parse_horizons(horizons), self._subjects(data, accept)
+        frame, risks = subjects.frame, self._risks(subjects, times)
+        columns: dict[str, Any]
+        if self.fit.varies:
+            columns = {f"score_{time:.10g}": self._scores(subjects, time) for time in times}
+        else:
+            columns = {"score": self._scores(subjects, None)}
+        columns |= {f"risk_{time:.10g}": risk for time, risk in zip(times, risks.T, strict=True)}
+        if subjects.unusual:
+            columns["unusual"] = marks = np.full(len(frame), "", object)
+            for name, rows in subjects.unusual.items():
+                marks[rows] = [f"{mark}, {name}" if mark else name for mark in marks[rows]]
+        if subjects.rows.size < len(frame):
+            gaps = np.delete(np.arange(len(frame)), subjects.rows)
+            lacking = ", ".join(repr(c) for c in self.columns if missing_rows(frame, c).any())
+            warn(
+                f"{gaps.size:,} of {len(frame):,} rows have no prediction, as they lack a value in "
+                f"{lacking} ({describe_rows(gaps)})."
+            )
+        for name, values in columns.items():
+            while name in frame.columns:
+                name = f"new_{name}"
+            frame = frame.assign(**{name: values})
+        return frame.set_axis(data.index) if isinstance(data, pd.DataFrame) else frame
+
+    @_with_shared_help
+    def baseline(self, horizons: ArrayLike | str) -> pd.DataFrame:
+        """The numbers that turn M into a risk. Printing the model shows how.
+
+        Returns
+        -------
+        DataFrame
+            A row for each `horizon`, and each stratum if there are any. For a Cox model it has the
+            survival at M = 0.
+
+        Examples
+        --------
+        >>> import survmark as sm
+        >>> data = sm.load_dataset("pbc")
+        >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+        >>> fitted = sm.Cox("age + log2(bili)").fit(pbc)
+        >>> fitted.baseline([365, 1826]).round(2)
+           horizon    S0
+        0    365.0  0.96
+        1   1826.0  0.72
+        """
+        return self.fit.baseline(self.encoding, self.parse_horizons(horizons))
+
+    def equation(self, digits: int = 6) -> str:
+        """The composite marker M, written out.
+
+        Parameters
+        ----------
+        digits : int, default 6
+            The significant digits of each number.
+
+        Returns
+        -------
+        str
+            The equation. Its constant gives M a mean of zero in the fitting cohort.
+
+        Examples
+        --------
+        >>> import survmark as sm
+        >>> data = sm.load_dataset("pbc")
+        >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+        >>> fitted = sm.Cox("age + log2(bili)").fit(pbc)
+        >>> fitted.equation(3)
+        'M = 0.0286 * age + 0.678 * log2(bili) - 2.01'
+        """
+        return f"M = {printing.weighted_sum(self.encoding, self.fit.coefficients[0], digits)}"
+
+    def save(
+        self,
+        path: str | os.PathLike[str],
+        horizons: ArrayLike | str | None = None,
+        exact: bool = False,
+    ) -> None:
+        """Write the model as JSON, for `load_model`. By default it tells of no single patient.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The file.
+        horizons : float, str or list, optional
+            The times at which the loaded model's risks are exact; by default, those of the study
+            that fitted it. Between them the baseline is interpolated. So it is, with a warning, at
+            a horizon near which a stratum or cause has too few events.
+        exact : bool, default False
+            Keep every step of the baseline. Patients' values can be worked out from such a file, so
+            it must stay inside the study.
+
+        Raises
+        ------
+        InputError
+            If the model is an `Estimator`, or if without `exact` its own numbers would give away
+            single patients, as those of a very rare category do.
+
+        Examples
+        --------
+        >>> import survmark as sm
+        >>> data = sm.load_dataset("pbc")
+        >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+        >>> fitted = sm.Cox("age + log2(bili)").fit(pbc)
+        >>> fitted.save("model.json", horizons=1826)
+        """
+        if not isinstance(exact, bool):
+            raise InputError(f"exact is {exact!r}, but must be True or False.")
+        times = self.horizons if horizons is None else self.parse_horizons(horizons).tolist()
+        if exact and self.coarse is not None:
+            raise InputError(
+                "The model was loaded from a file that does not hold every step, and can be made "
+                "no more exact. Fit it again, or save it without exact."
+            )
+        if exact:
+            files.write(self._to_schema(None), path)
+            return
+        if withheld := self.withheld():
+            raise InputError(f"{withheld.reason}; {sharing.EXACT_REMEDY}")
+        coarse, unit, was_exact = self.shareable(times), self.origin.time_unit, self.coarse is None
+        if was_exact:
+            inputs = None if self.fitter is None else self.fitter.inputs
+            sharing.check_nodes(self.fit, self.encoding, inputs, coarse, times, unit)
+        files.write(self._to_schema(coarse), path)
+        sharing.warn_of_horizons(
+            self.fit, self.encoding, coarse, times, unit, already_coarse=not was_exact
+        )
+        migrated = (self.origin.provenance or {}).get("migrated_from") == 1 and was_exact
+        if migrated and self.origin.n_subjects < 100 and self.encoding.design.learned.knots:
+            warn(
+                "The model comes from a file of format 1, whose outer spline knots may be "
+                "patients' values. Fit it again before you share it."
+            )
+
+    def _to_schema(self, coarse: Coarse | None) -> schema.SavedModel:
+        """The content of its file: with these coarse curves, or else exact."""
+        origin, exact = self.without_rows().origin, coarse is None
+        curves = self.fit.curves() if coarse is None else coarse.curves
+        return schema.SavedModel(
+            "survmark model",
+            2,
+            describing.design_block(self.encoding),
+            self.fit.to_schema(self.encoding, curves, exact or self.coarse is not None),
+            describing.clock_block(origin, coarse),
+            describing.estimates_block(self.summary),
+            self.model.to_schema(),
+            describing.cohort_block(origin, exact),
+            {**(origin.provenance or {}), "written_by": f"survmark {metadata.version('survmark')}"},
+        )
+
+    def describe(self) -> str:
+        return f"{self.model.describe()}, fitted on {self.origin.n_subjects:,} subjects"
+
+    def check(self, cohort: Cohort) -> None:
+        self.encoding.design.formula.check(cohort.data)
+        units = (self.origin.time_unit, cohort.time_unit)
+        if None not in units and units[0] != units[1]:
+            raise InputError(
+                f"The model was fitted on times in {units[0]}, but this cohort's are in "
+                f"{units[1]}. Convert {cohort.time_name!r} to {units[0]}, or for dates, set "
+                "time_unit (--time-unit) to that."
+            )
+
+    def prepare(self, sample: Sample) -> Predictor:
+        cohort = sample.cohort
+        if cohort.fingerprint(self.model.columns) == self.fingerprint:
+            return self.model.prepare(sample)
+        unusual = check_ranges(self.ranges, cohort.data, sample.rows, cohort.accept)
+        inputs = self.encoding.apply(cohort.data, sample.rows)
+        check_time_scale(self.fit, self.origin.follow_up, sample, inputs)
+        if (events := self.origin.other_events(cohort)) is not None:
+            warn(
+                f"The model {self.name!r} was fitted with the event_values {show(events)}, but "
+                f"this cohort's are {show(list(cohort.event_values))}, of the same statuses. The "
+                "model may predict another outcome."
+            )
+        elif self._was_fitted_on(sample, inputs):
+            return self._refitted(sample)
+        _warn_of_unusual(unusual)
+        return HeldFixed(self, inputs, cohort.accept)
+
+    def parse_horizons(self, horizons: Any) -> Floats:
+        """Horizons in the model's unit of time, if its follow-up reaches them."""
+        origin = self.origin
+        times = parse_horizons(horizons, origin.time_unit)
+        if earliest_cut(times.max(), origin.time_unit) > origin.follow_up:
+            raise InputError(
+                f"The horizon ({format_horizon(times.max(), origin.time_unit)}) is past the "
+                "follow-up of the cohort that the model was fitted on. The usable range is 0 to "
+                f"{origin.follow_up:g}, in that cohort's unit of time."
+            )
+        return times
+
+    def __repr__(self) -> str:
+        origin, withheld = self.origin, self.withheld()
+        title = [f"{self.describe()} with {origin.n_events:,} events"]
+        if origin.missing:
+            gaps = ", ".join(f"{name} ({count:,})" for name, count in origin.missing.items())
+            title.append(f"Rows were left out for gaps in: {gaps}.")
+        if origin.provenance is not None:
+            title.append(self._kind_of_file())
+        hidden = withheld and withheld.rows
+        parts = [
+            "\n".join(title),
+            printing.coefficient_text(self.summary, self.model.ratio, hidden),
+        ]
+        if hidden is None or not hidden.any():
+            centring = "The constant centres M: its mean is 0 in the fitting cohort."
+            parts.append("\n".join([self.equation(8), centring, *self.encoding.design.notes()]))
+        if withheld:
+            return "\n\n".join([*parts, withheld.note()])
+        baseline = printing.baseline_text(
+            self.encoding, self.fit, self.shareable(self.horizons), self.horizons, origin.time_unit
+        )
+        return "\n\n".join([*parts, f"{self.fit.risk_formula()}\n{baseline}"])
+
+    def __getstate__(self) -> dict[str, Any]:
+        bare = self.without_rows()
+        return {field.name: getattr(bare, field.name) for field in fields(bare)}
+
+    @cached_property
+    def _sketch(self) -> Sketch | None:
+        if self.fitter is None:
+            return self.origin.sketch
+        return Sketch.of(self.fitter.sample, self.model.columns)
+
+    @cached_property
+    def _event_counts(self) -> tuple[EventCounts, ...] | None:
+        if self.fitter is None or not self.fit.curves():
+            return self.origin.event_counts
+        sample, stratum = self.fitter.sample, self.fitter.inputs.stratum
+        return tuple(EventCounts.of(sample, stratum, self.fit.n_causes))
+
+    @cached_property
+    def _rare(self) -> Mapping[str, list[str]]:
+        if self.fitter is None:
+            return self.origin.rare
+        return rare_groups(self.encoding, self.fitter.sample, self.fitter.inputs)
+
+    @cached_property
+    def _coarsening(self) -> Coarsening:
+        end, unit = self.origin.shareable_follow_up, self.origin.time_unit
+        return Coarsening(self.fit, self._event_counts, end, unit)
+
+    def _kind_of_file(self) -> str:
+        if self.coarse is None:
+            return (
+                "Loaded from an exact file, which keeps every step and can give away patients' "
+                "values: keep it inside the study."
+            )
+        text = "Loaded from a file that is fit to share"
+        if not self.coarse.curves:
+            return f"{text}. Its risks follow a formula, with no interpolation."
+        text += ": its baseline is coarse, and interpolated"
+        if times := self.coarse.exact_at:
+            text += f" except at {show(list(times), 12)}"
+        if any(set(curve.exact_at) - set(times) for curve in self.coarse.curves):
+            text += ". Some strata or causes are exact at more times"
+        return f"{text}."
+
+    def _was_fitted_on(self, sample: Sample, inputs: Inputs) -> bool:
+        """Whether these subjects and their outcomes are largely those of the fitting cohort."""
+        origin = self.origin
+        if len(sample) > 3 * origin.n_subjects:
+            return False
+        moments, sketch = (
+            chance_of_moments(inputs, sample.sampling, origin.n_subjects),
+            self._sketch,
+        )
+        if sketch is None or sample.time[-1] < (*sketch.edges, origin.follow_up / 2)[0]:
+            # The outcomes cannot be compared: in a file of format 1, or after a very early cut.
+            similar = 0.9 * origin.n_subjects <= len(sample) <= origin.n_subjects
+            return (
+                similar and sample.n_events() <= origin.n_events and moments < 100 * _SAME_COHORT_P
+            )
+        outcomes = sketch.chance(sample.cohort, self.model.columns)
+        if outcomes < 0.05:
+            return moments * outcomes < _SAME_COHORT_P
+        if moments < _SAME_COHORT_P:
+            warn(
+                f"The model {self.name!r} is held fixed, as these outcomes are not those that it "
+                "was fitted on. But the subjects seem to be the same: if so, this is no external "
+                "validation."
+            )
+        return False
+
+    def _refitted(self, sample: Sample) -> Predictor:
+        finding = (
+            f"These {len(sample):,} subjects largely are the {self.origin.n_subjects:,} that the "
+            f"model {self.name!r} was fitted on, so this is no external validation"
+        )
+        try:
+            predictor = self.model.prepare(sample)
+        except InputError as error:
+            raise InputError(f"{finding}, and it cannot be refitted to them. {error}") from None
+        warn(f"{finding}: it is refitted here.")
+        return predictor
+
+    def _subjects(self, data: Any, accept: str | Iterable[str] | None) -> _Subjects:
+        frame = _frame_of(data)
+        accepted = () if accept is None else tuple(one_or_many(accept))
+        require_columns(frame, (*self.columns, *accepted))
+        accepted += data.accept if isinstance(data, Cohort) else ()
+        gaps = np.zeros(len(frame), np.bool_)
+        for name in self.columns:
+            gaps |= missing_rows(frame, name)
+        rows = np.flatnonzero(~gaps)
+        unusual = check_ranges(self.ranges, frame, rows, accepted)
+        inputs = self.encoding.apply(frame, rows)
+        _warn_of_unusual(unusual)
+        return _Subjects(frame, rows, inputs, accepted, unusual)
+
+    def _scores(self, subjects: _Subjects, time: float | None) -> Floats:
+        result = np.full(len(subjects.frame), np.nan)
+        result[subjects.rows] = self.fit.score(subjects.inputs, time)[0]
+        return result
+
+    def _risks(self, subjects: _Subjects, times: Floats) -> Floats:
+        frame, rows, inputs, accept, _ = subjects
+        result = np.full((len(frame), times.size), np.nan)
+        if not rows.size:
+            return result
+        self.fit.warn_of_risks(inputs, times)
+        forecast = self.fit.forecast(inputs)
+        if forecast.risk is None:
+            raise InputError(f"{self.name} only ranks subjects, with no risks. Use score().")
+        for k, time in enumerate(times):
+            result[rows, k] = forecast.at(time).risk[0]
+            if 0 < time * 365.25 <= self.origin.follow_up and self._is_before_any_event(
+                time, result[rows, k]
+            ):
+                warn(
+                    f"The horizon {time:g} is so early that every risk is 0, or nearly. If you "
+                    f"mean years and the times are days, use {time * 365.25:g}."
+                )
+            short = past_follow_up(self.fit, self.encoding, inputs, time, self.origin.time_unit)
+            if short and self.encoding.strata not in accept:
+                result[rows[short[0]], k] = np.nan
+                warn(f"{short[1]}, so these have no risk by then: {describe_rows(rows[short[0]])}.")
+        return result
+
+    def _is_before_any_event(self, time: float, risks: Floats) -> bool:
+        """Whether no event had happened by then. A coarse baseline may rise from the start."""
+        if self.coarse is None or not self.coarse.curves:
+            return not risks.any()
+        return not risks.any() or all(
+            time < curve.times[:1].sum() / 10 for curve in self.coarse.curves
+        )
+
+
+def _warn_of_unusual(unusual: Mapping[str, Indices]) -> None:
+    for name, rows in unusual.items():
+        warn(
+            f"The column {name!r} is far beyond all that the model was fitted on in "
+            f"{describe_rows(rows)}. Check the value and its unit; if they are right, "
+            f"accept={[name]} (--accept) says so."
+        )
+
+
+def _frame_of(data: object) -> pd.DataFrame:
+    """A cohort's table, any other table, or one subject's values by name."""
+    if isinstance(data, Mapping | pd.Series) and all(map(is_scalar, dict(data).values())):
+        data = {name: [value] for name, value in data.items()}
+    return data.data if isinstance(data, Cohort) else as_frame(data)
+
+
+class HeldFixed(Predictor):
+    """A model that was fitted elsewhere, bound to a validation sample."""
+
+    def __init__(self, fitted: FittedModel, inputs: Inputs, accept: Collection[str] = ()) -> None:
+        super().__init__(fitted.fit.forecast(inputs))
+        self.fitted, self.inputs, self._accept = fitted, inputs, accept
+
+    def check_horizons(self, horizons: Floats) -> None:
+        fitted = self.fitted
+        if horizons.size:  # concordance may have none
+            fitted.parse_horizons(horizons)
+        refuse_short_strata(
+            fitted.fit,
+            fitted.encoding,
+            self.inputs,
+            horizons,
+            fitted.origin.time_unit,
+            self._accept,
+        )
+        fitted.fit.warn_of_risks(self.inputs, horizons)
 
 
 @dataclass(frozen=True)
@@ -56,6 +703,12 @@ class Model(Score):
 
     def describe(self) -> str:
         return f"{self.title} on {unquote(self.formula)}"
+
+    def to_schema(self) -> schema.Fitting:
+        """What a saved model needs in order to be fitted again."""
+        settings = {field.name: getattr(self, field.name) for field in fields(self)}
+        formula = settings.pop("formula")
+        return schema.Fitting(type(self).__name__, formula, settings, self.describe(), self.ratio)
 
     def fit(self, cohort: Cohort) -> FittedModel:
         """Fit to the cohort's complete rows.

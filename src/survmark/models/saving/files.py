@@ -3,20 +3,23 @@
 import hashlib
 import json
 import os
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
+import numpy as np
 
 from survmark.arguments import as_path
 from survmark.errors import InputError
 from survmark.files.writing import write_atomically
-from survmark.models.regression.fitted import FittedModel
-from survmark.models.saving.building import build
+from survmark.models.saving import schema
 from survmark.models.saving.format_1 import migrated
 from survmark.models.saving.schema import FORMAT, FORMAT_VERSION, LARGEST_NUMBER, SavedModel
 
+T = TypeVar("T")
 MAX_BYTES = 256 * 2**20
+_MOST_STEPS = 50_000_000
 _INVALID = (ValueError, msgspec.ValidationError)
 
 
@@ -24,7 +27,7 @@ def write(saved: SavedModel, path: str | os.PathLike[str]) -> None:
     """Write a line for each block, if the file would load."""
     document = msgspec.to_builtins(saved)
     try:
-        build(msgspec.convert(document, SavedModel))
+        _validated(document)
     except _INVALID as error:
         raise InputError(
             f"The model cannot be saved ({error}): every number must be under "
@@ -41,8 +44,8 @@ def write(saved: SavedModel, path: str | os.PathLike[str]) -> None:
     write_atomically(path, content)
 
 
-def read(path: str | os.PathLike[str]) -> FittedModel:
-    """The model in a file of any format so far."""
+def read(path: str | os.PathLike[str], build: Callable[[SavedModel], T]) -> T:
+    """What `build` makes of a file of any format so far. Its `ValueError` means a damaged file."""
     file = as_path(path)
     remedy = "Use a file as .save() or `survmark fit` wrote it, or fit and save the model again."
     try:
@@ -56,9 +59,7 @@ def read(path: str | os.PathLike[str]) -> FittedModel:
             if document.pop("checksum", None) != checksum(document):
                 raise ValueError("it does not match its checksum")
             remedy = f"If a newer survmark wrote it, upgrade. {remedy}"
-            return build(
-                msgspec.convert(migrated(document) if version == 1 else document, SavedModel)
-            )
+            return build(_validated(migrated(document) if version == 1 else document))
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
     except (*_INVALID, OverflowError, RecursionError) as error:
@@ -71,6 +72,36 @@ def read(path: str | os.PathLike[str]) -> FittedModel:
         f"{path} has format version {version}, from a newer survmark; this one reads up to version "
         f"{FORMAT_VERSION}. Upgrade survmark."
     )
+
+
+def require(condition: object, part: str) -> None:
+    if not condition:
+        raise ValueError(f"its {part} and the rest of the model do not agree")
+
+
+def _validated(document: dict[str, Any]) -> SavedModel:
+    """The blocks, if they fit the schema and their numbers are possible."""
+    saved = msgspec.convert(document, SavedModel)
+    block = saved.prediction
+    if isinstance(block, schema.CauseSpecificHazards):
+        baselines = [baseline for cause in block.causes for baseline in cause.baselines]
+    elif isinstance(block, schema.ProportionalHazards):
+        baselines = block.baselines
+    else:
+        baselines = [] if isinstance(block, schema.AcceleratedFailureTime) else [block.baseline]
+    for baseline in baselines:
+        gaps, rises = np.diff(baseline.times), np.diff(baseline.values, prepend=0.0)
+        linear = baseline.interpolation == "linear"
+        require((gaps >= 0 if linear else gaps > 0).all(), "baseline's times")
+        require(
+            isinstance(block, schema.AdditiveHazards) or (rises >= 0).all(), "baseline's values"
+        )
+        require(baseline.nodes is None or sum(baseline.nodes.parts) <= _MOST_STEPS, "nodes")
+    variances = (
+        v for k, row in enumerate(saved.estimates.covariance or ()) for v in row[k : k + 1]
+    )
+    require(min(variances, default=0) >= 0, "covariance")
+    return saved
 
 
 def checksum(document: dict[str, Any]) -> str:

@@ -1,5 +1,6 @@
-"""From the blocks of a file to a fitted model. Blocks that disagree raise `ValueError`."""
+"""From a saved file to a fitted model. Blocks that disagree raise `ValueError`."""
 
+import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
@@ -17,9 +18,8 @@ from survmark.models.additive import AdditiveFit, AdditiveHazards
 from survmark.models.aft import AFT, AftFit
 from survmark.models.cox.auto import AutoCox
 from survmark.models.cox.competing import CompetingFit
-from survmark.models.cox.fitted import FittedCox
 from survmark.models.cox.hazard import CoxFit
-from survmark.models.cox.model import Cox
+from survmark.models.cox.model import Cox, FittedCox
 from survmark.models.cox.time_effects import Effect, TimeEffects
 from survmark.models.cox.time_varying import VaryingFit
 from survmark.models.fine_gray import FineGray
@@ -28,13 +28,13 @@ from survmark.models.regression.coarsening import Coarse, EventCounts
 from survmark.models.regression.curves import Curve, Nodes
 from survmark.models.regression.encoding import Encoding
 from survmark.models.regression.fit import Fit, Summary
-from survmark.models.regression.fitted import FittedModel
-from survmark.models.regression.model import Model
+from survmark.models.regression.model import FittedModel, Model
 from survmark.models.regression.origin import Origin
 from survmark.models.regression.overlap import Sketch
 from survmark.models.regression.ranges import Range, ranges_from_moments
 from survmark.models.regression.withholding import rare_indicators
-from survmark.models.saving import schema
+from survmark.models.saving import files, schema
+from survmark.models.saving.files import require
 
 METHODS: dict[str, type[Model]] = {
     "AdditiveHazards": AdditiveHazards,
@@ -44,7 +44,6 @@ METHODS: dict[str, type[Model]] = {
     "FineGray": FineGray,
     "ProportionalOdds": ProportionalOdds,
 }
-_MOST_STEPS = 50_000_000
 _NONE, _FITTED = np.empty(0), np.zeros(1, np.bool_)
 
 
@@ -66,6 +65,9 @@ class UnknownMethod(Model):
     def describe(self) -> str:
         return self.fitting.description or super().describe()
 
+    def to_schema(self) -> schema.Fitting:
+        return self.fitting
+
     def prepare(self, sample: Sample) -> NoReturn:
         raise InputError(
             f"The model would have to be refitted here, but this survmark does not know its "
@@ -73,13 +75,43 @@ class UnknownMethod(Model):
         )
 
 
+def load_model(path: str | os.PathLike[str]) -> FittedModel:
+    """Read a model written by `.save(path)` or `survmark fit`. Nothing in the file is run.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The JSON file, of this release or an earlier one.
+
+    Returns
+    -------
+    FittedModel
+        As a score it is held fixed, unless it is handed much the same cohort as it was fitted on.
+
+    Raises
+    ------
+    InputError
+        If the file cannot be read, is damaged, or needs a later release.
+
+    Examples
+    --------
+    >>> import survmark as sm
+    >>> data = sm.load_dataset("pbc")
+    >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+    >>> sm.Cox("age + log2(bili)").fit(pbc).save("model.json", horizons=1826)
+    >>> sm.load_model("model.json").risk({"age": 50, "bili": 2.0}, 1826).round(2)
+    array([[0.3]])
+    """
+    return files.read(path, build)
+
+
 def build(saved: schema.SavedModel) -> FittedModel:
     """The model that the blocks describe."""
     encoding, clock = _encoding(saved.design), saved.time
     fit, curves = _fit(saved.prediction, encoding)
-    _require(len(curves) in (0, fit.n_causes * (len(encoding.stratum_levels) or 1)), "baselines")
-    _require(encoding.strata is None or isinstance(fit, CoxFit | CompetingFit), "strata")
-    _require(all(c.linear == (fit.drifts or not clock.exact) for c in curves), "interpolation")
+    require(len(curves) in (0, fit.n_causes * (len(encoding.stratum_levels) or 1)), "baselines")
+    require(encoding.strata is None or isinstance(fit, CoxFit | CompetingFit), "strata")
+    require(all(c.linear == (fit.drifts or not clock.exact) for c in curves), "interpolation")
     fit = fit.with_curves(curves)
     model = _model(saved.fitting, encoding)
     fitted_type = model.fitted_type
@@ -90,40 +122,35 @@ def build(saved: schema.SavedModel) -> FittedModel:
     return fitted_type(model, encoding, fit, _summary(saved.estimates), origin, coarse=coarse)
 
 
-def _require(condition: object, part: str) -> None:
-    if not condition:
-        raise ValueError(f"its {part} and the rest of the model do not agree")
-
-
 def _encoding(saved: schema.Design) -> Encoding:
     parts = ("formula", "levels", "knots", "scaling", "categories")
     design = Design.from_dict({part: getattr(saved, part) for part in parts})
-    _require(saved.columns.keys() == set(design.names), "columns")
+    require(saved.columns.keys() == set(design.names), "columns")
     centre = np.array([saved.columns[name].mean for name in design.names])
     spread = np.array([saved.columns[name].sd for name in design.names])
     if saved.strata is None:
         return Encoding(design, centre, spread)
-    _require(len(set(saved.strata.levels)) == len(saved.strata.levels), "strata")
+    require(len(set(saved.strata.levels)) == len(saved.strata.levels), "strata")
     return Encoding(design, centre, spread, saved.strata.column, tuple(saved.strata.levels))
 
 
 def _fit(saved: schema.Prediction, encoding: Encoding) -> tuple[Fit, list[Curve]]:
     """The fit without its curves, and the curves."""
     if isinstance(saved, schema.CauseSpecificHazards):
-        _require(len({len(cause.baselines) for cause in saved.causes}) == 1, "baselines")
+        require(len({len(cause.baselines) for cause in saved.causes}) == 1, "baselines")
         fit = CompetingFit.of([_hazard(cause, encoding) for cause in saved.causes])
         return fit, [_curve(own) for cause in saved.causes for own in cause.baselines]
     if isinstance(saved, schema.ProportionalHazards):
-        _require(saved.baselines, "baselines")
+        require(saved.baselines, "baselines")
         return _hazard(saved, encoding), [_curve(own) for own in saved.baselines]
     coefficients = _standardised(saved.coefficients, encoding)[None]
     if isinstance(saved, schema.ProportionalOdds):
         return OddsFit(coefficients, _FITTED, _NONE, _NONE, 0.0), [_curve(saved.baseline)]
     if isinstance(saved, schema.AdditiveHazards):
         names, effects = encoding.design.names, saved.cumulative_effects
-        _require(effects.keys() <= set(names), "cumulative_effects")
+        require(effects.keys() <= set(names), "cumulative_effects")
         varying = np.flatnonzero([name in effects for name in names])
-        _require(not coefficients[0, varying].any(), "cumulative_effects")
+        require(not coefficients[0, varying].any(), "cumulative_effects")
         rows = [np.multiply(effects[names[j]], encoding.spread[j]) for j in varying]
         curve = _curve(saved.baseline, rows, rising=False)
         return AdditiveFit(coefficients, _FITTED, varying, _NONE, _NONE, _NONE), [curve]
@@ -132,7 +159,7 @@ def _fit(saved: schema.Prediction, encoding: Encoding) -> tuple[Fit, list[Curve]
 
 
 def _standardised(coefficients: Mapping[str, float], encoding: Encoding) -> Floats:
-    _require(coefficients.keys() == set(encoding.design.names), "coefficients")
+    require(coefficients.keys() == set(encoding.design.names), "coefficients")
     return encoding.spread * [coefficients[name] for name in encoding.design.names]
 
 
@@ -141,8 +168,8 @@ def _hazard(saved: schema.Hazard, encoding: Encoding) -> CoxFit:
     effects = [Effect(column) for column in range(len(names))]
     for own in saved.time_varying:
         in_interval = (own.after, own.until) != (None, None)
-        _require(own.column in names and in_interval != bool(own.function), "time_varying")
-        _require(own.function != "log" or saved.log_from, "log_from")
+        require(own.column in names and in_interval != bool(own.function), "time_varying")
+        require(own.function != "log" or saved.log_from, "log_from")
         effects.append(Effect(names.index(own.column), own.function, own.after, own.until))
         values.append(own.coefficient * encoding.spread[effects[-1].column])
     parts = np.array([values]), _FITTED, _NONE, np.zeros(1, np.intp), _NONE, _NONE
@@ -153,19 +180,16 @@ def _hazard(saved: schema.Hazard, encoding: Encoding) -> CoxFit:
 
 def _curve(saved: schema.Baseline, others: Sequence[Floats] = (), *, rising: bool = True) -> Curve:
     times, linear = np.array(saved.times), saved.interpolation == "linear"
-    _require({len(saved.values), *map(len, others)} == {times.size}, "baseline")
-    values, gaps = np.array([saved.values, *others]), np.diff(times)
-    _require((gaps >= 0 if linear else gaps > 0).all(), "baseline's times")
-    _require(not rising or (np.diff(values, prepend=0.0) >= 0).all(), "baseline's values")
+    require({len(saved.values), *map(len, others)} == {times.size}, "baseline")
+    values = np.array([saved.values, *others])
     nodes = None
     if (own := saved.nodes) is not None:
-        _require(len(own.points) == len(own.times) == len(own.shares) == len(own.parts), "nodes")
-        _require(linear and max(own.points, default=-1) < times.size, "nodes")
-        _require(sum(own.parts) <= _MOST_STEPS, "nodes")
+        require(len(own.points) == len(own.times) == len(own.shares) == len(own.parts), "nodes")
+        require(linear and max(own.points, default=-1) < times.size, "nodes")
         points, parts = np.array(own.points, np.intp), np.array(own.parts, np.intp)
         nodes = Nodes(points, np.array(own.times), np.array(own.shares), parts)
     powers = None if saved.powers is None else np.array(saved.powers)
-    _require(powers is None or (linear and rising and powers.size == times.size), "powers")
+    require(powers is None or (linear and rising and powers.size == times.size), "powers")
     return Curve(times, values, saved.follow_up, linear, nodes, powers, tuple(saved.exact_at))
 
 
@@ -178,7 +202,7 @@ def _model(saved: schema.Fitting, encoding: Encoding) -> Model:
     }:
         with suppress(InputError):  # a value that a later release allows
             model = kind(saved.formula, **saved.settings)
-    _require(set(model.columns) == set(encoding.columns), "fitting")
+    require(set(model.columns) == set(encoding.columns), "fitting")
     return model
 
 
@@ -186,9 +210,8 @@ def _summary(saved: schema.Estimates) -> Summary:
     size, tries = len(saved.terms), saved.alternatives
     rows = [[np.nan] * size] * size if saved.covariance is None else saved.covariance
     sizes = {len(saved.values), len(rows), *map(len, rows), size if tries is None else len(tries)}
-    _require(sizes == {size} and saved.n_ancillary <= size, "estimates")
+    require(sizes == {size} and saved.n_ancillary <= size, "estimates")
     covariance = np.array(rows).reshape(size, size)
-    _require(not (covariance.diagonal() < 0).any(), "covariance")
     return Summary(
         tuple(saved.terms), np.array(saved.values), covariance, saved.log_likelihood, saved.robust,
         saved.n_ancillary, None if tries is None else tuple(tries),
@@ -197,16 +220,16 @@ def _summary(saved: schema.Estimates) -> Summary:
 
 def _origin(saved: schema.SavedModel, encoding: Encoding, curves: list[Curve]) -> Origin:
     cohort, clock = saved.cohort, saved.time
-    _require(cohort.n_events <= cohort.n_subjects, "number of events")
+    require(cohort.n_events <= cohort.n_subjects, "number of events")
     msgspec.convert(cohort.settings, schema.Statuses)
     sketch = counts = None
     if (own := cohort.sketch) is not None:
-        _require(len(own.counts) == len(own.edges) + 1 and own.edges == sorted(own.edges), "sketch")
+        require(len(own.counts) == len(own.edges) + 1 and own.edges == sorted(own.edges), "sketch")
         sketch = Sketch(tuple(own.edges), tuple(map(tuple, own.counts)))
     if cohort.ranges is None:
         ranges = ranges_from_moments(encoding, cohort.n_subjects)
     else:
-        _require(cohort.ranges.keys() <= set(encoding.design.numeric_columns), "ranges")
+        require(cohort.ranges.keys() <= set(encoding.design.numeric_columns), "ranges")
         ranges = {
             name: Range(
                 own.low,
@@ -226,7 +249,7 @@ def _origin(saved: schema.SavedModel, encoding: Encoding, curves: list[Curve]) -
         if cohort.rare is None:
             rare = rare_indicators(encoding, cohort.n_subjects)
         if cohort.event_counts:
-            _require(len(cohort.event_counts) == len(curves), "event_counts")
+            require(len(cohort.event_counts) == len(curves), "event_counts")
             counts = tuple(map(_event_counts, cohort.event_counts, curves))
             end = max(own.end for own in counts)
     return Origin(
@@ -237,8 +260,8 @@ def _origin(saved: schema.SavedModel, encoding: Encoding, curves: list[Curve]) -
 
 def _event_counts(saved: schema.EventCounts, curve: Curve) -> EventCounts:
     times = np.array(saved.times)
-    _require(times.size == len(saved.events) == len(saved.at_risk) - 1, "event_counts")
-    _require((np.diff(times) > 0).all() and np.isin(times, curve.times).all(), "event_counts")
-    _require(times.max(initial=0) <= saved.end and all(saved.at_risk[:-1]), "event_counts")
+    require(times.size == len(saved.events) == len(saved.at_risk) - 1, "event_counts")
+    require((np.diff(times) > 0).all() and np.isin(times, curve.times).all(), "event_counts")
+    require(times.max(initial=0) <= saved.end and all(saved.at_risk[:-1]), "event_counts")
     events, at_risk = np.array(saved.events, np.intp), np.array(saved.at_risk, np.intp)
     return EventCounts(times, events, at_risk, saved.end)
