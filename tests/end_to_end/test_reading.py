@@ -89,10 +89,63 @@ def test_units_totals_and_notes_are_left_out_and_named(read, content, line):
         "id,time,x\nP 1,1,2\nP 2,2,3\nP 3,,<5\n",
         "id,time,x\nP1,,pending\nP2,2,3\nP3,4,5\n",
         "time,x\n1,2\n2,3\n3,5\n",
+        "name,time,dead\nAnn,1,1\nBob,2,0\nMax,3,1\n",
+        "name,time,dead\nAnn,1,1\nBob,3,1\nmedian,2,1\n",
+        "name,time,dead\n\nAnn,1,1\n\nBob,2,0\n\nMin,1,0\n",
+        "surgery,time,dead\nwedge,1,1\nlobe,2,0\ntotal resection,3,1\n",
+        "name,time,dead\nAnn,1,1\nBob,2,0\nMary Ann Smith,,\n",
+        "id,time,x\nP1,pending,to do\nP2,2,3\nP3,4,5\n",
+        "sex,time,x\nf,pending,to do\nm,2,3\nf,4,5\n",
     ],
 )
 def test_patients_are_not_taken_for_notes(read, content):
     assert len(read(content)) == 3
+
+
+NAMED = "name,time,age,bili\n" + "".join(f"P{n},{n},{40 + n},{n}.5\n" for n in range(1, 12))
+
+
+@pytest.mark.parametrize(
+    "foot",
+    [
+        "Total,66,,\n",
+        "Total patients,11,,\n",
+        "Total,60,450,\n",
+        "Max,11,51,11.5\n",
+        "Median,6,46,6.5\n",
+        "Min,1,,\nMax,11,,\nSD,3.3,,\n",
+        "\nMax,11,,\n",
+        "Exported by Ann\n",
+        "Source: the registry,,,\n",
+    ],
+)
+@pytest.mark.parametrize("marks", [",.", ";,"])
+def test_summaries_under_a_column_of_names_are_told_by_their_numbers(read, foot, marks):
+    with pytest.warns(sm.SurvmarkWarning, match="Left out"):
+        assert len(read((NAMED + foot).translate(str.maketrans(",.", marks)))) == 11
+
+
+def test_a_patient_named_max_stays_above_a_total(read):
+    with pytest.warns(sm.SurvmarkWarning, match="data: line 14 "):
+        assert read(NAMED + "Max,4,50,1.5\nTotal,70,,\n")["name"].iloc[-1] == "Max"
+
+
+def test_a_total_that_totals_nothing_is_kept_and_named(read):
+    with pytest.warns(sm.SurvmarkWarning, match="Kept line 13 "):
+        assert len(read(NAMED + "Total,4,50,1.5\n")) == 12
+
+
+@pytest.mark.parametrize(
+    "content", ['x, note\n1, "a, b"\n2, ""\n', ' x  note\n 1  "a, b"\n 2  NA\n']
+)
+def test_spaces_before_a_quoted_cell(read, content):
+    assert read(content)["note"].fillna("?").tolist() == ["a, b", "?"]
+
+
+def test_the_table_can_be_edited(read):
+    table = read("x,y\n1.5,1\n2.5,2\n")
+    table.loc[0, "x"] = 3
+    assert table["x"].tolist() == [3, 2.5]
 
 
 def test_windows_text_is_read_and_the_guess_is_shown(read):
@@ -186,6 +239,7 @@ def test_one_column_and_numeric_names(read):
         ("x,y\n1,2,5\n3,4,5\n", {}, "Line 2 has 3 cells"),
         ('x,y\n1,"a\n2,b\n3,c\n', {}, "quotation mark on line 2"),
         ('x,y\n1,"\n2,"\n3,c\n', {}, "quotation mark on line 2"),
+        ('x,y\n1,a\n2,"b\n', {}, "quotation mark on line 3"),
         ("1,2,a\n3,4,b\n", {}, "No row of column names"),
         ("id,x\na,1\nA Total,1\nb,2\nGrand Total,3\n", {}, "'A Total' in line 3"),
         ("", {}, "empty"),

@@ -69,7 +69,7 @@ def write_xlsb(path, cells):
         archive.writestr(
             "xl/_rels/workbook.bin.rels", link.format(kind + "worksheet", "worksheets/sheet1.bin")
         )
-        archive.writestr("xl/worksheets/sheet1.bin", sheet + record(146))
+        archive.writestr("xl/worksheets/sheet1.bin", sheet + record(146) + record(130))
     return path
 
 
@@ -112,15 +112,21 @@ def test_several_sheets_with_data_need_a_choice(workbook):
 
 
 def test_a_stray_cell_far_away_is_refused(workbook):
-    with pytest.raises(sm.InputError, match="row 1,048,576 and column 16,384"):
+    with pytest.raises(sm.InputError, match=r"50,000,000 cells.*stray"):
         sm.read_table(workbook(lambda sheet: sheet.write("XFD1048576", 1), data=ROWS))
+
+
+def test_a_sheet_just_past_the_limit_is_refused(workbook, monkeypatch):
+    monkeypatch.setattr("survmark.files.reading.limits.MAX_SHEET_CELLS", 99)
+    with pytest.raises(sm.InputError, match="row 10 and column 10"):
+        sm.read_table(workbook(lambda sheet: sheet.write("J10", 1), data=ROWS))
 
 
 def test_a_binary_workbook_is_read_unless_a_filled_cell_is_far_away(tmp_path):
     path, cells = tmp_path / "cohort.xlsb", [(0, 0, "x"), (1, 0, 1.5), (2, 0, 2.5)]
     table = sm.read_table(write_xlsb(path, [*cells, (1_048_575, 16_383, None)]))
     assert table["x"].tolist() == [1.5, 2.5]
-    with pytest.raises(sm.InputError, match="row 1,048,576 and column 16,384"):
+    with pytest.raises(sm.InputError, match=r"50,000,000 cells.*stray"):
         sm.read_table(write_xlsb(path, [*cells, (1_048_575, 16_383, 1)]))
 
 

@@ -1,229 +1,220 @@
-"""CSV, TSV and their kin."""
+"""CSV, TSV and their kin: chardet finds the encoding, CleverCSV the delimiter, Arrow the cells."""
 
 import csv
+import gzip
 import io
 import re
 import statistics
-import warnings
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import cast
 
+import chardet
+import clevercsv
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
 
-from survmark.errors import InputError
-from survmark.files.exact_csv import read_exact_csv
-from survmark.files.reading.grid import Grid
-from survmark.files.reading.header import (
+from survmark.arrays import Indices
+from survmark.errors import InputError, warn
+from survmark.files.reading.column_types import Notation
+from survmark.files.reading.layout import (
     HEAD_ROWS,
+    Grid,
     Row,
     find_header,
-    is_label,
+    is_blank,
     is_value,
     row_above,
     shown,
 )
-from survmark.files.reading.limits import check_shape, refusing_damage
+from survmark.files.reading.limits import MAX_BYTES, check_shape, expand, refusing_damage
 from survmark.files.reading.options import Options
-from survmark.files.reading.spellings import MISSING, Column, decimal_marks, tidy
-from survmark.files.reading.text import utf8_lines
+from survmark.files.reading.spellings import MISSING
 
-_HEAD_BYTES = 2**20
+_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+_WESTERN = ("cp1252", "mac-roman")
+_ACCENTED = re.compile(r"\w{0,12}[^\x00-\x7f\xa0]\w{0,12}")
+_MARKUP = re.compile(rb"\W{0,9}(<(\?xml|!doctype|html|table)|%PDF|[\[{]\s*[{\"][^\n]*\":)", re.I)
+_REMEDY = "Save it as CSV in UTF-8, or give its encoding (--encoding)."
+_ROW_NAME = re.compile(rb'"[^"]*".[^\n]*[^\n,;\t|]\n')  # a quoted first cell and a filled last one
 
 
 def read_delimited(path: Path, options: Options) -> pd.DataFrame:
     options.allow_only("a text file", "encoding", "delimiter", "decimal", "header_row")
-    content = utf8_lines(path, options.encoding)
+    content = _utf8_lines(path, options.encoding)
     declared = re.match(rb'"?sep=([,;\t|])"?[,;\t|]*\n', content, re.IGNORECASE)
     first_line = options.header_row or (2 if declared else 1)
-    content = _from_line(content, first_line)
+    content = _skip_lines(content, first_line - 1)
     if not content and options.header_row:
         raise InputError(f"header_row is {first_line}, but the file ends before that line.")
-    start = content[: content.find(b"\n", max(_HEAD_BYTES, len(content) // 200)) + 1 or None]
-    delimiter = options.delimiter or (declared[1].decode() if declared else _find_delimiter(start))
+    delimiter = options.delimiter or (declared[1].decode() if declared else _delimiter(content))
 
-    records = list(islice(_records(start, delimiter, first_line), HEAD_ROWS))
-    check_shape(0, max((len(cells) for _, _, cells in records), default=0))
-    head = [shown(cells[:300]) for _, _, cells in records]
+    start = content[: content.find(b"\n", max(2**20, len(content) // 100)) + 1 or None]
+    head = list(islice(_records(start, delimiter, first_line), HEAD_ROWS))
     at = 0 if options.header_row else find_header(head)
-    header_line, header_end, header_cells = records[at]
-    header = shown(header_cells)
+    header = shown(head[at])
     if not any(header):
-        raise InputError(f"Line {header_line} is empty, so it cannot be the header_row.")
-    body = _from_line(content, header_end - first_line + 2)
-    usual = statistics.mode([len(r[2]) for r in records[at + 1 :] if any(r[2])] or [len(header)])
-    quotes_names = _from_line(start, header_line - first_line + 1).startswith(b'"')
-    if usual == len(header) + 1 and quotes_names and re.match(rb'"[^"]*".[^\n]*[^\n,;\t|]\n', body):
-        header.insert(0, "")  # R's write.table gives its row names no heading
+        raise InputError(f"Line {first_line} is empty, so it cannot be the header_row.")
+    body = _skip_lines(content, sum(1 + "".join(row).count("\n") for row in head[: at + 1]))
     del content
+    usual = statistics.mode([len(row) for row in head[at + 1 :] if any(row)] or [len(header)])
+    if usual == len(header) + 1 and start.startswith(b'"') and _ROW_NAME.match(body):
+        header.insert(0, "")  # R's write.table gives its row names no heading
+    named = max(position for position, name in enumerate(header, 1) if name)
+    width = usual if usual >= named else len(header)
 
-    body, lines, lengths = _rectangular(body, delimiter, header_end + 1, len(header))
-    proven = decimal_marks(cell for row in head[at + 1 :] for cell in row)
-    grid = Grid(header, [], lines, "line", row_above(head, at))
-    grid.columns = _parse(body, delimiter, options, proven)
+    columns, lines, ragged = _split(body, delimiter, width, first_line + at + 1)
+    notation = Notation.of(columns, options.decimal, between_commas=delimiter == ",")
+    grid = Grid(header[:width], columns, lines, "line", row_above(head, at), notation, ragged)
     grid.trim()
-    _check_lengths(grid, lengths[np.isin(lines, grid.lines)], delimiter)
-    if delimiter == "," and not proven and not _has_quoted_comma(body):
-        proven = {"."}
-    return grid.to_frame(options, proven, between_commas=delimiter == ",")
+    _check_lengths(grid, named, delimiter)
+    return grid.to_frame(options.missing)
 
 
-def _has_quoted_comma(body: bytes) -> bool:
-    return b'"' in body and bool(re.search(rb'"[^",\n]{0,9}\d,\d[\d,.]*"', body))
+def _utf8_lines(path: Path, encoding: str | None) -> bytes:
+    """The file's text in UTF-8, each line ending in a line feed."""
+    content = path.read_bytes()
+    if content.startswith(b"\x1f\x8b"):
+        with refusing_damage("a gzip file"), gzip.open(io.BytesIO(content)) as stream:
+            content = expand(stream, len(content))
+    content = content.removesuffix(b"\x1a")  # the end of a DOS file
+    content = _decode(content, encoding, path.name).removeprefix("\ufeff").encode()
+    if (nul := content.find(b"\0")) >= 0:
+        line = content.count(b"\n", 0, nul) + 1
+        raise InputError(f"Line {line} holds a NUL character, so this is not plain text. {_REMEDY}")
+    if _MARKUP.match(content):
+        raise InputError("It is HTML, XML, JSON or PDF, not a table. Save it as CSV or .xlsx.")
+    if b"\r" in content:
+        content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    if content.endswith(b"\n\n") or not content.endswith(b"\n"):
+        content = content.rstrip(b"\n") + b"\n"
+    return content
 
 
-def _has_leading_zeros(body: bytes, delimiter: str) -> bool:
-    """Whether a cell looks like 007. A search is quick only if it starts with fixed characters."""
-    cell = rf'0\d+[ "\n{re.escape(delimiter)}]'.encode()
-    starts = {delimiter.encode(), b"\n", b'"', b" "}
-    found = (re.search(re.escape(start) + cell, body) for start in starts if start in body)
-    return bool(re.match(cell, body)) or any(found)
-
-
-def _from_line(content: bytes, line: int) -> bytes:
-    stream = io.BytesIO(content)
-    return content[sum(map(len, islice(stream, min(line - 1, len(content))))) :]
-
-
-def _records(content: bytes, delimiter: str, first_line: int) -> Iterator[tuple[int, int, Row]]:
-    """Each record's first line, last line and cells."""
-    text = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8", newline="\n")
-    reader = csv.reader(text, delimiter=delimiter, skipinitialspace=True)
-    line = first_line
+def _decode(content: bytes, given: str | None, file_name: str) -> str:
+    encoding = given or chardet.detect(
+        content, max_bytes=MAX_BYTES, include_encodings=_UNICODE + _WESTERN, compat_names=False
+    )["encoding"]  # fmt: skip
+    if encoding is None:
+        raise InputError(f"It is not text in a usual encoding. {_REMEDY}")
     try:
-        for cells in reader:
-            last = first_line + reader.line_num - 1
-            yield line, last, cells
-            line = last + 1
+        text = content.decode(encoding)
+    except UnicodeError as error:
+        raise InputError(f"It is not {encoding} text ({error}). {_REMEDY}") from None
+    if not given and encoding in _WESTERN and (word := _ACCENTED.search(text)):
+        warn(
+            f"{file_name} does not state its encoding and was read as {encoding}, giving "
+            f"{word[0]!r}. If that is misspelt, give the encoding (--encoding), such as cp1252, "
+            "mac_roman or cp1250."
+        )
+    return text
+
+
+def _skip_lines(content: bytes, count: int) -> bytes:
+    return content[sum(map(len, islice(io.BytesIO(content), min(count, len(content))))) :]
+
+
+def _delimiter(content: bytes) -> str:
+    lines = [line[:1000].decode(errors="ignore") for line in islice(io.BytesIO(content), 100)]
+    lines = [line.strip(" \n") for line in lines if line.strip()]
+    # A delimiter also stands between names, unlike the comma in a lone column of 1,5 and 2,5.
+    names = "".join(lines[:1] + [line for line in lines if not is_value(line.strip('"'))])
+    candidates = [character for character in ",;\t| " if character in names]
+    sample = "\n".join(lines[:10] + lines[10:][-20:])
+    dialect = clevercsv.Detector().detect(sample or "empty", candidates)
+    if dialect is None and candidates:
+        raise InputError("It is unclear what separates the cells. Give delimiter (--delimiter).")
+    return (dialect and dialect.delimiter) or "\t"  # any will do for a lone column
+
+
+def _records(content: bytes, delimiter: str, first_line: int) -> Iterator[Row]:
+    """Rows by Python's own reader, which is slow but takes any number of cells."""
+    lines = map(bytes.decode, io.BytesIO(content))
+    try:
+        for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True):
+            yield row
+            first_line += 1
     except csv.Error:
         raise InputError(
-            f"A cell on line {line} runs past the limit of {csv.field_size_limit():,} characters. "
-            "Look for a quotation mark that is never closed."
+            f"A cell on line {first_line} runs past the limit of {csv.field_size_limit():,} "
+            "characters. Look for a quotation mark that is never closed."
         ) from None
 
 
-def _find_delimiter(start: bytes) -> str:
-    """The character that splits a header as it does the rows, and lays bare most numbers."""
-    sample = b"\n".join(line[:5000] for line in start.split(b"\n", 100)[:100])
-    sample = sample.decode(errors="ignore").encode()
-
-    def merit(delimiter: str) -> tuple[bool, bool, int]:
-        lines = sample.splitlines()
-        rows = [cells for line in lines for _, _, cells in _records(line, delimiter, 1) if cells]
-        is_split = 2 * sum(len(row) > 1 for row in rows) >= len(rows)
-        has_header = any(len(row) > 1 and any(map(is_label, row[:9])) for row in rows)
-        values = sum(is_value(tidy(cell)) for row in rows if len(row) > 1 for cell in row[:50])
-        fits = is_split and has_header
-        return (
-            fits and delimiter != " ",
-            fits,
-            values * (has_header or delimiter.encode() in lines[0]),
-        )
-
-    return max("\t;|, ", key=merit) if sample.strip() else ","
-
-
-def _rectangular(
-    body: bytes, delimiter: str, first_line: int, width: int
-) -> tuple[bytes, Column, Column]:
-    """The body padded to rows of one length, with each row's line and its own length."""
+def _split(
+    body: bytes, delimiter: str, width: int, first_line: int
+) -> tuple[list[pa.Array], Indices, dict[int, int]]:
+    """`width` columns of text, each row's line, and the lengths of rows that had to be fitted."""
+    count = body.count(b"\n") + 1
+    check_shape(count - 1, width)
     separator = delimiter.encode()
-    others = bytes(set(range(256)) - set(separator + b'"\n'))
-    skeleton = body.translate(None, others).replace(b'""', b"")
-    count = skeleton.count(b"\n")
-    check_shape(count, width)
-    # Lines with just the right delimiters, none of them quoted, need no closer look.
-    expected = np.frombuffer(separator * (width - 1) + b"\n", np.uint8)
-    found = np.frombuffer(skeleton, np.uint8, len(skeleton) // width * width).reshape(-1, width)
-    plain = int(np.append(found != expected, True).argmax()) // width
-    if delimiter == " " or width == 1:  # the count misses runs of spaces, and blank lines
-        plain = 0
-    rest = _from_line(body, plain + 1) if plain < count else b""
-    texts, rest_line = rest.split(b"\n"), first_line + plain
-    records, lines, lengths = [], [], []
-    for line, last, cells in _records(rest + b"\n", delimiter, rest_line):
-        spanned = texts[line - rest_line : last - rest_line + 1]
-        if last > line and (
-            last == first_line + count
-            or (width > 1 and all(text.count(separator) >= width - 1 for text in spanned))
-        ):
+    if delimiter == " ":
+        body = re.sub(rb"(?m)^ +| +(?= )", b"", body)
+    elif b'"' in body:  # Arrow sees a quotation mark only at the very start of a cell
+        body = re.sub(re.escape(separator) + rb' +"(?!"[^\n,;\t|])', separator + b'"', body)
+    body += b"\n"  # so that a quotation mark left open on the last line swallows a line too
+    schema = pa.schema([(str(at), pa.large_string()) for at in range(width)])
+    misfits: dict[int, str] = {}
+
+    def set_aside(row: pyarrow.csv.InvalidRow) -> str:
+        misfits[first_line + row.number - 1] = row.text
+        return "skip"
+
+    with refusing_damage("a table"):
+        table = pyarrow.csv.read_csv(
+            pa.py_buffer(body),
+            pyarrow.csv.ReadOptions(use_threads=False, block_size=2**26, column_names=schema.names),
+            pyarrow.csv.ParseOptions(
+                delimiter=delimiter,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=set_aside,
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types=schema, null_values=MISSING, strings_can_be_null=True, check_utf8=False
+            ),
+        )
+    lines = np.arange(len(table) + len(misfits)) + first_line
+    if len(lines) < count:
+        _check_quotes(body, delimiter, width, first_line)
+    rows = {n: next(_records(text.encode(), delimiter, n)) for n, text in misfits.items()}
+    if rows:
+        fitted = zip(*((row + [""] * width)[:width] for row in rows.values()), strict=True)
+        table = pa.concat_tables([table, pa.table(list(map(list, fitted)), schema)])
+        order = np.append(np.delete(lines, np.array([*rows]) - first_line), [*rows]).argsort()
+        table = table.take(order)
+    columns = [column.chunk(0)[:-1] for column in table.combine_chunks().columns]
+    if rows or b" " in body or b"\xa0" in body:
+        trimmed, gaps = map(pc.utf8_trim_whitespace, columns), pa.array(MISSING, pa.large_string())
+        columns = [pc.if_else(pc.is_in(text, gaps), pa.NA, text) for text in trimmed]
+    return columns, lines[:-1], {line: len(row) for line, row in rows.items()}
+
+
+def _check_quotes(body: bytes, delimiter: str, width: int, first_line: int) -> None:
+    """Refuse a quoted cell that swallows whole rows, or the end of the file."""
+    for line, row in enumerate(_records(body, delimiter, first_line), first_line):
+        *lines, last = delimiter.join(row).split("\n")
+        is_rows = all(text.count(delimiter) >= width - 1 > 0 for text in (*lines, last))
+        if lines and (is_rows or lines[-1] == last == ""):
             raise InputError(
                 f"A quotation mark on line {line} is not closed there, so the lines after it "
                 "would become part of one cell. Close or remove it."
             )
-        if any(cells):
-            records.append(b"\n".join(spanned))
-            lines.append(line)
-            lengths.append(len(cells))
-    longest = max([width, *lengths])
-    check_shape(count, longest)
-    filler = separator + b'""' if delimiter == " " else separator
-    top = body[: len(body) - len(rest)]
-    if longest > width:
-        top = top.replace(b"\n", filler * (longest - width) + b"\n")
-    padded = (t + filler * (longest - n) + b"\n" for t, n in zip(records, lengths, strict=True))
-    return (
-        b"".join([top, *padded]),
-        np.append(np.arange(first_line, rest_line), np.array(lines, dtype=int)),
-        np.append(np.full(plain, width), np.array(lengths, dtype=int)),
-    )
 
 
-def _check_lengths(grid: Grid, lengths: Column, delimiter: str) -> None:
+def _check_lengths(grid: Grid, named: int, delimiter: str) -> None:
     """Refuse rows whose cells may have slipped into the wrong columns."""
-    width = len(grid.header)
-    named = max((at + 1 for at, name in enumerate(grid.header) if name), default=width)
-    usual = int(np.bincount(lengths).argmax())
-    wrong = (lengths != (usual if usual >= named else width)) & (lengths != named)
-    for column in grid.columns[width:]:
-        wrong |= ~pd.isna(column)
+    wrong = np.isin(grid.lines, [line for line, length in grid.ragged.items() if length != named])
+    for column in grid.columns[len(grid.header) :]:
+        wrong |= ~is_blank(column)
     if wrong.any():
-        at = wrong.argmax()
+        line = grid.lines[wrong.argmax()]
         raise InputError(
-            f"Line {grid.lines[at]} has {lengths[at]} cells but the header has {named}, so values "
-            f"could land in the wrong columns (rows like this: {wrong.sum():,}). Give each row "
-            f"one cell per column, with quotes around any that holds {delimiter!r}; or set "
-            "header_row (--header-row) or delimiter (--delimiter)."
+            f"Line {line} has {grid.ragged.get(line, len(grid.columns))} cells but the header has "
+            f"{named}, so values could land in the wrong columns (rows like this: "
+            f"{wrong.sum():,}). Give each row one cell per column, with quotes around any that "
+            f"holds {delimiter!r}; or set header_row (--header-row) or delimiter (--delimiter)."
         )
-
-
-def _parse(body: bytes, delimiter: str, options: Options, proven: set[str]) -> list[Column]:
-    """The columns: numbers where their spelling leaves no doubt, and otherwise text."""
-    if not body:
-        return []
-    decimal = options.decimal or ("," if proven == {","} else ".")
-
-    def parse(as_text: list[int] | None = None) -> dict[int, Column]:
-        with (
-            refusing_damage("a table"),
-            warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning),
-        ):
-            table = read_exact_csv(
-                io.BytesIO(body),
-                sep=delimiter,
-                decimal=decimal,
-                usecols=as_text,
-                dtype=object if as_text else None,
-                header=None,
-                na_values=MISSING | options.missing,
-                keep_default_na=False,
-                skipinitialspace=True,
-                skip_blank_lines=False,
-                low_memory=body.find(b"\n") < 10_000,  # pieces are quicker, unless rows are long
-            )
-        return {cast(int, at): column.to_numpy() for at, column in table.items()}
-
-    columns = parse()
-    distinct = {at: pd.unique(column) for at, column in columns.items() if column.dtype == object}
-    # 1.234 was taken as a decimal fraction. That stands if the file knows no other mark.
-    seen = proven.union(*(decimal_marks(cells[:1000]) for cells in distinct.values()))
-    is_certain = seen == {decimal} or (delimiter == "," and (not seen or "." in seen))
-    doubtful = [at for at, cells in distinct.items() if pd.api.types.infer_dtype(cells) != "string"]
-    if not (options.decimal or is_certain):
-        doubtful += [at for at, column in columns.items() if column.dtype.kind == "f"]
-    if _has_leading_zeros(body, delimiter):
-        numbers = {at: column for at, column in columns.items() if column.dtype.kind in "iuf"}
-        doubtful += [at for at, column in numbers.items() if not (column > np.floor(column)).any()]
-    return list((columns | parse(sorted({*doubtful})) if doubtful else columns).values())

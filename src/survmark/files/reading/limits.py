@@ -15,6 +15,10 @@ MAX_EXPANSION = 200  # real tables shrink 5 to 30 times
 _ALWAYS_EXPANDED = 100 * 2**20
 
 _REMEDY = "Save only the rows and columns that the analysis needs."
+_SHEET_LIMIT = (
+    f"The limit is {MAX_SHEET_CELLS:,} cells, from A1 to the farthest. Delete stray cells far from "
+    "the table, or save it as CSV."
+)
 
 
 def check_bytes(size: int, packed: int | None = None) -> None:
@@ -38,6 +42,12 @@ def check_shape(rows: int, columns: int) -> None:
             raise InputError(f"It has {count:,} {unit}; the limit is {limit:,}. {_REMEDY}")
 
 
+def check_sheet(rows: int, columns: int) -> None:
+    """Refuse a sheet with too many cells from A1 to this row and column."""
+    if rows * columns > MAX_SHEET_CELLS:
+        raise InputError(f"A sheet reaches row {rows:,} and column {columns:,}. {_SHEET_LIMIT}")
+
+
 def expand(stream: BufferedIOBase, packed: int) -> bytes:
     """All of a decompressing stream, refused as soon as it passes the limits."""
     pieces, size = [], 0
@@ -56,6 +66,8 @@ def refusing_damage(kind: str) -> Iterator[None]:
     except (InputError, MemoryError, KeyboardInterrupt, SystemExit):
         raise
     except BaseException as error:
+        if "Cell limit exceeded" in str(error):  # calamine's own, which is twice ours
+            raise InputError(f"A sheet is too large. {_SHEET_LIMIT}") from error
         raise InputError(
             f"It cannot be read as {kind} ({str(error).strip()[:200] or type(error).__name__}). "
             "It may be damaged, protected by a password or of another kind. Save it again."

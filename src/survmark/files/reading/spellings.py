@@ -8,8 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Column = NDArray[Any]
-
 _ABBREVIATIONS = r". NA na N/A n/a N/a N.A. n.a. <NA> NaN nan NAN NaT NULL null \N"
 _ERRORS = "N/A NA NULL! DIV/0! VALUE! REF! NAME? NUM! NV WERT! ZAHL! BEZUG! N/D N/B VALEUR! ¡VALOR!"
 MISSING = frozenset(["", *_ABBREVIATIONS.split(), *(f"#{error}" for error in _ERRORS.split())])
@@ -73,7 +71,7 @@ def decimal_marks(cells: Iterable[object]) -> set[str]:
     return marks
 
 
-def without_codes(numbers: Column, missing: Collection[str]) -> Column:
+def without_codes(numbers: NDArray[Any], missing: Collection[str]) -> NDArray[Any]:
     """The numbers, with NaN for the user's own codes for missing."""
     codes = [value for code in missing for value in readings(code, ["."]).values()]
     if codes and (hit := np.isin(numbers, codes)).any():
@@ -85,4 +83,4 @@ def as_text(cell: object) -> str:
     """A cell as a spreadsheet shows it: 3 rather than 3.0, and nothing if it is empty."""
     if isinstance(cell, float):
         return "" if cell != cell else repr(float(cell)).removesuffix(".0")
-    return str(cell)
+    return "" if cell is None else str(cell)

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from survmark.errors import InputError, warn
-from survmark.files.reading.grid import distinct_names
+from survmark.files.reading.layout import distinct_names
 from survmark.files.reading.limits import check_bytes, check_shape, expand, refusing_damage
 from survmark.files.reading.options import Options
 from survmark.files.reading.spellings import as_text, tidy, without_codes
@@ -85,9 +85,10 @@ def _read_with_readstat(path: Path, options: Options) -> Labelled:
 
 
 def _read_parquet(path: Path, options: Options) -> pd.DataFrame:
+    from pyarrow import parquet
+
     kind = "a Parquet file"
     options.allow_only(kind)
-    parquet = _library("pyarrow.parquet", kind)
     with refusing_damage(kind), path.open("rb") as file:
         source = parquet.ParquetFile(file)
         about = source.metadata

@@ -1,4 +1,4 @@
-"""Excel and OpenDocument workbooks."""
+"""Excel and OpenDocument workbooks, which calamine reads."""
 
 import zipfile
 from pathlib import Path
@@ -8,19 +8,18 @@ import pandas as pd
 from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from survmark.errors import InputError
-from survmark.files.reading.grid import Grid
-from survmark.files.reading.header import (
+from survmark.files.reading.column_types import Column, Notation
+from survmark.files.reading.layout import (
     HEAD_ROWS,
-    Row,
+    JUDGED_COLUMNS,
+    Grid,
     find_header,
     row_above,
     shown,
     value_columns,
 )
-from survmark.files.reading.limits import refusing_damage
+from survmark.files.reading.limits import check_bytes, check_sheet, refusing_damage
 from survmark.files.reading.options import Options
-from survmark.files.reading.sheet_extent import check_archive, check_extent
-from survmark.files.reading.spellings import Column
 
 WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
@@ -28,30 +27,29 @@ WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 def read_workbook(path: Path, options: Options) -> pd.DataFrame:
     options.allow_only("a workbook", "sheet", "decimal", "header_row")
     with refusing_damage("a workbook"):
-        is_xlsx = zipfile.is_zipfile(path) and "xl/workbook.xml" in check_archive(path)
+        has_merges = True
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as archive:
+                check_bytes(sum(part.file_size for part in archive.filelist), path.stat().st_size)
+                has_merges = "content.xml" not in archive.namelist()  # none are read from .ods
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
-            sheet = _choose_sheet(workbook, options.sheet, has_merges=is_xlsx)
-            check_extent(sheet.total_height + 1, sheet.total_width + 1)
+            sheet = _choose_sheet(workbook, options.sheet, has_merges)
             cells = np.array(sheet.to_python(skip_empty_area=False), dtype=object, ndmin=2)
-            merges = sheet.merged_cell_ranges if is_xlsx else None
-    for (top, left), (bottom, _) in merges or []:
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges if has_merges else []:
         if top < cells.shape[0] and left < cells.shape[1]:
             cells[top : bottom + 1, left] = cells[top, left]  # it stands in each row that it spans
     if options.header_row and options.header_row > len(cells):
         raise InputError(f"header_row is {options.header_row}, but the sheet ends before that row.")
     first = options.header_row - 1 if options.header_row else (sheet.start or (0, 0))[0]
-    head = [shown(row) for row in cells[first : first + HEAD_ROWS, :300]]
+    head = list(cells[first : first + HEAD_ROWS])
     at = 0 if options.header_row else find_header(head)
     body = cells[first + at + 1 :]
-    grid = Grid(
-        header=shown(cells[first + at]),
-        columns=[_narrowed(column) for column in body.T],
-        lines=np.arange(len(body)) + first + at + 2,
-        unit="row",
-        above=row_above(head, at),
-    )
+    lines = np.arange(len(body)) + first + at + 2
+    columns = [_narrowed(column) for column in body.T]
+    notation = Notation.of(columns, options.decimal, between_commas=False)
+    grid = Grid(shown(head[at]), columns, lines, "row", row_above(head, at), notation)
     grid.trim()
-    return grid.to_frame(options, proven=set(), between_commas=False)
+    return grid.to_frame(options.missing)
 
 
 def _narrowed(column: Column) -> Column:
@@ -71,7 +69,10 @@ def _choose_sheet(workbook: CalamineWorkbook, name: str | None, has_merges: bool
         raise InputError(
             f"sheet is {name!r}, but must be one of the names {[sheet.name for sheet in sheets]}."
         )
-    loaded = [workbook.get_sheet_by_name(name, load_merged_cells=has_merges) for name in names]
+    loaded = []
+    for sheet_name in names:
+        loaded.append(workbook.get_sheet_by_name(sheet_name, load_merged_cells=has_merges))
+        check_sheet(loaded[-1].total_height + 1, loaded[-1].total_width + 1)
     filled = [sheet for sheet in loaded if sheet.height > 1] or loaded[:1]
     tables = [sheet for sheet in filled if _holds_data(sheet)] or filled
     if len(tables) > 1:
@@ -82,5 +83,5 @@ def _choose_sheet(workbook: CalamineWorkbook, name: str | None, has_merges: bool
 
 def _holds_data(sheet: CalamineSheet) -> bool:
     """Unlike notes and code books, data have several rows of numbers or dates side by side."""
-    head: list[Row] = [shown(row[:300]) for row in sheet.to_python(nrows=HEAD_ROWS)]
+    head = [shown(row[:JUDGED_COLUMNS]) for row in sheet.to_python(nrows=HEAD_ROWS)]
     return len(value_columns(head)) > 1 or (sheet.height > 50 and sheet.width > 1)

@@ -1,0 +1,171 @@
+"""From cells as they were typed to columns of numbers, truth values, dates or text."""
+
+import datetime
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import filterfalse, islice
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from survmark.arrays import Floats
+from survmark.errors import InputError
+from survmark.files.reading.spellings import (
+    MISSING,
+    as_text,
+    decimal_marks,
+    is_number,
+    means_missing,
+    readings,
+    tidy,
+    without_codes,
+)
+
+Column: TypeAlias = Any  # Arrow's text from a text file; NumPy's floats or objects from a sheet
+Place: TypeAlias = Callable[[int], str]
+
+_TRUTH = {"true": True, "false": False}
+_PADDED = re.compile(r"0\d+")
+
+
+@dataclass(frozen=True)
+class Notation:
+    """How a file writes its numbers."""
+
+    allowed: set[str]  # the decimal marks that a cell may have
+    usual: str | None  # the one that settles 1,234 in a column that shows none of its own
+
+    @classmethod
+    def of(cls, columns: list[Column], decimal: str | None, between_commas: bool) -> "Notation":
+        if decimal:
+            return cls({decimal}, decimal)
+        tops = (cell for column in columns[:100] for cell in column[:200].tolist())
+        proven, cells = decimal_marks(tops), []
+        if not proven:
+            cells = [cell for column in columns for cell in _cells_with_marks(column)]
+            proven = decimal_marks(cells)
+        has_comma = "," in proven or any(is_number(cell) and "," in str(cell) for cell in cells)
+        if between_commas and ("." in proven or not has_comma):
+            return cls({"."}, ".")  # here "1,2" is more likely a list than a number
+        return cls({".", ","}, min(proven) if len(proven) == 1 else None)
+
+
+def typed_column(
+    name: str, column: Column, notation: Notation, missing: frozenset[str], place: Place
+) -> Any:
+    """The column in its own type. `place` names a row by its position, for a message."""
+    values = _plain_numbers(column, notation.usual)
+    if values is None:
+        values = _from_distinct_cells(name, column, notation, missing, place)
+    if not (isinstance(values, np.ndarray) and values.dtype == float):
+        return values
+    values = without_codes(values, missing)
+    if values[0].is_integer() and ((abs(values) < 2**53) & (values == np.floor(values))).all():
+        return values.astype(np.int64)
+    return values
+
+
+def _plain_numbers(column: Column, mark: str | None) -> Floats | None:
+    """The quick way, for a column of nothing but gaps and numbers with no thousands marks."""
+    if isinstance(column, np.ndarray):
+        return column if column.dtype == float else None
+    if len(column) > 10_000 and _plain_numbers(column[:100], mark) is None:  # failing is slow
+        return None
+    if mark != ".":  # the cast reads a point, and fails on a comma
+        swap = bytes.maketrans(b".,", b",." if mark else b",,")
+        *layout, data = column.buffers()
+        buffers = [*layout, pa.py_buffer(data.to_pybytes().translate(swap))]
+        column = pa.Array.from_buffers(column.type, len(column), buffers, offset=column.offset)
+    try:
+        numbers: Floats = column.cast(pa.float64()).to_numpy(zero_copy_only=False, writable=True)
+    except pa.ArrowInvalid:
+        return None
+    if not (numbers > np.floor(numbers)).any():  # as floats, 007 and long identifiers would change
+        zero_first = column.filter(pc.starts_with(column, "0")).unique().to_pylist()
+        if any(map(_PADDED.fullmatch, zero_first)) or (np.abs(numbers) >= 2**53).any():
+            return None
+    return numbers
+
+
+def _cells_with_marks(column: Column) -> list[Any]:
+    if isinstance(column, pa.Array):
+        column = column.filter(pc.match_substring_regex(column, r"\d[.,]\d")).unique()
+    return list(column.tolist())
+
+
+def _from_distinct_cells(
+    name: str, column: Column, notation: Notation, missing: frozenset[str], place: Place
+) -> Any:
+    """Any other column. Each distinct cell is looked at once."""
+    if isinstance(column, np.ndarray):
+        codes, distinct = pd.factorize(column)
+    else:
+        encoded = column.dictionary_encode()
+        codes, distinct = encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary
+    tidied = (tidy(cell) if isinstance(cell, str) else cell for cell in distinct.tolist())
+    absent = MISSING | missing
+    # The last is for empty cells, whose code is -1.
+    cells: list[Any] = [*(None if cell in absent else cell for cell in tidied), None]
+
+    def values() -> Iterator[Any]:
+        return (cell for cell in cells if cell is not None and not means_missing(str(cell)))
+
+    if cells.count(None) < len(cells) and all(
+        cell is None or str(cell).lower() in _TRUTH for cell in cells
+    ):
+        flags = pd.array([_TRUTH.get(str(cell).lower()) for cell in cells], "boolean")[codes]
+        return flags if flags.isna().any() else flags.to_numpy(bool)
+    if any(values()) and all(isinstance(cell, datetime.date) for cell in values()):
+        dates = [cell if isinstance(cell, datetime.date) else None for cell in cells]
+        return np.array(dates, dtype="datetime64[us]")[codes]
+    words = len([*islice(filterfalse(is_number, values()), 1001)])
+    if words > min(1000, len(distinct) / 2) or (words and not any(map(is_number, values()))):
+        return _text_array(cells)[codes]
+    texts = [as_text(cell) for cell in values()]
+    if all(map(str.isdecimal, texts)) and any(map(_PADDED.fullmatch, texts)):  # IDs such as 007
+        digits = [cell if as_text(cell).isdecimal() else None for cell in cells]
+        gaps = np.isnan(without_codes(np.array(digits, dtype=float), missing))
+        return _text_array(cells)[np.where(gaps[codes], -1, codes)]
+    own = decimal_marks(cells)
+    if not own <= notation.allowed:
+        return _text_array(cells)[codes]
+    mark = notation.usual if not own else min(own) if len(own) == 1 else None
+    for at, cell in enumerate(cells):
+        if not isinstance(cell, str):
+            continue
+        if cell.removeprefix("-").isdecimal():
+            cells[at] = cell if words or len(cell) > 300 else int(cell)
+        elif not (fitting := readings(cell, notation.allowed)):
+            cells[at] = None if means_missing(cell) else cell
+        elif mark or len(set(fitting.values())) == 1:
+            cells[at] = fitting.get(mark or "", min(fitting.values()))
+        elif not words:
+            raise InputError(
+                f"{cell!r} in column {name!r}, {place(int(np.argmax(codes == at)))}, could be "
+                f"{as_text(fitting['.'])} or {as_text(fitting[','])}, and the rest of the file "
+                "does not settle it. Give the decimal mark: decimal='.' for the first or "
+                "decimal=',' for the second (--decimal on the command line)."
+            )
+    if any(isinstance(cell, str | datetime.date) for cell in cells) or words:
+        return _text_array(cells)[codes]
+    return _number_array(cells, codes, missing)
+
+
+def _number_array(cells: list[Any], codes: Any, missing: frozenset[str]) -> Any:
+    """Floats, unless whole numbers would lose digits: those stay integers, or past 2^63 text."""
+    numbers = without_codes(np.array(cells, dtype=float), missing)
+    if not (abs(numbers) >= 2**53).any() or any(isinstance(cell, float) for cell in cells):
+        return numbers[codes]
+    whole = [None if gap else cell for cell, gap in zip(cells, np.isnan(numbers), strict=True)]
+    if np.nanmax(abs(numbers)) >= 2**63:
+        return _text_array(whole)[codes]
+    integers = pd.array(whole, "Int64")[codes]
+    return integers if integers.isna().any() else integers.to_numpy(np.int64)
+
+
+def _text_array(cells: list[Any]) -> Any:
+    return pd.Series([np.nan if cell is None else as_text(cell) for cell in cells]).array
