@@ -112,7 +112,7 @@ def test_several_sheets_with_data_need_a_choice(workbook):
 
 
 def test_a_stray_cell_far_away_is_refused(workbook):
-    with pytest.raises(sm.InputError, match=r"50,000,000 cells.*stray"):
+    with pytest.raises(sm.InputError, match="row 1,048,576 and column 16,384"):
         sm.read_table(workbook(lambda sheet: sheet.write("XFD1048576", 1), data=ROWS))
 
 

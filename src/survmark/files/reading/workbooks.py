@@ -1,11 +1,14 @@
 """Excel and OpenDocument workbooks, which calamine reads."""
 
+import fnmatch
+import re
 import zipfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from xlsxwriter.utility import xl_cell_to_rowcol
 
 from survmark.errors import InputError
 from survmark.files.reading.column_types import Column, Notation
@@ -22,16 +25,14 @@ from survmark.files.reading.limits import check_bytes, check_sheet, refusing_dam
 from survmark.files.reading.options import Options
 
 WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_FILLED_CELL = re.compile(rb'<c r="([A-Z]{1,3})(\d{1,9})"[^<>/]{0,200}>')
 
 
 def read_workbook(path: Path, options: Options) -> pd.DataFrame:
     options.allow_only("a workbook", "sheet", "decimal", "header_row")
     with refusing_damage("a workbook"):
-        has_merges = True
-        if zipfile.is_zipfile(path):
-            with zipfile.ZipFile(path) as archive:
-                check_bytes(sum(part.file_size for part in archive.filelist), path.stat().st_size)
-                has_merges = "content.xml" not in archive.namelist()  # none are read from .ods
+        is_ods = zipfile.is_zipfile(path) and "content.xml" in _checked_parts(path)
+        has_merges = not is_ods  # calamine reads none from .ods
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
             sheet = _choose_sheet(workbook, options.sheet, has_merges)
             cells = np.array(sheet.to_python(skip_empty_area=False), dtype=object, ndmin=2)
@@ -50,6 +51,27 @@ def read_workbook(path: Path, options: Options) -> pd.DataFrame:
     grid = Grid(shown(head[at]), columns, lines, "row", row_above(head, at), notation)
     grid.trim()
     return grid.to_frame(options.missing)
+
+
+def _checked_parts(path: Path) -> list[str]:
+    """The names in a zipped workbook, unless it is past a limit.
+
+    calamine takes gigabytes for a sheet just under its own limit, so an .xlsx is measured first.
+    """
+    with zipfile.ZipFile(path) as archive:
+        check_bytes(sum(part.file_size for part in archive.filelist), path.stat().st_size)
+        for name in fnmatch.filter(archive.namelist(), "xl/worksheets/*.xml"):
+            rows = columns = 0
+            with archive.open(name) as stream:
+                while piece := stream.read(2**22):
+                    if found := _FILLED_CELL.findall(piece):
+                        letters, digits = map(set, zip(*found, strict=True))
+                        rows = max(rows, *map(int, digits))
+                        columns = max(
+                            columns, *(xl_cell_to_rowcol(f"{a.decode()}1")[1] + 1 for a in letters)
+                        )
+                        check_sheet(rows, columns)
+        return archive.namelist()
 
 
 def _narrowed(column: Column) -> Column:
