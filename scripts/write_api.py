@@ -139,7 +139,8 @@ def current_page():
     def bases_first(name):
         public = getattr(sm, name)
         bases = [base for base in getattr(public, "__mro__", ())[1:] if base.__name__ in sm.__all__]
-        return [*(base.__name__.lower() for base in reversed(bases)), name.lower()]
+        lineage = [*(base.__name__.lower() for base in reversed(bases)), name.lower()]
+        return name != "Study", lineage  # the members that all results share are listed under it
 
     for name in sorted(sm.__all__, key=bases_first):
         public = getattr(sm, name)

@@ -5,21 +5,16 @@ import inspect
 import warnings
 
 import pytest
+from matplotlib import pyplot
 from numpydoc.validate import validate
 from write_api import PAGE, current_page, is_called_by_users, is_property, parse, public_members
 
 import survmark as sm
 
-EXEMPT_MODULES = (
-    "survmark.analyses.results",
-    "survmark.analyses.simulation.results",
-    "survmark.analyses.covariate.result",
-)
 # An extended summary and See Also are optional, and a summary may be a question or a noun phrase.
 OPTIONAL_CHECKS = {"ES01", "SA01", "SS03", "SS05"}
 
 NAMES = {name: getattr(sm, name) for name in sm.__all__}
-NAMES = {name: it for name, it in NAMES.items() if not it.__module__.startswith(EXEMPT_MODULES)}
 MEMBERS = {
     member: f"{name}.{label}"
     for name, public in NAMES.items()
@@ -52,6 +47,7 @@ def test_the_example_runs_as_shown(name, tmp_path, monkeypatch):
         result = doctest.DocTestRunner(verbose=False, optionflags=doctest.NORMALIZE_WHITESPACE).run(
             example
         )
+    pyplot.close("all")
     assert result.attempted
     assert not result.failed
 

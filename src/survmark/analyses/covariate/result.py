@@ -40,7 +40,19 @@ _FEW_LEVELS, _MOST_LEVELS = 8, 12  # of a column that groups the subjects: by de
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CovariateRocResult(Presentable):
-    """Covariate-specific and covariate-adjusted curves, and the models behind them."""
+    """Covariate-specific and adjusted curves, and their models, from `covariate_roc`.
+
+    Examples
+    --------
+    >>> import survmark as sm
+    >>> data = sm.load_dataset("pbc")
+    >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+    >>> result = sm.covariate_roc(
+    ...     pbc, "bili", 1826, covariates="age", at={"age": [40, 60]}, inference="none"
+    ... )
+    >>> result.table()["measure"].unique().tolist()
+    ['auc', 'adjusted_auc', 'profile_contrast']
+    """
 
     setup: CovariateSetup
     estimates: Estimates
@@ -58,18 +70,53 @@ class CovariateRocResult(Presentable):
     def table(self) -> pd.DataFrame:
         """Every estimate, with its `definition`, its `profile`, and that profile's covariates.
 
-        The measures are `auc`; `delta_auc` between markers; `profile_contrast`, the AUC less that
-        of the profile in `reference`; `adjusted_auc` and `delta_adjusted_auc`. A covariate named
-        like another column gets the prefix `at_`.
+        Returns
+        -------
+        DataFrame
+            The measures are `auc`; `delta_auc` between markers; `profile_contrast`, the AUC less
+            that of the profile in `reference`; `adjusted_auc` and `delta_adjusted_auc`. A covariate
+            named like another column gets the prefix `at_`.
+
+        Examples
+        --------
+        >>> import survmark as sm
+        >>> data = sm.load_dataset("pbc")
+        >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+        >>> result = sm.covariate_roc(
+        ...     pbc, "bili", 1826, covariates="age", at={"age": [40, 60]}, inference="none"
+        ... )
+        >>> result.table()[["measure", "estimate"]].round(2)
+                    measure  estimate
+        0               auc      0.82
+        1               auc      0.83
+        2      adjusted_auc      0.83
+        3  profile_contrast      0.00
         """
         return self._with_covariates(self.estimates.table())
 
     def curves(self) -> pd.DataFrame:
-        """Each profile's curves at fixed specificities; `lower` and `upper` bound the sensitivity.
+        """Each profile's curves, at fixed specificities.
 
         A subject is test-positive above the cut-off (below it, for `direction="lower"`), which is
         in the units of the column: a logarithm or root is undone. Only cumulative cases have
         predictive values.
+
+        Returns
+        -------
+        DataFrame
+            `score, profile, definition, horizon, cutoff, sensitivity, specificity, lower, upper,
+            ppv, npv`, and the covariates. `lower` and `upper` bound the sensitivity.
+
+        Examples
+        --------
+        >>> import survmark as sm
+        >>> data = sm.load_dataset("pbc")
+        >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+        >>> result = sm.covariate_roc(
+        ...     pbc, "bili", 1826, covariates="age", at={"age": [40, 60]}, inference="none"
+        ... )
+        >>> result.curves()["age"].unique().tolist()
+        [40, 60]
         """
         cells = [cell for cell in self.setup.cells(self.setup.horizons) if cell.profile != ADJUSTED]
         cutoffs, risks = zip(*map(self._cutoffs_and_risk, cells), strict=True)
@@ -81,13 +128,51 @@ class CovariateRocResult(Presentable):
         return self._with_covariates(frame)
 
     def adjusted_curves(self) -> pd.DataFrame:
-        """The covariate-adjusted curves: each subject is judged by a cut-off for its covariates."""
+        """The covariate-adjusted curves, in which each subject has a cut-off for its covariates.
+
+        Returns
+        -------
+        DataFrame
+            `score, definition, horizon, sensitivity, specificity, lower, upper`.
+
+        Examples
+        --------
+        >>> import survmark as sm
+        >>> data = sm.load_dataset("pbc")
+        >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+        >>> result = sm.covariate_roc(
+        ...     pbc, "bili", 1826, covariates="age", at={"age": [40, 60]}, inference="none"
+        ... )
+        >>> result.adjusted_curves().query("specificity == 0.5")["sensitivity"].round(2).item()
+        0.9
+        """
         return self._points(adjusted=True).drop(columns="profile")
 
     def auc_over_time(self, times: Horizons | None = None) -> pd.DataFrame:
         """Each profile's AUC at further times, without intervals.
 
-        By default they span the horizons, or for one horizon the times at which G is estimated.
+        Parameters
+        ----------
+        times : float, str or list, optional
+            By default they span the horizons, or for one horizon the times at which G is estimated.
+
+        Returns
+        -------
+        DataFrame
+            `score, profile, definition, horizon, estimate`, and the covariates.
+
+        Examples
+        --------
+        >>> import survmark as sm
+        >>> data = sm.load_dataset("pbc")
+        >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+        >>> result = sm.covariate_roc(
+        ...     pbc, "bili", 1826, covariates="age", at={"age": [40, 60]}, inference="none"
+        ... )
+        >>> result.auc_over_time(1000)[["age", "estimate"]].round(2)
+           age  estimate
+        0   40      0.82
+        1   60      0.82
         """
         setup = self.setup
         if times is None:
@@ -101,16 +186,54 @@ class CovariateRocResult(Presentable):
         return self._with_covariates(frame.assign(estimate=np.concatenate(areas)))
 
     def coefficients(self) -> pd.DataFrame:
-        """`alpha` (the marker's mean) and `beta` (a larger beta'Z means a later event).
+        """The coefficients: `alpha` of the marker's mean, and `beta` of the event time.
 
-        For the transformation model beta'Z has a standard deviation of one; for Cox, beta is
-        minus the log hazard ratio. The marker is in normal scores, unless `scale="given"`.
+        A larger beta'Z means a later event. For the transformation model beta'Z has a standard
+        deviation of one; for Cox, beta is minus the log hazard ratio. The marker is in normal
+        scores, unless `scale="given"`.
+
+        Returns
+        -------
+        DataFrame
+            `score, part, term, estimate, se, lower, upper, p_value`.
+
+        Examples
+        --------
+        >>> import survmark as sm
+        >>> data = sm.load_dataset("pbc")
+        >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+        >>> result = sm.covariate_roc(
+        ...     pbc, "bili", 1826, covariates="age", at={"age": [40, 60]}, inference="none"
+        ... )
+        >>> result.coefficients()[["part", "term", "estimate"]].round(2)
+            part         term  estimate
+        0  alpha  (intercept)      0.10
+        1  alpha          age     -0.00
+        2   beta          age     -0.03
+        3   beta         bili     -0.97
         """
         table = self.parameters.table().rename(columns={"measure": "part"})
         return table[["score", "part", "term", *COLUMNS[-5:]]]
 
     def transformation(self) -> pd.DataFrame:
-        """`score, time, G`, ten events or more apart. For Cox, G is the log cumulative hazard."""
+        """The transformation G of time. For Cox, it is the log cumulative hazard.
+
+        Returns
+        -------
+        DataFrame
+            `score, time, G`, at times that are ten events or more apart.
+
+        Examples
+        --------
+        >>> import survmark as sm
+        >>> data = sm.load_dataset("pbc")
+        >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+        >>> result = sm.covariate_roc(
+        ...     pbc, "bili", 1826, covariates="age", at={"age": [40, 60]}, inference="none"
+        ... )
+        >>> result.transformation()["G"].is_monotonic_increasing
+        True
+        """
         sample = self.setup.sample
         # G's steps at neighbouring events would give away the scores of those who left between.
         times = sparse_times(sample.time[sample.status == 1], 2 * _TIME_POINTS)
@@ -118,9 +241,25 @@ class CovariateRocResult(Presentable):
         return self._by_marker(lambda m: {"time": times, "G": m.apparent.times.level[0, stops]})
 
     def error_law(self) -> pd.DataFrame:
-        """`score, error, survival, density` of G(T) - beta'Z, with Z centred.
+        """The distribution of the error G(T) - beta'Z, with Z centred.
 
         Under censoring the survival may stop short of zero: the rest lies beyond the follow-up.
+
+        Returns
+        -------
+        DataFrame
+            `score, error, survival, density`.
+
+        Examples
+        --------
+        >>> import survmark as sm
+        >>> data = sm.load_dataset("pbc")
+        >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+        >>> result = sm.covariate_roc(
+        ...     pbc, "bili", 1826, covariates="age", at={"age": [40, 60]}, inference="none"
+        ... )
+        >>> result.error_law().columns.tolist()
+        ['score', 'error', 'survival', 'density']
         """
 
         def law(model: MarkerModel) -> dict[str, Floats]:
@@ -132,31 +271,126 @@ class CovariateRocResult(Presentable):
         return self._by_marker(law)
 
     def location_check(self) -> pd.DataFrame:
-        """Does the marker's spread change with the covariates? The location model says not.
+        """Tests of whether the marker's spread is constant, as the location model assumes.
 
-        `score, term, spread_ratio, chisq, df, p_value`, with all terms together last. The ratio
-        is of the mean absolute residual at the 95th and the 5th percentile of the term's effect.
+        Returns
+        -------
+        DataFrame
+            `score, term, spread_ratio, chisq, df, p_value`, with all terms together last. The ratio
+            is of the mean absolute residual at the 95th and the 5th percentile of the term's
+            effect.
+
+        Examples
+        --------
+        >>> import survmark as sm
+        >>> data = sm.load_dataset("pbc")
+        >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+        >>> result = sm.covariate_roc(
+        ...     pbc, "bili", 1826, covariates="age", at={"age": [40, 60]}, inference="none"
+        ... )
+        >>> result.location_check()[["term", "p_value"]].round(2)
+                term  p_value
+        0        age     0.69
+        1  all terms     0.69
         """
         return self._by_marker(checks.location_check)
 
     def fit_check(self) -> pd.DataFrame:
-        """Does the event-time model fit? What it implies for the whole cohort, beside the data.
+        """What the event-time model implies for the whole cohort, beside the data.
 
-        `score, horizon, modelled_risk, observed_risk, modelled_auc, observed_auc`. The AUC is the
-        cumulative one of the marker's residual, and the observed one needs no model.
+        Returns
+        -------
+        DataFrame
+            `score, horizon, modelled_risk, observed_risk, modelled_auc, observed_auc`. The AUC is
+            the cumulative one of the marker's residual, and the observed one needs no model.
+
+        Examples
+        --------
+        >>> import survmark as sm
+        >>> data = sm.load_dataset("pbc")
+        >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+        >>> result = sm.covariate_roc(
+        ...     pbc, "bili", 1826, covariates="age", at={"age": [40, 60]}, inference="none"
+        ... )
+        >>> result.fit_check()[["modelled_auc", "observed_auc"]].round(2)
+           modelled_auc  observed_auc
+        0          0.82          0.85
         """
         return self._by_marker(lambda model: checks.fit_check(model, self.setup.horizons))
 
     def residual_spread(self) -> pd.DataFrame:
-        """Percentiles of the marker's residuals, in groups of its fitted mean."""
+        """Percentiles of the marker's residuals, in groups of its fitted mean.
+
+        Returns
+        -------
+        DataFrame
+            `score, fitted, n, p10, p25, p50, p75, p90`.
+
+        Examples
+        --------
+        >>> import survmark as sm
+        >>> data = sm.load_dataset("pbc")
+        >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+        >>> result = sm.covariate_roc(
+        ...     pbc, "bili", 1826, covariates="age", at={"age": [40, 60]}, inference="none"
+        ... )
+        >>> result.residual_spread()["n"].tolist()
+        [70, 70, 72, 67, 70, 69]
+        """
         return self._by_marker(checks.residual_spread)
 
     def characteristics(self, by: str | None = None) -> pd.DataFrame:
-        """The covariates and markers in each level of `by`: by default, the first with few."""
+        """The covariates and markers, in everyone and in each level of a column.
+
+        Parameters
+        ----------
+        by : str, optional
+            That column, with at most 12 levels. By default, the first covariate with 8 or fewer.
+
+        Returns
+        -------
+        DataFrame
+            The table of the page, as text, with a column for each group.
+
+        Examples
+        --------
+        >>> import survmark as sm
+        >>> data = sm.load_dataset("pbc")
+        >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+        >>> result = sm.covariate_roc(
+        ...     pbc, "bili", 1826, covariates="age", at={"age": [40, 60]}, inference="none"
+        ... )
+        >>> result.characteristics().shape
+        (3, 3)
+        """
         return characteristics_table(self._characteristics(by)).frame
 
     def plot(self, ax: "Axes | None" = None, *, definition: str | None = None) -> "Axes":
-        """The AUC against time for each marker and profile, by default for the first definition."""
+        """Draw the AUC against time, for each marker and profile.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+            Where to draw. By default, on a new figure.
+        definition : str, optional
+            Which definition of cases and controls to show. By default the first.
+
+        Returns
+        -------
+        Axes
+            Those drawn on.
+
+        Examples
+        --------
+        >>> import survmark as sm
+        >>> data = sm.load_dataset("pbc")
+        >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+        >>> result = sm.covariate_roc(
+        ...     pbc, "bili", 1826, covariates="age", at={"age": [40, 60]}, inference="none"
+        ... )
+        >>> result.plot().get_ylabel()
+        'AUC'
+        """
         chosen = self._definition(definition)
         axis = time_label(self.setup.sample.cohort.time_unit)
         with styled(ax, (7.0, 5.0)) as ax:
@@ -164,16 +398,82 @@ class CovariateRocResult(Presentable):
         return ax
 
     def plot_curves(self, *, definition: str | None = None) -> Any:
-        """A new figure of curves with their bands, by profile and horizon. Returns its Axes."""
+        """Draw the curves with their bands on a new figure, by profile and horizon.
+
+        Parameters
+        ----------
+        definition : str, optional
+            Which definition of cases and controls to show. By default the first.
+
+        Returns
+        -------
+        ndarray of Axes
+            Rows by columns.
+
+        Examples
+        --------
+        >>> import survmark as sm
+        >>> data = sm.load_dataset("pbc")
+        >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+        >>> result = sm.covariate_roc(
+        ...     pbc, "bili", 1826, covariates="age", at={"age": [40, 60]}, inference="none"
+        ... )
+        >>> result.plot_curves().shape
+        (2, 1)
+        """
         setup, chosen = self.setup, self._definition(definition)
         return show(covariate_roc.curve_grid(self._findings, chosen, setup.profiles.names))
 
     def plot_auc(self, *, definition: str | None = None) -> Any:
-        """A new figure of the AUC against time, with a panel for each profile."""
+        """Draw the AUC against time on a new figure, with a panel for each profile.
+
+        Parameters
+        ----------
+        definition : str, optional
+            Which definition of cases and controls to show. By default the first.
+
+        Returns
+        -------
+        ndarray of Axes
+            Rows by columns.
+
+        Examples
+        --------
+        >>> import survmark as sm
+        >>> data = sm.load_dataset("pbc")
+        >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+        >>> result = sm.covariate_roc(
+        ...     pbc, "bili", 1826, covariates="age", at={"age": [40, 60]}, inference="none"
+        ... )
+        >>> result.plot_auc().shape
+        (1, 2)
+        """
         return show(covariate_roc.auc_grid(self._findings, self._definition(definition)))
 
     def plot_fit(self, marker: str | None = None) -> Any:
-        """A new figure of one marker's alpha, beta, G, error law and residual spread."""
+        """Draw one marker's alpha, beta, G, error distribution and residual spread.
+
+        Parameters
+        ----------
+        marker : str, optional
+            Its name. By default the first.
+
+        Returns
+        -------
+        ndarray of Axes
+            Rows by columns.
+
+        Examples
+        --------
+        >>> import survmark as sm
+        >>> data = sm.load_dataset("pbc")
+        >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+        >>> result = sm.covariate_roc(
+        ...     pbc, "bili", 1826, covariates="age", at={"age": [40, 60]}, inference="none"
+        ... )
+        >>> result.plot_fit().shape
+        (2, 3)
+        """
         marker = next(iter(self.setup.models)) if marker is None else marker
         check_choice("marker", marker, self.setup.models)
         return show(covariate_roc.fit_grid(self._findings, marker))

@@ -31,7 +31,17 @@ _CLOUDS = {"martingale": martingale_clouds, "schoenfeld": schoenfeld_clouds}
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Diagnosis(Presentable):
-    """Tests of a Cox model's form, with plots of its residuals."""
+    """Tests of a Cox model's form, with plots of its residuals, from `diagnose`.
+
+    Examples
+    --------
+    >>> import survmark as sm
+    >>> data = sm.load_dataset("pbc")
+    >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+    >>> result = sm.diagnose(sm.Cox("age + bili"), pbc)
+    >>> result.table()["kind"].unique().tolist()
+    ['non-linearity', 'interaction', 'proportional hazards']
+    """
 
     fitter: CoxFitter
     checks: Diagnostics
@@ -39,14 +49,49 @@ class Diagnosis(Presentable):
     warnings: tuple[str, ...] = ()
 
     def table(self) -> pd.DataFrame:
-        """`kind, term, test, statistic, df, p_value, p_adjusted, remedy`, a row for each test.
+        """A row for each test.
 
-        `p_adjusted` is Holm's, among the terms with the same kind and test. `remedy` is Python.
+        Returns
+        -------
+        DataFrame
+            `kind, term, test, statistic, df, p_value, p_adjusted, remedy`. `p_adjusted` is Holm's,
+            among the terms with the same kind and test. `remedy` is the mended model, as Python.
+
+        Examples
+        --------
+        >>> import survmark as sm
+        >>> data = sm.load_dataset("pbc")
+        >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+        >>> result = sm.diagnose(sm.Cox("age + bili"), pbc)
+        >>> result.table().query("p_adjusted < 0.001")[["kind", "term", "test"]]
+                    kind  term              test
+        2  non-linearity  bili  likelihood ratio
+        3  non-linearity  bili              Wald
         """
         return self._findings.table.copy()
 
     def points(self, kind: Kind = "martingale") -> pd.DataFrame:
-        """`term, x, residual`: each subject's point in the plots of that kind."""
+        """Each subject's point in the plots of residuals.
+
+        Parameters
+        ----------
+        kind : {"martingale", "schoenfeld"}, default "martingale"
+            Martingale residuals against markers, or scaled Schoenfeld residuals against time.
+
+        Returns
+        -------
+        DataFrame
+            `term, x, residual`.
+
+        Examples
+        --------
+        >>> import survmark as sm
+        >>> data = sm.load_dataset("pbc")
+        >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+        >>> result = sm.diagnose(sm.Cox("age + bili"), pbc)
+        >>> result.points().groupby("term").size().to_dict()
+        {'age': 418, 'bili': 418}
+        """
         check_choice("kind", kind, _CLOUDS)
         frames = [
             pd.DataFrame({"term": term, "x": x, "residual": y})
@@ -62,12 +107,35 @@ class Diagnosis(Presentable):
         kind: Kind | None = None,
         term: str | None = None,
     ) -> "Axes":
-        """Residuals with a 4-df smoothing spline: a grid of up to 12 terms of each kind.
+        """Draw residuals with a 4-df smoothing spline: a grid of up to 12 terms of each kind.
 
-        Args:
-            ax: Where to draw the first such panel alone. A grid returns its first Axes.
-            kind: Only martingale residuals against markers, or Schoenfeld residuals against time.
-            term: Only this term.
+        Parameters
+        ----------
+        ax : Axes, optional
+            Where to draw the first such panel alone.
+        kind : {"martingale", "schoenfeld"}, optional
+            Only martingale residuals against markers, or Schoenfeld residuals against time.
+        term : str, optional
+            Only this term.
+
+        Returns
+        -------
+        Axes
+            The first of the grid.
+
+        Raises
+        ------
+        InputError
+            If there is nothing to plot.
+
+        Examples
+        --------
+        >>> import survmark as sm
+        >>> data = sm.load_dataset("pbc")
+        >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+        >>> result = sm.diagnose(sm.Cox("age + bili"), pbc)
+        >>> result.plot(kind="martingale", term="bili").get_ylabel()
+        'Martingale residual'
         """
         if kind is not None:
             check_choice("kind", kind, _CLOUDS)

@@ -58,22 +58,64 @@ class Result(Presentable):
         return fitted_models(self.setup)
 
     def table(self) -> pd.DataFrame:
-        """Every estimate, one to a row."""
+        """Every estimate, one to a row.
+
+        Returns
+        -------
+        DataFrame
+            `measure, score, reference, horizon, method, validation, estimate, se, lower, upper,
+            p_value`, and any further labels that the analysis needs.
+
+        Examples
+        --------
+        >>> import survmark as sm
+        >>> data = sm.load_dataset("pbc")
+        >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+        >>> result = sm.roc(pbc, "bili", 1826, inference="none")
+        >>> result.table()[["measure", "score", "estimate"]].round(2)
+          measure score  estimate
+        0     auc  bili      0.85
+        """
         return self.run.estimates.table()
 
     def resamples(self) -> pd.DataFrame:
         """The values behind the intervals: of each bootstrap resample, and of each held-out set.
 
-        Columns: those that tell the rows of `table()` apart, and `resample, held_out, estimate`.
+        Returns
+        -------
+        DataFrame
+            The columns that tell the rows of `table()` apart, and `resample, held_out, estimate`.
+
+        Examples
+        --------
+        >>> import survmark as sm
+        >>> data = sm.load_dataset("pbc")
+        >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+        >>> result = sm.roc(pbc, "bili", 1826, n_resamples=20, rng=1)
+        >>> len(result.resamples())
+        20
         """
         return self.run.resampled.table()
 
     def follow_up(self) -> pd.DataFrame:
         """The subjects' outcomes by each horizon.
 
-        Columns: `horizon, events, competing_events, censored, still_followed`, which are unweighted
-        counts; `observed_risk`, by Kaplan-Meier or Aalen-Johansen; and `median_follow_up`, by
-        reverse Kaplan-Meier, which is the same in every row.
+        Returns
+        -------
+        DataFrame
+            `horizon, events, competing_events, censored, still_followed`, which are unweighted
+            counts; `observed_risk`, by Kaplan-Meier or Aalen-Johansen; and `median_follow_up`, by
+            reverse Kaplan-Meier, which is the same in every row.
+
+        Examples
+        --------
+        >>> import survmark as sm
+        >>> data = sm.load_dataset("pbc")
+        >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+        >>> result = sm.roc(pbc, "bili", 1826, inference="none")
+        >>> result.follow_up()[["events", "censored", "observed_risk"]].round(2)
+           events  censored  observed_risk
+        0     132        89           0.34
         """
         found = self._findings.follow_up()
         horizons = found.table["horizon"].replace(np.inf, np.nan)
@@ -82,17 +124,55 @@ class Result(Presentable):
     def characteristics(self) -> pd.DataFrame:
         """The columns used, in everyone and by the outcome at the main horizon, as on the page.
 
-        Columns: `variable, level, group, count, share, median, lower_quartile, upper_quartile`.
-        A category has the `share`, and a number the quartiles. They are unweighted.
+        Returns
+        -------
+        DataFrame
+            `variable, level, group, count, share, median, lower_quartile, upper_quartile`. A
+            category has the `share`, and a number the quartiles. They are unweighted.
+
+        Examples
+        --------
+        >>> import survmark as sm
+        >>> data = sm.load_dataset("pbc")
+        >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+        >>> result = sm.roc(pbc, "bili", 1826, inference="none")
+        >>> result.characteristics()[["group", "count", "median"]]
+                        group  count  median
+        0                 All    418    1.40
+        1  Event by time 1826    132    3.95
+        2          Event-free    197    0.90
+        3    Censored earlier     89    1.10
         """
         return self._findings.characteristics().table.copy()
 
     def risk_groups(self) -> pd.DataFrame:
         """For each score and horizon, the subjects in groups of risk, and what happened to them.
 
-        The groups follow up to five `thresholds`, and otherwise tertiles. Columns: `score, horizon,
-        group, n, events, predicted_risk, observed_risk, followed`. `followed` is false where nobody
-        was followed to the horizon, so that the observed risk is the last one seen.
+        The groups follow up to five `thresholds`, and otherwise tertiles.
+
+        Returns
+        -------
+        DataFrame
+            `score, horizon, group, n, events, predicted_risk, observed_risk, followed`. `followed`
+            is false where nobody was followed to the horizon, so that the observed risk is the last
+            one seen.
+
+        Raises
+        ------
+        InputError
+            If the analysis had no horizons.
+
+        Examples
+        --------
+        >>> import survmark as sm
+        >>> data = sm.load_dataset("pbc")
+        >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+        >>> result = sm.roc(pbc, "bili", 1826, inference="none")
+        >>> result.risk_groups()[["n", "events", "observed_risk"]].round(2)
+             n  events  observed_risk
+        0  142      10           0.08
+        1  140      31           0.25
+        2  136      91           0.70
         """
         found = self._findings
         if found.main_horizon == np.inf:
@@ -101,7 +181,34 @@ class Result(Presentable):
         return pd.concat([one.table for one in groups], ignore_index=True)
 
     def selection(self, name: str) -> pd.DataFrame:
-        """`term, chosen, share`: how often the resamples pick each term of an AutoCox."""
+        """How often the resamples pick each term of an `AutoCox`.
+
+        Parameters
+        ----------
+        name : str
+            The name of that score.
+
+        Returns
+        -------
+        DataFrame
+            `term, chosen, share`: whether all the rows choose it, and the share of resamples that
+            do.
+
+        Raises
+        ------
+        InputError
+            If no `AutoCox` of that name was fitted here.
+
+        Examples
+        --------
+        >>> import survmark as sm
+        >>> data = sm.load_dataset("pbc")
+        >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+        >>> scores = {"auto": sm.AutoCox("age + albumin")}
+        >>> result = sm.roc(pbc, scores, 1826, validation="apparent", n_resamples=10, rng=1)
+        >>> result.selection("auto").columns.tolist()
+        ['term', 'chosen', 'share']
+        """
         searches = {n: p for n, p in self.setup.predictors.items() if isinstance(p, AutoCoxFitter)}
         if name not in searches:
             known = listing(map(repr, searches)) or "there is none"
@@ -109,11 +216,29 @@ class Result(Presentable):
         return searches[name].selection(self.setup.resampling, self.setup.options.n_resamples)
 
     def plot(self, ax: "Axes | None" = None, *, horizon: float | str | None = None) -> "Axes":
-        """Draw this result's main figure, and return its Axes.
+        """Draw this result's main figure.
 
-        Args:
-            ax: Where to draw. By default, on a new figure.
-            horizon: Which horizon to show. By default the first, or of over three the middle one.
+        Parameters
+        ----------
+        ax : Axes, optional
+            Where to draw. By default, on a new figure.
+        horizon : float or str, optional
+            Which horizon to show. By default the first, or of over three the middle one.
+
+        Returns
+        -------
+        Axes
+            Those drawn on.
+
+        Examples
+        --------
+        >>> import survmark as sm
+        >>> data = sm.load_dataset("pbc")
+        >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+        >>> model = sm.Cox("age + log2(bili)")
+        >>> result = sm.calibration(pbc, model, 1826, inference="none")
+        >>> result.plot().get_xlabel()
+        'Predicted risk'
         """
         view, time = View.of(self._findings), self._horizon(horizon)
         with styled(ax) as axes:
@@ -156,15 +281,41 @@ class Result(Presentable):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class RocResult(Result):
-    """AUCs, their differences, and rates at cut-offs."""
+    """AUCs, their differences, and rates at cut-offs, from `roc`.
+
+    Examples
+    --------
+    >>> import survmark as sm
+    >>> data = sm.load_dataset("pbc")
+    >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+    >>> result = sm.roc(pbc, "bili", 1826, inference="none")
+    >>> result.table()[["measure", "estimate"]].round(2)
+      measure  estimate
+    0     auc      0.85
+    """
 
     topic = "roc"
 
     def curves(self) -> pd.DataFrame:
-        """`score, horizon, cutoff, sensitivity, specificity, ppv, npv`, from all the rows used.
+        """The ROC curves, from all the rows used.
 
-        A subject is test-positive above the cut-off (below it, for `direction="lower"`). Each
-        curve starts where everyone is positive.
+        A subject is test-positive above the cut-off (below it, for `direction="lower"`). Each curve
+        starts where everyone is positive.
+
+        Returns
+        -------
+        DataFrame
+            `score, horizon, cutoff, sensitivity, specificity, ppv, npv`.
+
+        Examples
+        --------
+        >>> import survmark as sm
+        >>> data = sm.load_dataset("pbc")
+        >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+        >>> result = sm.roc(pbc, "bili", 1826, inference="none")
+        >>> result.curves().query("cutoff == 2")[["sensitivity", "specificity"]].round(2)
+            sensitivity  specificity
+        18         0.77         0.81
         """
         points = partial(curves.roc_points, estimator=self.estimators.roc)
         return curves.stacked(points, self.setup, self.setup.scores)
@@ -176,13 +327,31 @@ class RocResult(Result):
         horizon: float | str | None = None,
         kind: Literal["curves", "time", "auc"] = "curves",
     ) -> "Axes":
-        """Draw the ROC curves, as Figure 1 of French et al., and return the Axes.
+        """Draw the ROC curves, as Figure 1 of French et al., or their areas.
 
-        Args:
-            ax: Where to draw. By default, on a new figure.
-            horizon: Which horizon to show. By default the first, or of over three the middle one.
-            kind: `"time"` draws the AUC over time instead, and `"auc"` its intervals at one
-                horizon, by score and subgroup.
+        Parameters
+        ----------
+        ax : Axes, optional
+            Where to draw. By default, on a new figure.
+        horizon : float or str, optional
+            Which horizon to show. By default the first, or of over three the middle one.
+        kind : {"curves", "time", "auc"}, default "curves"
+            `"time"` draws the AUC over time instead, and `"auc"` its intervals at one horizon, by
+            score and subgroup.
+
+        Returns
+        -------
+        Axes
+            Those drawn on.
+
+        Examples
+        --------
+        >>> import survmark as sm
+        >>> data = sm.load_dataset("pbc")
+        >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+        >>> result = sm.roc(pbc, "bili", 1826, inference="none")
+        >>> result.plot().get_ylabel()
+        'Sensitivity'
         """
         check_choice("kind", kind, ("curves", "time", "auc"))
         if kind == "time" and horizon is not None:
@@ -198,16 +367,42 @@ class RocResult(Result):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ConcordanceResult(Result):
-    """Harrell's and Uno's C, and their differences. It plots them with their intervals."""
+    """Harrell's and Uno's C, and their differences, from `concordance`.
+
+    It plots them with their intervals.
+
+    Examples
+    --------
+    >>> import survmark as sm
+    >>> data = sm.load_dataset("pbc")
+    >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+    >>> result = sm.concordance(pbc, "bili", inference="none")
+    >>> result.table()[["measure", "estimate"]].round(2)
+         measure  estimate
+    0  c_harrell      0.78
+    1      c_uno      0.76
+    """
 
     topic = "concordance"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class BrierResult(Result):
-    """Brier scores and IPA, at each horizon and averaged over them.
+    """Brier scores and IPA, at each horizon and averaged over them, from `brier`.
 
     It plots the Brier score over time, or with one horizon or subgroups, with its intervals.
+
+    Examples
+    --------
+    >>> import survmark as sm
+    >>> data = sm.load_dataset("pbc")
+    >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+    >>> model = sm.Cox("age + log2(bili)")
+    >>> result = sm.brier(pbc, model, 1826, inference="none")
+    >>> result.table()[["measure", "estimate"]].round(2)
+      measure  estimate
+    0   brier      0.14
+    1     ipa      0.35
     """
 
     topic = "brier"
@@ -222,16 +417,69 @@ class BrierResult(Result):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CalibrationResult(Result):
-    """Observed over expected, slope, ICI, E50 and E90. It plots observed against predicted risk."""
+    """Observed over expected, slope, ICI, E50 and E90, from `calibration`.
+
+    It plots observed against predicted risk.
+
+    Examples
+    --------
+    >>> import survmark as sm
+    >>> data = sm.load_dataset("pbc")
+    >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+    >>> model = sm.Cox("age + log2(bili)")
+    >>> result = sm.calibration(pbc, model, 1826, inference="none")
+    >>> result.table()["measure"].unique().tolist()
+    ['oe_ratio', 'calibration_slope', 'ici', 'e50', 'e90']
+    """
 
     topic = "calibration"
 
     def curves(self) -> pd.DataFrame:
-        """`score, horizon, predicted, observed`: the smooth curve, on an even grid of risks."""
+        """The smooth calibration curves, on an even grid of risks.
+
+        Returns
+        -------
+        DataFrame
+            `score, horizon, predicted, observed`.
+
+        Examples
+        --------
+        >>> import survmark as sm
+        >>> data = sm.load_dataset("pbc")
+        >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+        >>> model = sm.Cox("age + log2(bili)")
+        >>> result = sm.calibration(pbc, model, 1826, inference="none")
+        >>> result.curves().columns.tolist()
+        ['score', 'horizon', 'predicted', 'observed']
+        """
         return curves.stacked(curves.calibration_curve, self.setup, self.setup.with_risks)
 
     def groups(self, n_groups: int = 10) -> pd.DataFrame:
-        """`score, horizon, n, predicted, observed` in groups of equal size by predicted risk."""
+        """Predicted and observed risks, in groups of equal size by predicted risk.
+
+        Parameters
+        ----------
+        n_groups : int, default 10
+            How many groups, from 2 to 100.
+
+        Returns
+        -------
+        DataFrame
+            `score, horizon, n, predicted, observed`.
+
+        Examples
+        --------
+        >>> import survmark as sm
+        >>> data = sm.load_dataset("pbc")
+        >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+        >>> model = sm.Cox("age + log2(bili)")
+        >>> result = sm.calibration(pbc, model, 1826, inference="none")
+        >>> result.groups(3)[["predicted", "observed"]].round(2)
+           predicted  observed
+        0       0.11      0.07
+        1       0.25      0.21
+        2       0.65      0.73
+        """
         check_count("n_groups", n_groups, 2, 100)
         method = self.estimators.observed
         grouped = partial(curves.calibration_groups, method=method, n_groups=n_groups)
@@ -240,35 +488,95 @@ class CalibrationResult(Result):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class NetBenefitResult(Result):
-    """Net benefit at each threshold: of each score, over treating all, and between scores.
+    """Net benefit at each threshold, from `net_benefit`.
 
-    It plots the decision curves.
+    It is of each score, over treating all, and between scores. It plots the decision curves.
+
+    Examples
+    --------
+    >>> import survmark as sm
+    >>> data = sm.load_dataset("pbc")
+    >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+    >>> model = sm.Cox("age + log2(bili)")
+    >>> result = sm.net_benefit(pbc, model, 1826, thresholds=0.3, inference="none")
+    >>> result.table()["measure"].unique().tolist()
+    ['net_benefit', 'net_benefit_over_all', 'net_benefit_treat_all']
     """
 
     topic = "net_benefit"
 
     def curves(self) -> pd.DataFrame:
-        """`score, horizon, threshold, net_benefit, treat_all`, at thresholds from 1% to 99%."""
+        """The decision curves, at thresholds from 1% to 99%.
+
+        Returns
+        -------
+        DataFrame
+            `score, horizon, threshold, net_benefit, treat_all`.
+
+        Examples
+        --------
+        >>> import survmark as sm
+        >>> data = sm.load_dataset("pbc")
+        >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+        >>> model = sm.Cox("age + log2(bili)")
+        >>> result = sm.net_benefit(pbc, model, 1826, thresholds=0.3, inference="none")
+        >>> result.curves().query("threshold == 0.3")[["net_benefit", "treat_all"]].round(2)
+            net_benefit  treat_all
+        29         0.21       0.05
+        """
         curve = partial(curves.decision_curve, method=self.estimators.observed)
         return curves.stacked(curve, self.setup, self.setup.with_risks)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ReclassificationResult(Result):
-    """NRI and IDI of each score against the reference."""
+    """NRI and IDI of each score against the reference, from `reclassification`.
+
+    Examples
+    --------
+    >>> import survmark as sm
+    >>> data = sm.load_dataset("pbc")
+    >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+    >>> scores = {"old": sm.Cox("age"), "new": sm.Cox("age + log2(bili)")}
+    >>> result = sm.reclassification(pbc, scores, 1826, thresholds=0.3, inference="none")
+    >>> result.table()["measure"].unique().tolist()[:3]
+    ['nri', 'nri_cases', 'nri_controls']
+    """
 
     topic = "reclassification"
 
     def crosstab(self) -> pd.DataFrame:
         """Table 1 of French et al., with a row for each cell and each margin (`"total"`).
 
-        Columns: `score, reference, horizon, reference_category, category, n, cases, controls,
-        observed_risk, followed`. Cases and controls are sums of the completed outcomes; under any
-        other `method`, they come from the Kaplan-Meier risk in that cell or margin. `followed` is
-        false where nobody was followed to the horizon. Rows whose `category` is the total add the
-        percent moved: `percent_lower` and `percent_higher`, and the same with `cases_` and
-        `controls_` in front.
-        With sampling weights, counts are weighted and sum to the rows used.
+        Cases and controls are sums of the completed outcomes; under any other `method`, they come
+        from the Kaplan-Meier risk in that cell or margin. With sampling weights, counts are
+        weighted and sum to the rows used.
+
+        Returns
+        -------
+        DataFrame
+            `score, reference, horizon, reference_category, category, n, cases, controls,
+            observed_risk, followed`. `followed` is false where nobody was followed to the horizon.
+            Rows whose `category` is the total add the percent moved: `percent_lower` and
+            `percent_higher`, and the same with `cases_` and `controls_` in front.
+
+        Raises
+        ------
+        InputError
+            If the analysis had no `thresholds`.
+
+        Examples
+        --------
+        >>> import survmark as sm
+        >>> data = sm.load_dataset("pbc")
+        >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+        >>> scores = {"old": sm.Cox("age"), "new": sm.Cox("age + log2(bili)")}
+        >>> result = sm.reclassification(pbc, scores, 1826, thresholds=0.3, inference="none")
+        >>> result.crosstab()[["reference_category", "category", "n"]].head(3)
+          reference_category     category      n
+        0         0% to <30%   0% to <30%   90.0
+        1         0% to <30%  30% to 100%   44.0
+        2         0% to <30%        total  134.0
         """
         if not self.estimators.nri.thresholds:
             raise InputError("The table needs risk categories. Run the analysis with thresholds.")

@@ -59,10 +59,27 @@ class Presentable(ABC):
 
         Earlier results in the folder are replaced, all or none. Other files are never touched.
 
-        Args:
-            folder: Where to write. It is made if need be.
-            command: The command line that repeats the run. Without one, the page shows Python.
-            extra_files: Further files to write with the rest, by name.
+        Parameters
+        ----------
+        folder : str or path-like
+            Where to write. It is made if need be.
+        command : str, optional
+            The command line that repeats the run. Without one, the page shows Python.
+        extra_files : dict of str to bytes, optional
+            Further files to write with the rest, by name.
+
+        Raises
+        ------
+        InputError
+            If the folder cannot be written.
+
+        Examples
+        --------
+        >>> import survmark as sm
+        >>> data = sm.load_dataset("pbc")
+        >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+        >>> result = sm.concordance(pbc, "bili", inference="none")
+        >>> result.save("results")
         """
         check_folder(folder)
         seed = getattr(self, "seed", None)

@@ -32,7 +32,27 @@ _PARTS = (
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Study(Result):
-    """Every measure, from one set of resamples. It plots the ROC curves."""
+    """Every measure, from one set of resamples, as `evaluate` gives them.
+
+    It plots the ROC curves.
+
+    Attributes
+    ----------
+    call : str
+        Python code that repeats it.
+    warnings : tuple of str
+        The warnings that were raised.
+
+    Examples
+    --------
+    >>> import survmark as sm
+    >>> data = sm.load_dataset("pbc")
+    >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+    >>> scores = {"old": sm.Cox("age"), "new": sm.Cox("age + log2(bili)")}
+    >>> study = sm.evaluate(pbc, scores, 1826, thresholds=0.3, inference="none")
+    >>> list(study.parts)
+    ['roc', 'concordance', 'reclassification', 'brier', 'calibration', 'net_benefit']
+    """
 
     topic = "roc"
 
@@ -45,11 +65,26 @@ class Study(Result):
     def claims(self) -> pd.DataFrame:
         """One row for each verdict in the answer, with the figure that it rests on.
 
-        Columns: `score, reference, measure, validation, finding, horizon, threshold, estimate,
-        lower, upper, p_value, p_adjusted`. All but `finding` and `p_adjusted` are as in that row of
-        `table()`. `finding` says how the score compares with the reference, or without one with
-        chance: `better`, `worse` or `unclear`. A test of added value has the measure
-        `likelihood_ratio`. `p_adjusted` is Holm's, over the comparisons.
+        Returns
+        -------
+        DataFrame
+            `score, reference, measure, validation, finding, horizon, threshold, estimate, lower,
+            upper, p_value, p_adjusted`. All but `finding` and `p_adjusted` are as in that row of
+            `table()`. `finding` says how the score compares with the reference, or without one with
+            chance: `better`, `worse` or `unclear`. A test of added value has the measure
+            `likelihood_ratio`, also where the table's row is `wald`. `p_adjusted` is Holm's, over
+            the comparisons.
+
+        Examples
+        --------
+        >>> import survmark as sm
+        >>> data = sm.load_dataset("pbc")
+        >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+        >>> scores = {"old": sm.Cox("age"), "new": sm.Cox("age + log2(bili)")}
+        >>> study = sm.evaluate(pbc, scores, 1826, thresholds=0.3, inference="none")
+        >>> study.claims()[["score", "reference", "measure", "finding"]].head(1)
+          score reference           measure finding
+        0   new       old  likelihood_ratio  better
         """
         return claims_table(self._findings.comparisons())
 
@@ -84,11 +119,51 @@ class Study(Result):
         return self._part(NetBenefitResult)
 
     def curves(self) -> pd.DataFrame:
-        """The ROC curves: `score, horizon, cutoff, sensitivity, specificity, ppv, npv`."""
+        """The ROC curves, as `.roc.curves()`.
+
+        Returns
+        -------
+        DataFrame
+            `score, horizon, cutoff, sensitivity, specificity, ppv, npv`.
+
+        Examples
+        --------
+        >>> import survmark as sm
+        >>> data = sm.load_dataset("pbc")
+        >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+        >>> scores = {"old": sm.Cox("age"), "new": sm.Cox("age + log2(bili)")}
+        >>> study = sm.evaluate(pbc, scores, 1826, thresholds=0.3, inference="none")
+        >>> study.curves()["score"].unique().tolist()
+        ['old', 'new']
+        """
         return self.roc.curves()
 
     def crosstab(self) -> pd.DataFrame:
-        """The reclassification table, as `reclassification.crosstab()`."""
+        """The reclassification table, as `.reclassification.crosstab()`.
+
+        Returns
+        -------
+        DataFrame
+            A row for each cell and each margin.
+
+        Raises
+        ------
+        InputError
+            If the study had no `thresholds`, or fewer than two scores with risks.
+
+        Examples
+        --------
+        >>> import survmark as sm
+        >>> data = sm.load_dataset("pbc")
+        >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+        >>> scores = {"old": sm.Cox("age"), "new": sm.Cox("age + log2(bili)")}
+        >>> study = sm.evaluate(pbc, scores, 1826, thresholds=0.3, inference="none")
+        >>> study.crosstab()[["reference_category", "category", "n"]].head(3)
+          reference_category     category      n
+        0         0% to <30%   0% to <30%   90.0
+        1         0% to <30%  30% to 100%   44.0
+        2         0% to <30%        total  134.0
+        """
         if "reclassification" not in self.parts:
             raise InputError(self._lacks("reclassification"))
         return self.reclassification.crosstab()
