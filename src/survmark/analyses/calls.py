@@ -18,7 +18,6 @@ Made = TypeVar("Made")
 
 _LONGEST_LIST = 1000
 _CHANGE_NO_NUMBER = ("n_jobs", "progress", "block_size", "executor")
-_SCORES = ("scores", "marker")  # the parameters that may hold a value for each subject
 
 
 def recorded(analysis: Callable[Arguments, Made]) -> Callable[Arguments, Made]:
@@ -31,7 +30,7 @@ def recorded(analysis: Callable[Arguments, Made]) -> Callable[Arguments, Made]:
         given = {name: list(v) if isinstance(v, Iterator) else v for name, v in given.items()}
         result: Any = analysis(**given)  # type: ignore[call-arg]
         shown = {
-            name: name_scores(value) if name in _SCORES else _as_list(value)
+            name: _shown(name, value)
             for name, value in (given | {"rng": result.seed}).items()
             if value is not None and name not in _CHANGE_NO_NUMBER
         }
@@ -85,6 +84,17 @@ def _constructor(value: Any) -> str:
 
 def _keywords(keywords: Mapping[str, Any]) -> list[str]:
     return [f"{name}={code(value)}" for name, value in keywords.items() if value is not None]
+
+
+def _shown(name: str, argument: Any) -> Any:
+    """An argument as its analysis reads it, so that no subject's value becomes a plain list."""
+    if name in ("scores", "marker"):
+        return name_scores(argument)
+    if name == "markers" and isinstance(argument, pd.DataFrame):
+        return list(argument.columns)
+    if name == "at" and isinstance(argument, pd.Series):
+        return argument.to_dict()
+    return _as_list(argument)
 
 
 def _as_list(setting: Any) -> Any:

@@ -106,6 +106,7 @@ class Result(Presentable):
             `horizon, events, competing_events, censored, still_followed`, which are unweighted
             counts; `observed_risk`, by Kaplan-Meier or Aalen-Johansen; and `median_follow_up`, by
             reverse Kaplan-Meier, which is the same in every row.
+            With no horizons, its one row is of the whole follow-up.
 
         Examples
         --------
