@@ -8,12 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from survmark.analyses.simulation.covariates import (
-    Correlation,
-    Covariates,
-    Expression,
-    even_points,
-)
+from survmark.analyses.simulation.covariates import Correlation, Covariates, Expression, even_points
 from survmark.analyses.simulation.hazards import Hazard, rate_for
 from survmark.arrays import Floats
 from survmark.data.cohort import Cohort

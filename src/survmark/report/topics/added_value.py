@@ -5,17 +5,8 @@ from typing import Any
 import pandas as pd
 
 from survmark.findings.claims import TESTS
-from survmark.report.document import (
-    Block,
-    Paragraph,
-    Table,
-)
-from survmark.report.numbers import (
-    fixed,
-    listing,
-    p_value,
-    sentence_case,
-)
+from survmark.report.document import Block, Paragraph, Table
+from survmark.report.numbers import fixed, listing, p_value, sentence_case
 from survmark.report.references import Citations
 from survmark.report.view import View
 

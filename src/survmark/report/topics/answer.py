@@ -6,13 +6,7 @@ from typing import Any
 
 from survmark.findings.claims import Claim, Comparison
 from survmark.findings.rows import CORRECTED
-from survmark.report.numbers import (
-    fixed,
-    level,
-    listing,
-    p_clause,
-    plural,
-)
+from survmark.report.numbers import fixed, level, listing, p_clause, plural
 from survmark.report.topics.added_value import test_name
 from survmark.report.view import View
 

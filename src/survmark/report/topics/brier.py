@@ -2,9 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from survmark.report.document import (
-    Block,
-)
+from survmark.report.document import Block
 from survmark.report.plots import draw_forest, draw_over_time
 from survmark.report.references import Citations
 from survmark.report.topic import Topic

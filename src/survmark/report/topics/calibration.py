@@ -4,19 +4,10 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from survmark.report.document import (
-    Block,
-    Plot,
-)
+from survmark.report.document import Block, Plot
 from survmark.report.plots import MOST_SETS
 from survmark.report.references import Citations
-from survmark.report.style import (
-    GUIDE,
-    legend,
-    line,
-    percent_axis,
-    points,
-)
+from survmark.report.style import GUIDE, legend, line, percent_axis, points
 from survmark.report.topic import Topic
 from survmark.report.view import View
 

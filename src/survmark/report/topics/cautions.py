@@ -4,17 +4,8 @@ from collections.abc import Iterator, Mapping
 
 from survmark.findings.evaluation import Findings
 from survmark.findings.models import Checks
-from survmark.report.document import (
-    Block,
-    Heading,
-    Items,
-)
-from survmark.report.numbers import (
-    fixed,
-    listing,
-    percent,
-    plural,
-)
+from survmark.report.document import Block, Heading, Items
+from survmark.report.numbers import fixed, listing, percent, plural
 from survmark.report.view import View
 
 _FEW_CASES = 100  # the usual minimum for a validation study

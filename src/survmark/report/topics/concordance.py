@@ -4,9 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from survmark.report.document import (
-    Block,
-)
+from survmark.report.document import Block
 from survmark.report.plots import draw_forest
 from survmark.report.references import Citations
 from survmark.report.topic import Topic

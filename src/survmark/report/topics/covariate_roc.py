@@ -29,9 +29,7 @@ from survmark.report.numbers import (
     plural,
     significant,
 )
-from survmark.report.style import (
-    time_label,
-)
+from survmark.report.style import time_label
 from survmark.report.topics import covariate_plots
 from survmark.report.topics.subjects import characteristics_table
 from survmark.time_units import format_time

@@ -32,15 +32,7 @@ from survmark.report.numbers import (
     sentence_case,
 )
 from survmark.report.references import Citations
-from survmark.report.style import (
-    GREY,
-    GUIDE,
-    label,
-    line,
-    points,
-    styled,
-    time_label,
-)
+from survmark.report.style import GREY, GUIDE, label, line, points, styled, time_label
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -10,15 +10,8 @@ import pandas as pd
 
 from survmark.findings.claims import Claim
 from survmark.findings.rows import CORRECTED
-from survmark.report.document import (
-    Table,
-)
-from survmark.report.numbers import (
-    Format,
-    brief,
-    interval,
-    level,
-)
+from survmark.report.document import Table
+from survmark.report.numbers import Format, brief, interval, level
 from survmark.report.topics import other_measures
 from survmark.report.view import View
 

@@ -5,21 +5,10 @@ from importlib.metadata import version
 
 from survmark.findings.evaluation import Findings
 from survmark.options import Options
-from survmark.report.document import (
-    Block,
-    Heading,
-    Items,
-    Paragraph,
-)
-from survmark.report.numbers import (
-    level,
-    listing,
-    plural,
-)
+from survmark.report.document import Block, Heading, Items, Paragraph
+from survmark.report.numbers import level, listing, plural
 from survmark.report.references import Citations
-from survmark.report.topics.subjects import (
-    outcome_definition,
-)
+from survmark.report.topics.subjects import outcome_definition
 from survmark.report.view import View
 
 _SCALES = {

@@ -4,20 +4,8 @@ import numpy as np
 import pandas as pd
 
 from survmark.findings.models import ModelFacts, Search
-from survmark.report.document import (
-    Block,
-    Equation,
-    Heading,
-    Paragraph,
-    Table,
-)
-from survmark.report.numbers import (
-    brief,
-    interval,
-    p_value,
-    percent,
-    significant,
-)
+from survmark.report.document import Block, Equation, Heading, Paragraph, Table
+from survmark.report.numbers import brief, interval, p_value, percent, significant
 from survmark.report.view import View
 
 

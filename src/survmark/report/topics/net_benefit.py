@@ -5,20 +5,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from survmark.report.document import (
-    Block,
-    Plot,
-)
-from survmark.report.numbers import (
-    level,
-)
+from survmark.report.document import Block, Plot
+from survmark.report.numbers import level
 from survmark.report.references import Citations
-from survmark.report.style import (
-    GUIDE,
-    legend,
-    line,
-    percent_axis,
-)
+from survmark.report.style import GUIDE, legend, line, percent_axis
 from survmark.report.topic import Topic
 from survmark.report.view import MOST_DETAILED_HORIZONS, View
 

@@ -7,13 +7,8 @@ import pandas as pd
 
 from survmark.findings.measures import base_name
 from survmark.findings.rows import NUMBERS
-from survmark.report.document import (
-    Block,
-)
-from survmark.report.numbers import (
-    brief,
-    listing,
-)
+from survmark.report.document import Block
+from survmark.report.numbers import brief, listing
 from survmark.report.references import Citations
 from survmark.report.view import View
 

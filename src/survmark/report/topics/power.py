@@ -7,21 +7,8 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from survmark.report import style
-from survmark.report.document import (
-    Block,
-    Document,
-    Heading,
-    Notice,
-    Paragraph,
-    Plot,
-    Table,
-)
-from survmark.report.numbers import (
-    interval,
-    level,
-    listing,
-    percent,
-)
+from survmark.report.document import Block, Document, Heading, Notice, Paragraph, Plot, Table
+from survmark.report.numbers import interval, level, listing, percent
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

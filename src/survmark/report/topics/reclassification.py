@@ -7,28 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from survmark.report.document import (
-    Block,
-    Notice,
-    Table,
-)
-from survmark.report.numbers import (
-    count,
-    fixed,
-    level,
-    listing,
-)
+from survmark.report.document import Block, Notice, Table
+from survmark.report.numbers import count, fixed, level, listing
 from survmark.report.plots import draw_forest
 from survmark.report.references import Citations
-from survmark.report.style import (
-    label,
-    percent_axis,
-)
+from survmark.report.style import label, percent_axis
 from survmark.report.topic import Topic
-from survmark.report.topics.subjects import (
-    controls_definition,
-    risk_estimator,
-)
+from survmark.report.topics.subjects import controls_definition, risk_estimator
 from survmark.report.view import MOST_DETAILED_HORIZONS, Column, View
 
 if TYPE_CHECKING:

@@ -7,24 +7,10 @@ import numpy as np
 import pandas as pd
 
 from survmark.findings.subjects import RiskGroups
-from survmark.report.document import (
-    Block,
-    Plot,
-    Table,
-)
-from survmark.report.numbers import (
-    count,
-    percent,
-)
-from survmark.report.style import (
-    label,
-    legend,
-    line,
-    percent_axis,
-)
-from survmark.report.topics.subjects import (
-    risk_estimator,
-)
+from survmark.report.document import Block, Plot, Table
+from survmark.report.numbers import count, percent
+from survmark.report.style import label, legend, line, percent_axis
+from survmark.report.topics.subjects import risk_estimator
 from survmark.report.view import View
 
 if TYPE_CHECKING:

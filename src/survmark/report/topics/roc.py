@@ -5,26 +5,13 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from survmark.findings.rows import CORRECTED, PLAIN
-from survmark.report.document import (
-    Block,
-    Plot,
-)
-from survmark.report.numbers import (
-    brief,
-    fixed,
-    level,
-    listing,
-    sentence_case,
-)
+from survmark.report.document import Block, Plot
+from survmark.report.numbers import brief, fixed, level, listing, sentence_case
 from survmark.report.plots import MOST_SETS, draw_forest, draw_over_time, draw_roc, forest_size
 from survmark.report.references import Citations
-from survmark.report.style import (
-    label,
-)
+from survmark.report.style import label
 from survmark.report.topic import Topic
-from survmark.report.topics.subjects import (
-    controls_definition,
-)
+from survmark.report.topics.subjects import controls_definition
 from survmark.report.view import MOST_CURVES, MOST_DETAILED_HORIZONS, Column, View
 
 if TYPE_CHECKING:

@@ -19,12 +19,7 @@ from survmark.report.document import (
     Table,
     notices,
 )
-from survmark.report.numbers import (
-    interval,
-    level,
-    p_value,
-    plural,
-)
+from survmark.report.numbers import interval, level, p_value, plural
 from survmark.time_units import format_time
 
 if TYPE_CHECKING:

@@ -10,22 +10,8 @@ import pandas as pd
 from survmark.findings.rows import PLAIN
 from survmark.options import Options
 from survmark.report import style
-from survmark.report.document import (
-    Block,
-    Document,
-    Notice,
-    Paragraph,
-    Plot,
-    Table,
-    notices,
-)
-from survmark.report.numbers import (
-    Z_95,
-    Format,
-    fixed,
-    level,
-    percent,
-)
+from survmark.report.document import Block, Document, Notice, Paragraph, Plot, Table, notices
+from survmark.report.numbers import Z_95, Format, fixed, level, percent
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

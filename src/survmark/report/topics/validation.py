@@ -7,14 +7,8 @@ import numpy as np
 
 from survmark.findings.measures import base_name
 from survmark.findings.rows import CORRECTED
-from survmark.report.document import (
-    Block,
-)
-from survmark.report.numbers import (
-    fixed,
-    level,
-    percent,
-)
+from survmark.report.document import Block
+from survmark.report.numbers import fixed, level, percent
 from survmark.report.topics import other_measures
 from survmark.report.view import MOST_DETAILED_HORIZONS, Column, View
 
