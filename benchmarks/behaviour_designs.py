@@ -8,8 +8,8 @@ import pandas as pd
 from scipy.special import logit
 
 import survmark as sm
-from survmark.analyses.simulation.selection import MEASURES
-from survmark.analyses.simulation.summary import summarise_datasets
+from survmark.analyses.catalogue import CATALOGUE
+from survmark.analyses.simulation.trials import summarise_datasets
 from survmark.kernels.ranking import rank, roc_curve
 
 SCORE, SEVERITY = "0.7 * x + 0.7 * z", "0.5 * x + 0.5 * z"
@@ -102,9 +102,7 @@ class Design:
             1,
             n=self.n,
             n_datasets=n_datasets,
-            measures=[
-                name for name in MEASURES if scores is not FIXED or name != "likelihood_ratio"
-            ],
+            measures=[*CATALOGUE] if scores is FIXED else [*CATALOGUE, "likelihood_ratio"],
             thresholds=self.threshold,
             validation="cv" if self.crowded else VALIDATIONS,
             n_jobs=1,

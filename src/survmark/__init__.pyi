@@ -18,13 +18,13 @@ from .analyses.results.screen import ScreenResult as ScreenResult
 from .analyses.results.study import Study as Study
 from .analyses.roc import roc as roc
 from .analyses.screen import screen as screen
-from .analyses.simulation.clinical import clinical_scenario as clinical_scenario
+from .analyses.simulation.power import PowerResult as PowerResult
 from .analyses.simulation.power import power as power
+from .analyses.simulation.reproduce import Reproduction as Reproduction
 from .analyses.simulation.reproduce import reproduce as reproduce
-from .analyses.simulation.results import PowerResult as PowerResult
-from .analyses.simulation.results import Reproduction as Reproduction
-from .analyses.simulation.results import SimulationResult as SimulationResult
 from .analyses.simulation.scenario import Scenario as Scenario
+from .analyses.simulation.scenario import clinical_scenario as clinical_scenario
+from .analyses.simulation.simulate import SimulationResult as SimulationResult
 from .analyses.simulation.simulate import simulate as simulate
 from .data.cohort import Cohort as Cohort
 from .data.datasets import load_dataset as load_dataset

@@ -8,8 +8,8 @@ from scipy.stats import norm
 from support import pick
 
 import survmark as sm
-from survmark.analyses.simulation.power_curves import power_table, sample_sizes
-from survmark.analyses.simulation.summary import summarise_datasets
+from survmark.analyses.simulation.power import power_table, sample_sizes
+from survmark.analyses.simulation.trials import summarise_datasets
 
 N = 100_000
 

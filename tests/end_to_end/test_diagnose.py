@@ -87,7 +87,7 @@ def test_plots_show_subjects_but_the_saved_page_does_not(pbc, pbc_models, tmp_pa
     curve = max((line.get_xdata() for line in axes[0, 0].lines), key=len)
     assert np.ptp(np.diff(curve)) < 1e-9  # an even grid
     assert len(curve) <= 102
-    assert result.checks.schoenfeld.bins["n"].min() >= 5
+    assert min(trend.bins["n"].min() for trend in result.checks.trends["schoenfeld"]) >= 5
     result.save(tmp_path)
     assert "Martingale residuals" in (tmp_path / "report.html").read_text(encoding="utf-8")
 

@@ -8,7 +8,7 @@ from support import stored
 
 import survmark as sm
 from survmark.data.sample import Sample
-from survmark.models.diagnostics.smoothing import smoothing_spline
+from survmark.models.diagnostics import smoothing_spline
 from survmark.models.nested_tests import nested_tests
 
 R = stored("cox.json")

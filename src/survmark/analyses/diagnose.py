@@ -5,7 +5,7 @@ from survmark.analyses.results.diagnosis import Diagnosis
 from survmark.data.cohort import Cohort
 from survmark.errors import InputError, collect_warnings
 from survmark.models.cox.model import Cox, FittedCox
-from survmark.models.diagnostics.checks import Diagnostics
+from survmark.models.diagnostics import Diagnostics
 
 
 def diagnose(model: Cox | FittedCox, cohort: Cohort | None = None) -> Diagnosis:

@@ -22,16 +22,21 @@ class Claim(NamedTuple):
     obstacle: str = ""
     """If the row cannot be judged at all, why not."""
 
-    def unless(self, in_doubt: bool) -> "Claim":
-        """The claim, or if `in_doubt` an unclear one."""
-        return self._replace(finding="unclear") if in_doubt else self
+    def unless(self, uncertain: bool) -> "Claim":
+        """The claim, or if `uncertain` an unclear one."""
+        return self._replace(finding="unclear") if uncertain else self
 
     def of(self, score: str) -> "Claim":
         """Seen from the side of `score`, which may be the row's reference."""
-        if (row := self.row).score == score:
-            return self
-        row = row._replace(estimate=-row.estimate, lower=-row.upper, upper=-row.lower)
-        return self._replace(row=row, finding=_OPPOSITE[self.finding])
+        finding = self.finding if self.row.score == score else _OPPOSITE[self.finding]
+        return self._replace(row=seen_from(score, self.row), finding=finding)
+
+
+def seen_from(score: str, row: Any) -> Any:
+    """A row of a difference, with its sign changed if `score` is its reference."""
+    if row.score == score:
+        return row
+    return row._replace(estimate=-row.estimate, lower=-row.upper, upper=-row.lower)
 
 
 class Comparison(NamedTuple):

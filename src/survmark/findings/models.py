@@ -63,8 +63,8 @@ class ModelFacts:
 
 
 @dataclass(frozen=True, eq=False)
-class Residuals:
-    """One term's residuals, against its values or against time."""
+class Trend:
+    """The trend in one term's residuals, against its values or against time."""
 
     kind: str
     """`martingale` or `schoenfeld`."""
@@ -72,9 +72,9 @@ class Residuals:
     level: float
     """Where the trend lies if the model is right."""
     curve: pd.DataFrame
-    """`x, smooth`."""
+    """`x, smooth`: a smoothing spline, at round values of all but the most extreme x."""
     bins: pd.DataFrame
-    """`x, mean, se`."""
+    """`x, mean, se, n`: means in groups by quantile of x, of five rows or more."""
     cloud: tuple[Floats, Floats] | None = None
     """Each subject's point, which a saved page must not have."""
 
@@ -89,7 +89,7 @@ class Checks:
     faults: pd.DataFrame
     """The rows that fail, with their `fault`, and as `advice` the mended model in full."""
     notes: Sequence[str]
-    residuals: Mapping[str, Sequence[Residuals]]
+    residuals: Mapping[str, Sequence[Trend]]
     """For `martingale` and for `schoenfeld`."""
     time_unit: str | None
 

@@ -230,19 +230,7 @@ def _origin(saved: schema.SavedModel, encoding: Encoding, curves: list[Curve]) -
         ranges = ranges_from_moments(encoding, cohort.n_subjects)
     else:
         require(cohort.ranges.keys() <= set(encoding.design.numeric_columns), "ranges")
-        ranges = {
-            name: Range(
-                own.low,
-                own.middle,
-                own.high,
-                own.least,
-                own.most,
-                own.floor,
-                own.ceiling,
-                own.binary,
-            )
-            for name, own in cohort.ranges.items()
-        }
+        ranges = {name: Range(**msgspec.structs.asdict(own)) for name, own in cohort.ranges.items()}
     end, rare = clock.follow_up, cohort.rare or {}
     if clock.exact:
         end = rounded_up(end)

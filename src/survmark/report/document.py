@@ -30,7 +30,7 @@ class Paragraph:
 
 @dataclass(frozen=True)
 class Notice:
-    """Text that stands out: a doubt, an aside, or the answer, whose first line of two is bold."""
+    """Text that stands out: a warning, a note, or the answer, whose first line of two is bold."""
 
     text: str
     kind: Literal["answer", "warning", "note"] = "note"

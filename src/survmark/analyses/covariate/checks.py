@@ -1,10 +1,9 @@
-"""Checks of the models behind covariate-specific curves, and the doubts that they raise."""
+"""Checks of the models behind covariate-specific curves, and the warnings that they raise."""
 
 import numpy as np
 import pandas as pd
 
-from survmark.analyses.covariate.model import MarkerModel
-from survmark.analyses.covariate.setup import CovariateSetup
+from survmark.analyses.covariate.model import CovariateSetup, MarkerModel
 from survmark.analyses.roc import null_se, warn_of_direction
 from survmark.analyses.setup import as_tuple
 from survmark.arrays import Floats
@@ -69,8 +68,8 @@ def fit_check(model: MarkerModel, horizons: Floats) -> pd.DataFrame:
 def warn_of_misfit(setup: CovariateSetup, areas: Floats) -> None:
     """Warn of models that do not fit, and of curves that the data cannot support."""
     for model in setup.models.values():
-        _doubt_location(model)
-        _doubt_fit(model, setup.horizons)
+        _warn_of_spread(model)
+        _warn_of_poor_fit(model, setup.horizons)
     unit = setup.sample.cohort.time_unit
     for cell, area in zip(setup.cells(setup.horizons), areas, strict=True):
         if np.isnan(area):
@@ -79,10 +78,10 @@ def warn_of_misfit(setup: CovariateSetup, areas: Floats) -> None:
                 "empty, because the model gives their profile no cases or no controls."
             )
     if setup.model == "transformation":
-        _doubt_reach(setup)
+        _warn_of_extrapolation(setup)
 
 
-def _doubt_location(model: MarkerModel) -> None:
+def _warn_of_spread(model: MarkerModel) -> None:
     name, residuals = model.marker.name, model.apparent.location.residuals[0]
     for _, ratio, _, _, p_value in location_check(model).tail(1).to_numpy():
         if p_value < _CLEAR_P and ratio > _CLEAR_RATIO:
@@ -101,7 +100,7 @@ def _doubt_location(model: MarkerModel) -> None:
         )
 
 
-def _doubt_fit(model: MarkerModel, horizons: Floats) -> None:
+def _warn_of_poor_fit(model: MarkerModel, horizons: Floats) -> None:
     sample, name, misses = model.sample, model.marker.name, []
     for horizon, _, _, modelled, observed in fit_check(model, horizons).to_numpy():
         warn_of_direction(sample, name, model.marker.sign, horizon, observed)
@@ -125,7 +124,7 @@ def _other_scale(model: MarkerModel) -> str:
     return "roc(..., by=column), which needs no model, or scale='given'"
 
 
-def _doubt_reach(setup: CovariateSetup) -> None:
+def _warn_of_extrapolation(setup: CovariateSetup) -> None:
     """The transformation model knows G only between events, and the error law only at them."""
     sample, grid, unit = setup.sample, setup.grid, setup.sample.cohort.time_unit
     times = dict.fromkeys([*setup.horizons.tolist(), *as_tuple(setup.static_time)])

@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 
 from survmark.analyses.covariate import checks
-from survmark.analyses.covariate.model import MarkerModel
-from survmark.analyses.covariate.setup import ADJUSTED, Cell, CovariateSetup
+from survmark.analyses.covariate.model import ADJUSTED, Cell, CovariateSetup, MarkerModel
 from survmark.analyses.results.presentable import Presentable
 from survmark.analyses.setup import Horizons
 from survmark.analyses.tables import subjects
@@ -26,8 +25,8 @@ from survmark.inference.estimates import COLUMNS, Estimates
 from survmark.measures.covariate_roc import SPECIFICITIES
 from survmark.report.document import Document
 from survmark.report.figures import show
-from survmark.report.style import styled, time_label
-from survmark.report.topics import covariate_plots, covariate_roc
+from survmark.report.style import styled
+from survmark.report.topics import covariate_roc
 from survmark.report.topics.subjects import characteristics_table
 
 if TYPE_CHECKING:
@@ -392,9 +391,8 @@ class CovariateRocResult(Presentable):
         'AUC'
         """
         chosen = self._definition(definition)
-        axis = time_label(self.setup.sample.cohort.time_unit)
         with styled(ax, (7.0, 5.0)) as ax:
-            covariate_plots.draw_aucs(ax, *covariate_roc.aucs(self._findings, chosen), axis)
+            covariate_roc.draw_aucs(ax, self._findings, chosen, self.setup.profiles.names)
         return ax
 
     def plot_curves(self, *, definition: str | None = None) -> Any:

@@ -13,11 +13,10 @@ from survmark.errors import InputError, check_choice
 from survmark.findings.models import Checks
 from survmark.models.cox.model import CoxFitter
 from survmark.models.cox.residuals import Residuals
-from survmark.models.diagnostics.checks import (
+from survmark.models.diagnostics import (
+    CLOUDS,
     Cloud,
     Diagnostics,
-    martingale_clouds,
-    schoenfeld_clouds,
 )
 from survmark.report.document import Document
 from survmark.report.topics import diagnostics
@@ -26,7 +25,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 Kind: TypeAlias = Literal["martingale", "schoenfeld"]
-_CLOUDS = {"martingale": martingale_clouds, "schoenfeld": schoenfeld_clouds}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,7 +43,6 @@ class Diagnosis(Presentable):
 
     fitter: CoxFitter
     checks: Diagnostics
-    """The findings and notes, and the plots' numbers in `martingale` and `schoenfeld`."""
     warnings: tuple[str, ...] = ()
 
     def table(self) -> pd.DataFrame:
@@ -92,7 +89,7 @@ class Diagnosis(Presentable):
         >>> result.points().groupby("term").size().to_dict()
         {'age': 418, 'bili': 418}
         """
-        check_choice("kind", kind, _CLOUDS)
+        check_choice("kind", kind, CLOUDS)
         frames = [
             pd.DataFrame({"term": term, "x": x, "residual": y})
             for term, x, y, _ in self._clouds(kind)
@@ -138,8 +135,8 @@ class Diagnosis(Presentable):
         'Martingale residual'
         """
         if kind is not None:
-            check_choice("kind", kind, _CLOUDS)
-        found, kinds = self._findings, list(_CLOUDS) if kind is None else [kind]
+            check_choice("kind", kind, CLOUDS)
+        found, kinds = self._findings, list(CLOUDS) if kind is None else [kind]
         terms = [panel.term for each in kinds for panel in found.residuals[each]]
         if not terms:
             raise InputError(
@@ -166,4 +163,4 @@ class Diagnosis(Presentable):
         return diagnostics.document(self._findings, self.fitter.model.describe(), self.warnings)
 
     def _clouds(self, kind: str) -> Iterator[Cloud]:
-        return _CLOUDS[kind](self.fitter, Residuals(self.fitter.hazard, self.fitter.event_fit))
+        return CLOUDS[kind](self.fitter, Residuals(self.fitter.hazard, self.fitter.event_fit))

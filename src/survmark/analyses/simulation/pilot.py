@@ -99,7 +99,7 @@ class Pilot:
             f"df) is shrunk to {self.shrinkage:.0%} to remove overfit."
         )
 
-    def remarks(self) -> list[str]:
+    def notes(self) -> list[str]:
         """How far the pilot's own sampling error could move the n: as 1 / noncentrality."""
         if self.test is None:
             return ["The pilot's difference between the scores is taken as the true one."]

@@ -2,30 +2,152 @@
 
 from collections.abc import Iterable
 from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
+from scipy.special import ndtri
 
 from survmark.analyses.calls import recorded
 from survmark.analyses.keywords import with_shared_help
+from survmark.analyses.results.presentable import Presentable
 from survmark.analyses.setup import Horizons, Scores, Setup, as_tuple
 from survmark.analyses.simulation.pilot import Pilot
-from survmark.analyses.simulation.power_curves import power_table
-from survmark.analyses.simulation.results import PowerResult
 from survmark.analyses.simulation.scenario import MAX_SUBJECTS, Scenario
 from survmark.analyses.simulation.selection import Selection
-from survmark.analyses.simulation.tally import TESTS, Tally
-from survmark.analyses.simulation.trials import MAX_DATASETS, Trial, portable_scores
+from survmark.analyses.simulation.trials import (
+    MAX_DATASETS,
+    Trial,
+    portable_scores,
+)
 from survmark.analyses.simulation.truth import large_setups
 from survmark.data.cohort import Cohort
 from survmark.data.horizons import parse_horizons
 from survmark.errors import InputError, check_choice, check_count, check_fraction, collect_warnings
+from survmark.inference.estimates import critical_value, results_table
 from survmark.models.cox.model import Cox
 from survmark.options import Options, Progress, Seed, make_seed
+from survmark.report.document import Document
+from survmark.report.topics import power as topic
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 MAX_SIZES = 100
-_LADDER = [size * 10**k for k in range(6) for size in (20, 30, 45, 70, 100, 140)]
+_SEARCHED_SIZES = [size * 10**k for k in range(6) for size in (20, 30, 45, 70, 100, 140)]
 _DEFAULT_MAX_N = 20_000
 _FEWEST_EVENTS = 12  # where the search starts
+SERIES = ["measure", "score", "reference", "horizon", "method", "validation"]
+_Z = critical_value(0.95)
+TESTS = {"likelihood_ratio": "likelihood_ratio", "delta_auc": "auc", "nri": "nri"}
+"""Each test, and the measure that gives it."""
+_MEASURES = TESTS | {"wald": "likelihood_ratio"}
+_FIRST_BATCH = 100  # data sets that show whether a size is worth the rest
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PowerResult(Presentable):
+    """Power curves, and the sample sizes that reach the target, from `power`.
+
+    Examples
+    --------
+    >>> import survmark as sm
+    >>> plan = sm.clinical_scenario(hazard_ratio=1.8, event_risk=0.2, existing_auc=0.75)
+    >>> result = sm.power(plan, n=[50, 400], tests="likelihood_ratio", n_datasets=10, rng=1)
+    >>> result.target, result.alpha
+    (0.8, 0.05)
+    """
+
+    trial: Trial
+    _table: pd.DataFrame
+    target: float
+    alpha: float
+    notes: tuple[str, ...]
+    warnings: tuple[str, ...]
+
+    @property
+    def seed(self) -> int:
+        """The seed that repeats this result."""
+        return self.trial.options.seed
+
+    def table(self) -> pd.DataFrame:
+        """A row for each test and sample size.
+
+        Returns
+        -------
+        DataFrame
+            The standard columns, and `n, n_datasets, n_failed, events`. `estimate` is the power,
+            with its 95% Monte Carlo interval.
+
+        Examples
+        --------
+        >>> import survmark as sm
+        >>> plan = sm.clinical_scenario(hazard_ratio=1.8, event_risk=0.2, existing_auc=0.75)
+        >>> result = sm.power(plan, n=[50, 400], tests="likelihood_ratio", n_datasets=10, rng=1)
+        >>> result.table()[["n", "estimate"]]
+             n  estimate
+        0   50       0.4
+        1  400       1.0
+        """
+        return self._table.copy()
+
+    def sample_sizes(self) -> pd.DataFrame:
+        """What each test needs to reach the target power.
+
+        Returns
+        -------
+        DataFrame
+            `measure, score, power, n, lower, upper, events`. The limits are 95% Monte Carlo ones. A
+            curve that does not cross the target has no `n`.
+
+        Examples
+        --------
+        >>> import survmark as sm
+        >>> plan = sm.clinical_scenario(hazard_ratio=1.8, event_risk=0.2, existing_auc=0.75)
+        >>> result = sm.power(plan, n=[50, 400], tests="likelihood_ratio", n_datasets=10, rng=1)
+        >>> result.sample_sizes()[["measure", "power", "n"]]
+                    measure  power    n
+        0  likelihood_ratio    0.8  205
+        """
+        return sample_sizes(self._table, self.target)
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw power against the number of subjects.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+            Where to draw. By default, on a new figure.
+
+        Returns
+        -------
+        Axes
+            Those drawn on.
+
+        Examples
+        --------
+        >>> import survmark as sm
+        >>> plan = sm.clinical_scenario(hazard_ratio=1.8, event_risk=0.2, existing_auc=0.75)
+        >>> result = sm.power(plan, n=[50, 400], tests="likelihood_ratio", n_datasets=10, rng=1)
+        >>> result.plot().get_ylabel()
+        'Power'
+        """
+        return topic.draw_power(self._table, self.target, ax)
+
+    def _summary(self) -> Document:
+        trial, selection = self.trial, self.trial.selection
+        return topic.document(
+            self._table,
+            self.sample_sizes(),
+            warnings=self.warnings,
+            notes=self.notes,
+            source=trial.source.describe(),
+            scores={name: score.describe() for name, score in trial.scores.items()},
+            horizon=trial.horizons[0],
+            alpha=self.alpha,
+            nri_thresholds=selection.thresholds if "nri" in selection.measures else None,
+        )
 
 
 @recorded
@@ -121,25 +243,25 @@ def power(
         selection = selection.suited_to(setup, optional if tests is None else ())
         drawn = source if isinstance(source, Scenario) else Pilot.of(setup)
         trial = Trial(drawn, setup.scores, setup.horizons, sizes[0], selection, options)
-        tally = Tally(trial, alpha, executor)
+        counter = RejectionCounter(trial, alpha, executor)
         if n is None:
             fewest = _FEWEST_EVENTS / np.mean(setup.sample.status == 1)
-            tally.search([s for s in sizes if s >= fewest] or sizes[-1:], n_datasets, target)
+            counter.search([s for s in sizes if s >= fewest] or sizes[-1:], n_datasets, target)
         else:
             for size in sizes:
-                tally.add(size, range(n_datasets), selection.measures)
-    if tally.counts.empty:
-        raise InputError(tally.remarks[0])
-    notes = (*(drawn.remarks() if isinstance(drawn, Pilot) else ()), *tally.remarks)
-    table = power_table(tally.counts)
+                counter.add(size, range(n_datasets), selection.measures)
+    if counter.counts.empty:
+        raise InputError(counter.notes[0])
+    notes = (*(drawn.notes() if isinstance(drawn, Pilot) else ()), *counter.notes)
+    table = power_table(counter.counts)
     return PowerResult(trial, table, target, alpha, notes, tuple(warnings))
 
 
 def _sizes(n: int | Iterable[int] | None, max_n: int | None) -> list[int]:
     if n is None:
         limit = _DEFAULT_MAX_N if max_n is None else max_n
-        check_count("max_n", limit, _LADDER[1], MAX_SUBJECTS)
-        return [size for size in _LADDER if size < limit] + [limit]
+        check_count("max_n", limit, _SEARCHED_SIZES[1], MAX_SUBJECTS)
+        return [size for size in _SEARCHED_SIZES if size < limit] + [limit]
     if max_n is not None:
         raise InputError("max_n limits the search for n, but n is given. Leave one out.")
     sizes = as_tuple(n)
@@ -169,3 +291,114 @@ def _setup(
     if isinstance(source, Cohort):
         return Setup(source, named, times, options)
     return next(large_setups(source, named, times, options.reference))[1]
+
+
+def power_table(counts: pd.DataFrame) -> pd.DataFrame:
+    """The share of `rejections` in `n_datasets`, with Wilson's 95% interval."""
+    counts = counts.reset_index(drop=True)
+    size = counts["n_datasets"]
+    power = counts["rejections"] / size
+    variance, prior = power * (1 - power) / size, _Z**2 / size
+    middle = (power + prior / 2) / (1 + prior)
+    reach = _Z * np.sqrt(variance + prior / (4 * size)) / (1 + prior)
+    numbers = {"estimate": power, "se": variance**0.5, "lower": middle - reach}
+    numbers["upper"] = middle + reach
+    kept = {name: counts[name] for name in (*SERIES, "n", "n_datasets", "n_failed")}
+    return results_table(kept | numbers | {"events": counts["events"] / size})
+
+
+def sample_sizes(table: pd.DataFrame, target: float) -> pd.DataFrame:
+    """For each test of a `power_table`: the n for the target, with 95% Monte Carlo limits."""
+    rows = []
+    for (measure, score), curve in table.groupby(["measure", "score"], sort=False):
+        n, lower, upper = np.ceil(_crossing(curve, target))
+        events = np.ceil(n * (curve["events"] / curve["n"]).iloc[-1])
+        rows.append((measure, score, target, n, lower, upper, events))
+    columns = ["measure", "score", "power", "n", "lower", "upper", "events"]
+    return pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(columns[3:], "Int64"))
+
+
+def _crossing(curve: pd.DataFrame, target: float) -> tuple[float, float, float]:
+    """Probit power is nearly linear in sqrt(n): fit it to two points on each side of the target.
+
+    Nothing is extrapolated, so a curve that does not cross the target gives NaN.
+    """
+    below = np.flatnonzero(curve["estimate"] < target)
+    if not below.size or below[-1] == len(curve) - 1:
+        return np.nan, np.nan, np.nan
+    near = curve.iloc[max(below[-1] - 1, 0) : below[-1] + 3]
+    size, root = near["n_datasets"].to_numpy(), np.sqrt(near["n"].to_numpy())
+    power = (near["estimate"].to_numpy() * size + 0.5) / (size + 1)
+    probit = ndtri(power)
+    weight = size * np.exp(-(probit**2)) / (2 * np.pi * power * (1 - power))
+    centre, level = np.average(root, weights=weight), np.average(probit, weights=weight)
+    spread = weight @ (root - centre) ** 2
+    slope = weight @ ((root - centre) * probit) / spread
+    if slope <= 0:
+        return np.nan, np.nan, np.nan
+    offset = (ndtri(target) - level) / slope
+    margin = _Z * np.sqrt(1 / weight.sum() + offset**2 / spread) / slope
+    found = centre + offset
+    return found**2, max(found - margin, 0) ** 2, (found + margin) ** 2
+
+
+class RejectionCounter:
+    """Rejections by test and sample size."""
+
+    def __init__(self, trial: Trial, alpha: float, executor: Executor | None) -> None:
+        self._trial, self._alpha, self._executor = trial, alpha, executor
+        self._parts: list[pd.DataFrame] = []
+        self.notes: list[str] = []
+        """On the failures at the largest size that had any."""
+
+    @property
+    def counts(self) -> pd.DataFrame:
+        """`rejections`, `n_datasets`, `n_failed` and their `events`, for each test and `n`."""
+        if not self._parts:
+            return pd.DataFrame(columns=[*SERIES, "n", "rejections", "n_datasets"])
+        groups = pd.concat(self._parts).groupby([*SERIES, "n"], sort=False, dropna=False)
+        counts, order = groups.sum().reset_index(), list(TESTS.values())
+        return counts.iloc[counts["measure"].map(_MEASURES).map(order.index).argsort(kind="stable")]
+
+    def add(self, n: int, datasets: range, measures: Iterable[str]) -> None:
+        """Run more studies of `n` subjects."""
+        selection = replace(self._trial.selection, measures=tuple(measures))
+        trial = replace(self._trial, n=n, selection=selection)
+        replicates = trial.run(datasets, self._executor, f"n = {n:,}")
+        if replicates.failures:
+            self.notes = [f"At n = {n:,}, {replicates.notes()[0]}"]
+        rows = replicates.table()
+        # Each data set gives the test of added value that suits it. All go by the usual one's name.
+        rows["test"] = rows["measure"].map(_MEASURES)
+        usual = rows[rows["measure"] == "wald"].groupby("score")["method"].first()
+        rows = rows.dropna(subset="test").drop_duplicates(["dataset", "test", "score"])
+        for score, method in usual.items():
+            own = (rows["test"] == "likelihood_ratio") & (rows["score"] == score)
+            rows.loc[own, "method"] = method
+            if method.startswith("robust"):
+                rows.loc[own, "measure"] = "wald"
+        rows["shown"] = (rows["p_value"] < self._alpha) & (rows["estimate"] > 0)
+        groups = rows.groupby(["measure", "score"], sort=False)
+        part = groups[SERIES[2:]].first().assign(n=n, n_datasets=len(datasets))
+        part["rejections"] = groups["shown"].sum()
+        part["n_failed"] = len(datasets) - groups["p_value"].count()
+        part["events"] = sum(one.n_events for one in replicates.each)
+        if len(part):
+            self._parts.append(part.reset_index())
+
+    def search(self, sizes: list[int], n_datasets: int, target: float) -> None:
+        """Try rising sizes. A test gets few studies far below the target, and none well past it."""
+        measures, first = list(self._trial.selection.measures), min(_FIRST_BATCH, n_datasets)
+        for n in sizes:
+            self.add(n, range(first), measures)
+            near = [name for name in measures if max(self._powers(n, name)) > target / 2]
+            if near and first < n_datasets:
+                self.add(n, range(first, n_datasets), near)
+            past = target + (1 - target) / 4
+            if not (measures := [name for name in measures if min(self._powers(n, name)) < past]):
+                return
+
+    def _powers(self, n: int, measure: str) -> list[float]:
+        counts = self.counts
+        own = counts[(counts["n"] == n) & (counts["measure"].map(_MEASURES) == measure)]
+        return (own["rejections"] / own["n_datasets"]).tolist() or [0.0]

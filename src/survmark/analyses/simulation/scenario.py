@@ -1,28 +1,211 @@
 """A population whose truth is known, to draw cohorts from."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from functools import lru_cache
 from numbers import Real
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
+from scipy.special import ndtri
 
-from survmark.analyses.simulation.covariates import Correlation, Covariates, Expression, even_points
-from survmark.analyses.simulation.hazards import Hazard, rate_for
 from survmark.arrays import Floats
 from survmark.data.cohort import Cohort
+from survmark.data.formulas.design import Design
+from survmark.data.formulas.formula import Formula
 from survmark.errors import InputError, check_choice, check_count, check_fraction, warn
+from survmark.kernels.ranking import rank, roc_curve
 from survmark.options import Seed, make_seed
 
+Correlation: TypeAlias = float | Mapping[tuple[str, str], float] | ArrayLike
+MAX_COVARIATES = 100
+_LARGEST_SCORE = 300.0  # beyond it every risk is 0 or 1, and exp would overflow in products
 MAX_SUBJECTS = 10_000_000
 POPULATION = 2**17
 _N_TIMES = 3  # to the event, to the competing event, and to censoring
 _OWN_COLUMNS = ("time", "status", "weight")
+_POINTS = 2**14
+_LARGEST_EFFECT = 5.0  # log hazard ratio per SD
+
+
+@lru_cache(maxsize=2)
+def even_points(n_dimensions: int, n_points: int) -> Floats:
+    """Sobol points in the unit cube. Each run of 2^k fills it far more evenly than chance."""
+    from scipy.stats import qmc
+
+    return np.asarray(qmc.Sobol(n_dimensions, scramble=False).random(n_points) + 0.5 / n_points)
+
+
+class Expression:
+    """Arithmetic on columns, such as `"x + 1.5 * x^2"`. It is read like a formula, never run."""
+
+    def __init__(self, argument: str, text: str) -> None:
+        self.argument, self.text, self.constant = argument, str(text), 0.0
+        self._formula = Formula("1")
+        self._design: Design | None = None
+        try:
+            self.constant = float(text)
+        except (TypeError, ValueError):
+            try:
+                self._formula = Formula(f"I({text})")
+            except InputError as error:
+                raise InputError(f"In {argument}: {error}") from None
+        if len(self._formula.terms) > 1 or not np.isfinite(self.constant):
+            raise InputError(f"{argument} is {text!r}, but must be one sum, like 'x + 0.5 * z'.")
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The columns that it reads."""
+        return self._formula.columns
+
+    def learn(self, frame: pd.DataFrame) -> Floats:
+        """Its values in a population, which also fixes what `scale` means."""
+        try:
+            if self.columns:
+                self._design = Design.learn(self._formula, frame, np.arange(len(frame)))
+            return self(frame)
+        except InputError as error:
+            raise InputError(f"In {self.argument}: {error}") from None
+
+    def __call__(self, frame: pd.DataFrame) -> Floats:
+        if self._design is None:
+            return np.full(len(frame), self.constant)
+        return np.asarray(self._design.matrix(frame, np.arange(len(frame)))[0])
+
+
+@dataclass(frozen=True, eq=False)
+class Covariates:
+    """Correlated standard normal variables, some of them cut to make them binary."""
+
+    names: tuple[str, ...]
+    prevalences: tuple[float | None, ...]
+    root: Floats
+    """The Cholesky factor of the correlation matrix."""
+
+    @classmethod
+    def of(
+        cls, given: Iterable[str] | Mapping[str, str | float], correlation: Correlation
+    ) -> "Covariates":
+        """Check a scenario's `covariates` and `correlation`."""
+        listed = [given] if isinstance(given, str) else given
+        kinds: dict[str, Any] = (
+            dict(listed) if isinstance(listed, Mapping) else dict.fromkeys(listed, "normal")
+        )
+        if not 0 < len(kinds) <= MAX_COVARIATES or not all(isinstance(k, str) for k in kinds):
+            raise InputError(
+                f"covariates is {list(kinds)!r:.80}, but needs 1 to {MAX_COVARIATES} names."
+            )
+        for name, kind in kinds.items():
+            if kind != "normal":
+                check_fraction(f"The prevalence of {name!r} (or else 'normal')", kind)
+        prevalences = tuple(None if kind == "normal" else kind for kind in kinds.values())
+        try:
+            root = np.linalg.cholesky(_correlation_matrix(list(kinds), correlation))
+        except np.linalg.LinAlgError:
+            raise InputError(
+                f"correlation is {correlation!r:.80}, which no {len(kinds)} distinct variables can "
+                "have: the matrix must be positive definite. Move the values towards 0."
+            ) from None
+        return cls(tuple(kinds), prevalences, np.asarray(root, float))
+
+    def frame(self, uniform: Floats) -> pd.DataFrame:
+        """A subject for each row of uniform numbers, (n, covariates)."""
+        values = np.einsum("jk,nk->jn", self.root, ndtri(uniform))
+        for row, prevalence in zip(values, self.prevalences, strict=True):
+            if prevalence is not None:
+                row[:] = row > -ndtri(prevalence)
+        return pd.DataFrame(values.T, columns=pd.Index(self.names, dtype=object))
+
+
+def _correlation_matrix(names: list[str], given: Correlation) -> Floats:
+    matrix = np.eye(len(names))
+    try:
+        if isinstance(given, Real):
+            matrix[matrix == 0] = float(given)
+        elif isinstance(given, Mapping):
+            for (one, other), value in given.items():
+                for name in (one, other):
+                    check_choice("A name in correlation", name, names)
+                j, k = names.index(one), names.index(other)
+                matrix[j, k] = matrix[k, j] = value
+        else:
+            matrix = np.array(given, float).reshape(matrix.shape)
+    except InputError:
+        raise
+    except (TypeError, ValueError):
+        matrix[:] = np.nan
+    if not (np.allclose(matrix, matrix.T) and np.allclose(np.diag(matrix), 1)):
+        raise InputError(
+            f"correlation is {given!r:.80}, but must be one number, a mapping such as "
+            f"{{('x', 'z'): 0.3}}, or a symmetric {len(names)} by {len(names)} matrix with ones "
+            "on its diagonal."
+        )
+    if len(names) == 1 and isinstance(given, Real) and given != 0:
+        raise InputError(f"correlation is {given!r}, but {names[0]!r} is the only covariate.")
+    return matrix
+
+
+@dataclass(frozen=True, eq=False)
+class Hazard:
+    """A cumulative hazard of `rate * t^shape * exp(score)`, or `rate * t^shape + score * t`.
+
+    An additive one can fall below zero, and nobody has the event until it is positive again.
+    """
+
+    rate: float
+    score: Floats
+    shape: float = 1.0
+    additive: bool = False
+
+    def survival(self, time: Floats | float) -> Floats:
+        """The chance of no such event by a finite time, if there were no other kind."""
+        baseline = self.rate * np.power(time, self.shape)
+        if self.additive:
+            return np.asarray(np.exp(-np.maximum(baseline + self.score * time, 0)))
+        return np.asarray(np.exp(-baseline * self.relative))
+
+    def quantile(self, risk: Floats) -> Floats:
+        """The time by which each subject reaches that risk; infinite if never."""
+        with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
+            total = -np.log1p(-risk)
+            if not self.additive:
+                time = (total / (self.rate * self.relative)) ** (1 / self.shape)
+            elif self.shape == 1:
+                time = total / np.maximum(self.rate + self.score, 0)
+            else:
+                root = np.sqrt(self.score**2 + 4 * self.rate * total)
+                time = (root - self.score) / (2 * self.rate)
+        return np.where(np.isnan(time), np.inf, time)
+
+    @property
+    def relative(self) -> Floats:
+        """The hazard ratio against a score of zero."""
+        return np.exp(np.clip(self.score, -_LARGEST_SCORE, _LARGEST_SCORE))
+
+
+def rate_for(argument: str, share: float, exposure: Floats) -> float:
+    """The constant hazard under which a `share` of subjects, so long exposed, have the event."""
+    log_rate = solve(argument, share, lambda log: -np.expm1(-np.exp(log) * exposure).mean(), 40)
+    return float(np.exp(log_rate))
+
+
+def solve(argument: str, wanted: float, rising: Callable[[float], float], reach: float) -> float:
+    """Where, within `reach` of zero, a rising function gives the value wanted for `argument`."""
+    from scipy.optimize import brentq
+
+    low, high = rising(-reach), rising(reach)
+    if not low < wanted < high:
+        raise InputError(
+            f"{argument} is {wanted!r}, but in this scenario it must lie between {low:.3g} and "
+            f"{high:.3g}."
+        )
+    return float(brentq(lambda at: rising(at) - wanted, -reach, reach, xtol=1e-9))
 
 
 class Subjects(NamedTuple):
-    """Covariates, and the laws of the times that follow from them."""
+    """Covariates, and the distributions of the times that follow from them."""
 
     frame: pd.DataFrame
     event: Hazard
@@ -288,3 +471,84 @@ def check_positive(argument: str, value: object) -> None:
     """Refuse what is not a finite number above zero."""
     if isinstance(value, bool) or not (isinstance(value, Real) and 0 < float(value) < np.inf):
         raise InputError(f"{argument} is {value!r}, but must be a finite number above 0.")
+
+
+def clinical_scenario(
+    *,
+    hazard_ratio: float,
+    event_risk: float,
+    existing_auc: float,
+    correlation: float = 0.0,
+    dropout: float = 0.0,
+    prevalence: float | None = None,
+    horizon: float = 1.0,
+) -> Scenario:
+    """A study of a new `marker` beside an `existing` score, with follow-up to the horizon.
+
+    Both are standard normal, and act on a constant hazard in proportion. The baseline hazard and
+    the existing score's coefficient are solved for, to give `event_risk` and `existing_auc`.
+
+    Parameters
+    ----------
+    hazard_ratio : float
+        Per SD of the marker, adjusted for the existing score; between 1/12 and 12.
+    event_risk : float
+        The risk of the event by the horizon, in the whole cohort.
+    existing_auc : float
+        The AUC of the existing score alone, at the horizon.
+    correlation : float, default 0
+        Between the marker and the existing score.
+    dropout : float, default 0
+        The share lost to follow-up before the horizon, without an event.
+    prevalence : float, optional
+        Makes the marker binary, and `hazard_ratio` that of having it.
+    horizon : float, default 1
+        Only a label for the time scale; it changes no power.
+
+    Returns
+    -------
+    Scenario
+        For `power` or `simulate`, with the columns `existing` and `marker`.
+
+    Raises
+    ------
+    InputError
+        If a figure is out of range, or no population has all of them.
+
+    Examples
+    --------
+    >>> import survmark as sm
+    >>> plan = sm.clinical_scenario(hazard_ratio=1.8, event_risk=0.2, existing_auc=0.75)
+    >>> plan.score
+    '0.9397 * existing + 0.5878 * marker'
+    """
+    check_positive("hazard_ratio", hazard_ratio)
+    check_positive("horizon", horizon)
+    check_fraction("event_risk", event_risk)
+    check_fraction("existing_auc", existing_auc, low=0.5)
+    if dropout != 0:
+        check_fraction("dropout", dropout)
+    effect = float(np.log(hazard_ratio))
+    if abs(effect) > _LARGEST_EFFECT / 2:
+        raise InputError(f"hazard_ratio is {hazard_ratio!r}, but must lie between 1/12 and 12.")
+    kinds = {"existing": "normal", "marker": "normal" if prevalence is None else prevalence}
+    frame = Covariates.of(kinds, correlation).frame(even_points(2, _POINTS))
+    existing, marker = (frame[name].to_numpy() for name in kinds)
+    ranking = rank(existing[None].copy())
+
+    def rate(slope: float) -> float:
+        return rate_for("event_risk", event_risk, np.exp(slope * existing + effect * marker))
+
+    def auc(slope: float) -> float:
+        survival = np.exp(-rate(slope) * np.exp(slope * existing + effect * marker))[None]
+        return float(roc_curve(ranking, 1 - survival, survival).area[0])
+
+    slope = solve("existing_auc", existing_auc, auc, _LARGEST_EFFECT)
+    return Scenario(
+        f"{slope:.4f} * existing {'-' if effect < 0 else '+'} {abs(effect):.4f} * marker",
+        covariates=kinds,
+        correlation=correlation,
+        rate=rate(slope) / horizon,
+        censoring=dropout,
+        follow_up=horizon,
+    )

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -9,12 +11,17 @@ import pandas as pd
 from survmark.analyses.calls import recorded
 from survmark.analyses.catalogue import Family
 from survmark.analyses.keywords import refusing, with_shared_help
+from survmark.analyses.results.presentable import Presentable
 from survmark.analyses.setup import Horizons, Scores, as_tuple
-from survmark.analyses.simulation.replicates import LABELS
-from survmark.analyses.simulation.results import SimulationResult
 from survmark.analyses.simulation.scenario import MAX_SUBJECTS, POPULATION, Scenario
 from survmark.analyses.simulation.selection import Selection
-from survmark.analyses.simulation.trials import MAX_DATASETS, Trial, portable_scores
+from survmark.analyses.simulation.trials import (
+    LABELS,
+    MAX_DATASETS,
+    Trial,
+    portable_scores,
+    summarise_datasets,
+)
 from survmark.analyses.simulation.truth import (
     ESTIMATOR_SUBJECTS,
     Estimand,
@@ -29,10 +36,115 @@ from survmark.measures.outcomes import Controls, Method
 from survmark.measures.reclassification import NriMethod
 from survmark.models.estimator import Estimator
 from survmark.options import Inference, Interval, Options, Progress, Seed, Validations
+from survmark.report.document import Document
+from survmark.report.topics import simulation as topic
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 MAX_HORIZONS = 50  # each has a population of its own
 ADDED_VALUE = ("likelihood_ratio", "auc", "nri")
 _LEAST_POPULATION = 2**12  # for judging each data set's own fits
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SimulationResult(Presentable):
+    """How the estimates behaved over the data sets, from `simulate`.
+
+    Attributes
+    ----------
+    n_datasets : int
+        How many data sets were drawn.
+    n_failed : int
+        How many of them could not be analysed, and are in no summary.
+
+    Examples
+    --------
+    >>> import survmark as sm
+    >>> result = sm.simulate(sm.Scenario("x"), "x", 1, n=100, n_datasets=2, inference="none")
+    >>> result.n_datasets, result.n_failed
+    (2, 0)
+    """
+
+    trial: Trial
+    _datasets: pd.DataFrame
+    n_datasets: int
+    n_failed: int
+    notes: tuple[str, ...]
+    warnings: tuple[str, ...]
+
+    @property
+    def seed(self) -> int:
+        """The seed that repeats this result."""
+        return self.trial.options.seed
+
+    def table(self) -> pd.DataFrame:
+        """A row for each estimate, over the `n_used` data sets in which it is defined.
+
+        Returns
+        -------
+        DataFrame
+            `estimate`, `se`, `lower` and `upper` are means. Then come `truth`, `bias`,
+            `empirical_se`, `coverage` and `power`, and Monte Carlo standard errors in the columns
+            ending in `_mcse`.
+
+        Examples
+        --------
+        >>> import survmark as sm
+        >>> result = sm.simulate(sm.Scenario("x"), "x", 1, n=100, n_datasets=2, inference="none")
+        >>> result.table()[["measure", "truth", "n_used"]].round(2)
+          measure  truth  n_used
+        0     auc   0.82       2
+        """
+        return summarise_datasets(self._datasets, 1 - self.trial.options.confidence_level)
+
+    def datasets(self) -> pd.DataFrame:
+        """Every data set's own estimates.
+
+        Returns
+        -------
+        DataFrame
+            The results table of every `dataset`, with the `truth` that each row aims at. Under
+            validation, `own_truth` is the value in the population of that data set's own fits.
+
+        Examples
+        --------
+        >>> import survmark as sm
+        >>> result = sm.simulate(sm.Scenario("x"), "x", 1, n=100, n_datasets=2, inference="none")
+        >>> result.datasets()[["dataset", "measure", "truth"]].round(2)
+           dataset measure  truth
+        0        0     auc   0.82
+        1        1     auc   0.82
+        """
+        return self._datasets.copy()
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the coverage of each interval; if there are none, the bias or the power.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+            Where to draw. By default, on a new figure.
+
+        Returns
+        -------
+        Axes
+            Those drawn on.
+
+        Examples
+        --------
+        >>> import survmark as sm
+        >>> result = sm.simulate(sm.Scenario("x"), "x", 1, n=100, n_datasets=2, inference="none")
+        >>> result.plot().get_xlabel()
+        'Bias'
+        """
+        return topic.draw_behaviour(self.table(), self.trial.options.confidence_level, ax)
+
+    def _summary(self) -> Document:
+        return topic.document(
+            self.table(), self.trial.options, source=self.trial.source.describe(), n=self.trial.n,
+            n_datasets=self.n_datasets, warnings=self.warnings, notes=self.notes,
+        )  # fmt: skip
 
 
 @refusing(by="Give each group its own scenario.")
@@ -156,15 +268,13 @@ def simulate(
             populations = populations_at(scenario, scenario.even_points()[:size], times)
         trial = Trial(scenario, named, times, n, selection, settings, populations)
         replicates = trial.run(range(n_datasets), executor, "Simulating")
-        remarks, n_failed = replicates.remarks(), replicates.failures.total()
+        notes, n_failed = replicates.notes(), replicates.failures.total()
         if n_failed == n_datasets:
-            raise InputError(remarks[0])
+            raise InputError(notes[0])
         if n_failed:
-            warn(remarks.pop(0))
+            warn(notes.pop(0))
     if any(isinstance(score, Estimator) for score in named.values()):
-        remarks.append(
-            f"The truth in apparent rows is for fits to {ESTIMATOR_SUBJECTS:,} subjects."
-        )
+        notes.append(f"The truth in apparent rows is for fits to {ESTIMATOR_SUBJECTS:,} subjects.")
     tuned = {
         q.measure
         for task in selection.tasks(fitted)
@@ -172,7 +282,7 @@ def simulate(
         if q.tuned_by_fitting
     }
     datasets = _with_truth(replicates.table(), limits, tuned)
-    return SimulationResult(trial, datasets, n_datasets, n_failed, tuple(remarks), tuple(warnings))
+    return SimulationResult(trial, datasets, n_datasets, n_failed, tuple(notes), tuple(warnings))
 
 
 def _with_truth(

@@ -1,50 +1,98 @@
-"""The one loop over simulated data sets."""
+"""The one loop over simulated data sets, what each gave, and the summary of them all."""
 
+from collections import Counter
 from collections.abc import Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Protocol
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from survmark.analyses.added_value import added_value
 from survmark.analyses.setup import Scores, Setup, name_scores
-from survmark.analyses.simulation.replicates import NUMBERS, Replicate, Replicates
+from survmark.analyses.simulation.pilot import Pilot
+from survmark.analyses.simulation.scenario import Scenario
 from survmark.analyses.simulation.selection import Selection
 from survmark.analyses.simulation.truth import Estimand, true_values
 from survmark.arrays import Floats
 from survmark.data.cohort import Cohort
 from survmark.errors import InputError, collect_warnings
 from survmark.inference.blocks import run_jobs
-from survmark.inference.estimates import Estimates
+from survmark.inference.estimates import Estimates, results_table
 from survmark.models.fixed import Marker
 from survmark.models.regression.model import FittedModel
 from survmark.models.score import Score
 from survmark.options import Options
 
+LABELS = [*Estimand._fields, "method", "validation"]
+NUMBERS = ["estimate", "se", "lower", "upper", "p_value"]
 MAX_DATASETS = 100_000
 FALSE_POSITIVE_RATES = np.linspace(0, 1, 101)
 _BLOCK_WORK = 500_000  # subjects times resamples: a fraction of a second
 _LARGEST_BLOCK = 25
 _WORTH_THREADS = 5000  # under this much work a data set is mostly Python, where threads queue
+_ROUNDING = 1e-9
 
 
-class Source(Protocol):
-    """What cohorts are drawn from."""
+class Replicate(NamedTuple):
+    """What one data set gave. If it failed, its one message says why."""
 
-    def sample(self, n: int, rng: int) -> Cohort:
-        """A cohort of `n` subjects."""
+    labels: list[tuple[object, ...]]
+    numbers: Floats
+    messages: list[str]
+    n_events: int = 0
+    curves: Floats | None = None
 
-    def describe(self) -> str:
-        """It, in words."""
+    @property
+    def failed(self) -> bool:
+        """Whether it could not be analysed."""
+        return not self.labels
+
+
+@dataclass(frozen=True, eq=False)
+class Replicates:
+    """What consecutive data sets gave."""
+
+    each: list[Replicate]
+
+    @property
+    def failures(self) -> Counter[str]:
+        """How many data sets could not be analysed, by cause."""
+        return Counter(one.messages[0] for one in self.each if one.failed)
+
+    def table(self) -> pd.DataFrame:
+        """A row for each estimate of each data set. `own_truth` is that of the data set's fits."""
+        known: dict[tuple[object, ...], int] = {}
+        kinds = [known.setdefault(row, len(known)) for one in self.each for row in one.labels]
+        table = pd.DataFrame(list(known), columns=LABELS).astype({"threshold": float})
+        table["horizon"] = table["horizon"].replace(np.inf, np.nan)
+        table = table.take(kinds).reset_index(drop=True)
+        sizes = [len(one.labels) for one in self.each]
+        table.insert(0, "dataset", np.arange(len(sizes)).repeat(sizes))
+        table[[*NUMBERS, "own_truth"]] = np.vstack([one.numbers for one in self.each])
+        return table
+
+    def notes(self) -> list[str]:
+        """How many data sets failed or drew a warning, with an example of each."""
+        warned = [one.messages[0] for one in self.each if one.messages and not one.failed]
+        return [
+            f"{counts.total():,} of {len(self.each):,} data sets {what}, such as: "
+            f"{counts.most_common(1)[0][0]}"
+            for what, counts in (
+                ("could not be analysed", self.failures),
+                ("drew a warning", Counter(warned)),
+            )
+            if counts
+        ]
 
 
 @dataclass(frozen=True, eq=False)
 class Trial:
     """A study to repeat: draw `n` subjects, and analyse them as `evaluate` would."""
 
-    source: Source
+    source: Scenario | Pilot
     scores: Mapping[str, Score]
     horizons: Floats
     n: int
@@ -80,15 +128,15 @@ class Trial:
     def _run_block(self, datasets: range) -> list[Replicate]:
         replicates = []
         for dataset in datasets:
-            with collect_warnings(quiet=True) as doubts:
+            with collect_warnings(quiet=True) as warnings:
                 try:
-                    replicates.append(self._analyse(self.setup(dataset), doubts))
+                    replicates.append(self._analyse(self.setup(dataset), warnings))
                 except InputError as error:
                     nothing = np.empty((0, len(NUMBERS) + 1))
                     replicates.append(Replicate([], nothing, [str(error)]))
         return replicates
 
-    def _analyse(self, setup: Setup, doubts: list[str]) -> Replicate:
+    def _analyse(self, setup: Setup, warnings: list[str]) -> Replicate:
         parts = [setup.run(tasks).estimates] if (tasks := self.selection.tasks(setup)) else []
         if "likelihood_ratio" in self.selection.measures:
             parts.append(
@@ -108,7 +156,7 @@ class Trial:
         curves = self._curves(setup) if self.with_curves else None
         n_events = setup.sample.n_events()
         return Replicate(
-            list(labels), np.column_stack([*columns, truths]), doubts, n_events, curves
+            list(labels), np.column_stack([*columns, truths]), warnings, n_events, curves
         )
 
     def _curves(self, setup: Setup) -> Floats:
@@ -133,3 +181,35 @@ def portable_scores(scores: Scores) -> dict[str, Score]:
         if isinstance(score, FittedModel):
             named[name] = score.without_rows()
     return named
+
+
+def summarise_datasets(datasets: pd.DataFrame, alpha: float) -> pd.DataFrame:
+    """A row for each estimate, with Monte Carlo errors (Morris, White and Crowther 2019)."""
+    datasets = datasets.reindex(columns=[*LABELS, *NUMBERS, "truth", "truth_mcse"])
+    truth, lower, upper = (datasets[name] for name in ("truth", "lower", "upper"))
+    covered = (lower - _ROUNDING <= truth) & (truth <= upper + _ROUNDING)
+    scored = datasets.assign(
+        truth=truth.where(datasets["estimate"].notna()),
+        bias=datasets["estimate"] - truth,
+        coverage=covered.astype(float).where(truth.notna() & lower.notna()),
+        power=(datasets["p_value"] < alpha).astype(float).where(datasets["p_value"].notna()),
+    )
+    groups = scored.groupby(LABELS, sort=False, dropna=False)
+    numbers = groups[["estimate", "se", "lower", "upper", "truth", "bias", "coverage", "power"]]
+    mean, error, used = numbers.mean(), numbers.sem(), groups["estimate"].count()
+    spread, fixed_error = groups["estimate"].std(), groups["truth_mcse"].first()
+    columns = {
+        **mean[["estimate", "se", "lower", "upper", "truth", "bias"]],
+        "empirical_se": spread,
+        **mean[["coverage", "power"]],
+        "n_used": used,
+        "truth_mcse": fixed_error.fillna(error["truth"]),
+        "estimate_mcse": error["estimate"],
+        "bias_mcse": np.hypot(error["bias"], fixed_error.fillna(0)),
+        "empirical_se_mcse": spread / np.sqrt(2 * (used - 1).clip(lower=1)),
+        **{f"{name}_mcse": error[name] for name in ("se", "coverage", "power")},
+    }
+    table = pd.DataFrame(columns).reset_index()
+    if table["threshold"].isna().all():
+        del table["threshold"]
+    return results_table({str(name): column for name, column in table.items()})

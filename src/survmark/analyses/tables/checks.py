@@ -1,4 +1,4 @@
-"""The faults in a Cox model's form, each with the model that would mend it."""
+"""The faults in a Cox model's form, each with the model that would correct it."""
 
 import shlex
 from collections.abc import Callable, Mapping, Sequence
@@ -11,9 +11,9 @@ import pandas as pd
 from survmark.analyses.calls import code
 from survmark.analyses.setup import Setup
 from survmark.errors import collect_warnings
-from survmark.findings.models import FAULT_LEVEL, Checks, Residuals
+from survmark.findings.models import FAULT_LEVEL, Checks
 from survmark.models.cox.model import Cox, CoxFitter
-from survmark.models.diagnostics.checks import Diagnostics
+from survmark.models.diagnostics import Diagnostics
 from survmark.models.nested import matching_models
 
 _MOST_CHECKED = 3
@@ -36,7 +36,7 @@ def checks(
     found: Diagnostics,
     matching: Callable[[Cox], Mapping[str, Any]] = lambda model: {},
 ) -> Checks:
-    """`matching` gives, by name, the other models that must change along with a mended one."""
+    """`matching` gives, by name, the other models that must change along with a corrected one."""
 
     def advise(model: Cox | None) -> str:
         if model is None:
@@ -47,23 +47,12 @@ def checks(
         )
         return "\n".join([_as_code(model), *others])
 
-    def residuals(kind: str) -> list[Residuals]:
-        trends, levels = getattr(found, kind), {}
-        if kind == "schoenfeld":
-            estimates = fitter.event_fit.coefficients[0] / fitter.encoding.spread
-            levels = dict(zip(fitter.hazard.terms, estimates, strict=True))
-        bins = trends.bins
-        return [
-            Residuals(kind, term, levels.get(term, 0.0), curve, bins[bins["term"] == term])
-            for term, curve in trends.curves.groupby("term", sort=False)
-        ]
-
     table, failed = found.findings, faults(found.findings)
     return Checks(
         table.assign(remedy=[code(model) if model else "" for model in table["remedy"]]),
         failed.assign(advice=list(map(advise, failed["remedy"]))).drop(columns="remedy"),
         found.notes,
-        {kind: residuals(kind) for kind in ("martingale", "schoenfeld")},
+        found.trends,
         fitter.sample.cohort.time_unit,
     )
 
@@ -77,7 +66,7 @@ def faults(findings: pd.DataFrame) -> pd.DataFrame:
 
 
 def _as_code(model: Cox) -> str:
-    """The mended model as Python, and as the command line takes it."""
+    """The corrected model as Python, and as the command line takes it."""
     parts = [model.formula]
     for field in fields(model):
         value = getattr(model, field.name)

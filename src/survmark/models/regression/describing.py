@@ -1,5 +1,6 @@
 """The blocks of a saved model's file, from the parts that every regression model has."""
 
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -59,12 +60,7 @@ def cohort_block(origin: Origin, exact: bool) -> schema.Cohort:
     )
     if (sketch := origin.sketch) is not None:
         cohort.sketch = schema.Sketch(list(sketch.edges), list(map(list, sketch.counts)))
-    cohort.ranges = {
-        name: schema.Range(
-            own.low, own.middle, own.high, own.least, own.most, own.floor, own.ceiling, own.binary
-        )
-        for name, own in origin.ranges.items()
-    }
+    cohort.ranges = {name: schema.Range(**asdict(own)) for name, own in origin.ranges.items()}
     cohort.rare = dict(origin.rare) if exact else None
     if exact and origin.event_counts is not None:
         cohort.event_counts = [

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from math import isnan
 from typing import Any
 
-from survmark.findings.claims import Claim, Comparison
+from survmark.findings.claims import Claim, Comparison, seen_from
 from survmark.findings.rows import CORRECTED
 from survmark.report.numbers import fixed, level, listing, p_clause, plural
 from survmark.report.topics.added_value import test_name
@@ -82,7 +82,7 @@ def _over_horizons(view: View, pair: Comparison) -> list[str]:
     """The range of the difference in AUC, or with one score of the AUC, over all the horizons."""
     names = [pair.new, pair.old]
     rows = view.rows("delta_auc" if pair.old else "auc", score=names, reference=names)
-    turned = (Claim(row, "unclear").of(pair.new).row for row in rows if not isnan(row.estimate))
+    turned = (seen_from(pair.new, row) for row in rows if not isnan(row.estimate))
     if not (known := sorted(turned, key=lambda row: row.estimate)):
         return []
     low, high = (f"{fixed(r.estimate)} at {view.when(r.horizon)}" for r in (known[0], known[-1]))
@@ -186,7 +186,7 @@ def _change(view: View, pair: Comparison) -> str:
     """A sentence on the two AUCs and their difference."""
     names = [pair.new, pair.old]
     (row,) = view.rows("delta_auc", score=names, reference=names)
-    when, row = view.when(row.horizon), Claim(row, "unclear").of(pair.new).row
+    when, row = view.when(row.horizon), seen_from(pair.new, row)
     if isnan(row.estimate):
         return f"The AUC at {when} cannot be estimated from these subjects."
     after, before = (fixed(view.rows("auc", score=name)[0].estimate) for name in names)

@@ -15,7 +15,7 @@ _FEW_EVENTS_EACH = 10  # for each parameter of a model
 
 
 def blocks(view: View, checks: Mapping[str, Checks]) -> list[Block]:
-    """The doubts that apply. `view` has everyone's rows at the main horizon."""
+    """The cautions that apply. `view` has everyone's rows at the main horizon."""
     found = view.findings
     texts = [*_validation(found), *_miscalibration(view)]
     faults = [

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import islice
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -29,10 +30,12 @@ from survmark.report.numbers import (
     plural,
     significant,
 )
-from survmark.report.style import time_label
-from survmark.report.topics import covariate_plots
+from survmark.report.style import GUIDE, band, label, legend, line, points, time_label
 from survmark.report.topics.subjects import characteristics_table
 from survmark.time_units import format_time
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _TITLE = "Covariate-specific ROC"
 _MOST_PANELS, _MOST_HORIZONS, _MOST_FITS, _ROWS_PER_FIGURE = 12, 4, 8, 3
@@ -62,7 +65,7 @@ _MOST_COLUMNS = 4  # with more horizons, each gets a row
 
 
 def summary(found: CovariateFindings) -> Document:
-    """The answer, the AUCs, and any doubts."""
+    """The answer, the AUCs, and any warnings."""
     blocks = _opening(found)
     for definition in found.definitions:
         blocks += _auc_tables(found, definition, ("auc", "delta_auc"))
@@ -87,23 +90,25 @@ def page(found: CovariateFindings) -> Document:
     return Document(_TITLE, blocks, _subtitle(found))
 
 
-def aucs(found: CovariateFindings, definition: str) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The AUCs at many times, and with their intervals at the horizons."""
-    dense, table = found.auc_over_time(), found.estimates
-    table = table[(table["measure"] == "auc") & (table["definition"] == definition)]
-    return dense[dense["definition"] == definition], table
-
-
 def auc_grid(found: CovariateFindings, definition: str) -> Plot:
     """The AUC against time, with a panel for each profile."""
     profiles = found.profiles[:_MOST_PANELS]
     columns = 2 if len(profiles) == 4 else min(len(profiles), 3)
     rows = -(-len(profiles) // columns)
 
-    def draw(axes: object) -> None:
-        dense, table = aucs(found, definition)
-        shown = dense[dense["profile"].isin(profiles)]
-        covariate_plots.draw_auc_grid(axes, shown, table, time_label(found.subjects.outcome.unit))
+    def draw(axes: Any) -> None:
+        panels = list(axes.flat)
+        for k, profile in enumerate(profiles):
+            ax = panels.pop(0)
+            draw_aucs(ax, found, definition, [profile])
+            ax.set_title(label(profile, 34))
+            if k:
+                ax.get_legend().remove()
+        lowest = min(ax.get_ylim()[0] for ax in axes.flat if ax not in panels)
+        for ax in axes.flat:
+            ax.set_ylim(bottom=lowest)
+        for ax in panels:
+            ax.set_axis_off()
 
     caption = f"The {definition} AUC against time{_limits(found, 'intervals at the horizons')}."
     if len(profiles) < len(found.profiles):
@@ -113,15 +118,31 @@ def auc_grid(found: CovariateFindings, definition: str) -> Plot:
 
 
 def curve_grid(found: CovariateFindings, definition: str, profiles: Sequence[str]) -> Plot:
-    """Curves with their bands, for some profiles at up to four of the horizons."""
+    """Curves with their bands: a row for each profile, and a column for up to four horizons."""
     profiles = profiles[:_MOST_PANELS]
     horizons = spaced(sorted(found.horizons), _MOST_HORIZONS)
     titles = {time: _when(found, time) for time in horizons}
 
-    def draw(axes: object) -> None:
+    def draw(axes: Any) -> None:
         curves = found.curves()
-        shown = curves[(curves["definition"] == definition) & curves["profile"].isin(profiles)]
-        covariate_plots.draw_curve_grid(axes, shown, titles)
+        curves = curves[(curves["definition"] == definition) & curves["profile"].isin(profiles)]
+        by_profile = curves.groupby("profile", sort=False)
+        for row, (profile, of_profile) in zip(axes, by_profile, strict=True):
+            for ax, horizon in zip(row, titles, strict=True):
+                ax.plot([0, 1], [0, 1], **GUIDE)
+                shown = of_profile[of_profile["horizon"] == horizon]
+                for k, (name, curve) in enumerate(shown.groupby("score", sort=False)):
+                    rate = 1 - curve["specificity"]
+                    ax.fill_between(rate, curve["lower"], curve["upper"], **band(k))
+                    ax.plot(rate, curve["sensitivity"], label=name, **line(k))
+                ticks = [0, 0.5, 1]
+                ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), xticks=ticks, yticks=ticks)
+                ax.label_outer()
+            row[0].set_ylabel(f"{label(profile, 24, 3)}\nSensitivity")
+        for top, bottom, title in zip(axes[0], axes[-1], titles.values(), strict=True):
+            top.set_title(title)
+            bottom.set_xlabel("1 - specificity")
+        legend(axes[0, 0], "lower right")
 
     caption = f"The {definition} ROC curves{_limits(found, 'pointwise bands')}."
     size = (1.0 + 2.0 * len(titles), 0.7 + 1.95 * len(profiles))
@@ -131,18 +152,11 @@ def curve_grid(found: CovariateFindings, definition: str, profiles: Sequence[str
 def fit_grid(found: CovariateFindings, marker: str) -> Plot:
     """One marker's fitted parts."""
 
-    def draw(axes: object) -> None:
-        parts = (found.coefficients, found.transformation, found.error_law)
-        frames = [part() for part in (*parts, found.residual_spread)]
-        alpha_beta, g, law, spread = (frame[frame["score"] == marker] for frame in frames)
-        axis = time_label(found.subjects.outcome.unit)
-        covariate_plots.draw_fit(axes, alpha_beta, g, law, spread, axis)
-
     caption = (
         f"The models for {marker}. The residuals' median, quartiles, and 10th and 90th percentiles "
         "should be alike at every fitted mean."
     )
-    return Plot(f"fit-{marker}", caption, draw, (9.0, 5.4), (2, 3))
+    return Plot(f"fit-{marker}", caption, partial(_draw_fit, found, marker), (9.0, 5.4), (2, 3))
 
 
 def _opening(found: CovariateFindings) -> list[Block]:
@@ -308,3 +322,63 @@ def _spread_table(check: pd.DataFrame) -> Table:
 def _intervals(rows: pd.DataFrame, form: Format = fixed) -> list[str]:
     values = rows[["estimate", "lower", "upper"]].to_numpy()
     return [interval(estimate, lower, upper, form) for estimate, lower, upper in values]
+
+
+def draw_aucs(
+    ax: "Axes", found: CovariateFindings, definition: str, profiles: Sequence[str]
+) -> None:
+    """A line for each marker and profile, with intervals at the horizons."""
+    dense, table = (
+        rows[(rows["definition"] == definition) & rows["profile"].isin(profiles)]
+        for rows in (found.auc_over_time(), found.estimates.query("measure == 'auc'"))
+    )
+    varying = [key for key in ("score", "profile") if dense[key].nunique() > 1] or ["score"]
+    groups = dense.groupby(varying, sort=False)
+    at_horizons = dict(list(table.groupby(varying, sort=False)))
+    gap = np.ptp(dense["horizon"].to_numpy()) * min(0.008, 0.06 / len(groups))
+    for k, (key, series) in enumerate(groups):
+        name, marks = ", ".join(map(str, key)), at_horizons[key]
+        ax.plot(series["horizon"], series["estimate"], label=name, **line(k))
+        times = marks["horizon"] + gap * (k - (len(groups) - 1) / 2)
+        ax.vlines(times, marks["lower"], marks["upper"], color=line(k)["color"], linewidth=0.9)
+        ax.plot(times, marks["estimate"], **points(k))
+    ax.axhline(0.5, **GUIDE)
+    ax.set(xlabel=time_label(found.subjects.outcome.unit), ylabel="AUC")
+    ax.set_ylim(min(ax.get_ylim()[0], 0.48), 1.01)
+    legend(ax)
+
+
+def _draw_fit(found: CovariateFindings, marker: str, axes: Any) -> None:
+    frames = (
+        found.coefficients(),
+        found.transformation(),
+        found.error_law(),
+        found.residual_spread(),
+    )
+    coefficients, transformation, law, spread = (one[one["score"] == marker] for one in frames)
+    (for_alpha, for_beta, for_spread), (for_g, for_survival, for_density) = axes
+    slopes = coefficients[coefficients["term"] != "(intercept)"]
+    _draw_coefficients(for_alpha, slopes[slopes["part"] == "alpha"], "Marker's mean (alpha)")
+    _draw_coefficients(for_beta, slopes[slopes["part"] == "beta"], "Later events (beta)")
+    colour = line(0)["color"]
+    for_spread.axhline(0, **GUIDE)
+    for low, high, width in (("p10", "p90", 1), ("p25", "p75", 4)):
+        for_spread.vlines(spread["fitted"], spread[low], spread[high], color=colour, lw=width)
+    for_spread.plot(spread["fitted"], spread["p50"], "_", color="black", markersize=9)
+    for_spread.set(title="Marker's spread", xlabel="Fitted mean", ylabel="Residual")
+    for_spread.locator_params("x", nbins=4)
+    for_g.plot(transformation["time"], transformation["G"], **line(0))
+    for_g.set(title="Transformation", xlabel=time_label(found.subjects.outcome.unit), ylabel="G(t)")
+    for ax, part in ((for_survival, "survival"), (for_density, "density")):
+        ax.plot(law["error"], law[part], **line(0))
+        ax.set(title=f"Error law: {part}", xlabel="G(T) - beta'Z", ylim=(0, None))
+
+
+def _draw_coefficients(ax: "Axes", table: pd.DataFrame, title: str) -> None:
+    places = -np.arange(len(table))
+    ax.axvline(0, **GUIDE)
+    ax.hlines(places, table["lower"], table["upper"], color=line(0)["color"], linewidth=1)
+    ax.plot(table["estimate"], places, **points(0))
+    ax.set_yticks(places, [label(term, 16) for term in table["term"]])
+    ax.set(title=title, ylim=(0.5 - max(len(table), 1), 0.5))
+    ax.locator_params("x", nbins=4)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from survmark.findings.evaluation import Findings
-from survmark.findings.models import FAULT_LEVEL, Checks, Residuals
+from survmark.findings.models import FAULT_LEVEL, Checks, Trend
 from survmark.report.document import (
     Block,
     Document,
@@ -138,7 +138,7 @@ def _table(findings: pd.DataFrame) -> Table:
     return Table("Checks of the model's form", frame, note, stub=2, data=findings)
 
 
-def draw_panel(ax: "Axes", panel: Residuals, time_unit: str | None) -> None:
+def draw_panel(ax: "Axes", panel: Trend, time_unit: str | None) -> None:
     """The smooth, over the subjects or else over binned means with 95% intervals."""
     x_label, y_label = panel.term, "Martingale residual"
     if panel.kind == "schoenfeld":
@@ -159,7 +159,7 @@ def draw_panel(ax: "Axes", panel: Residuals, time_unit: str | None) -> None:
         ax.set(xlabel=label(x_label, 20), ylabel=y_label)
 
 
-def show_panels(panels: Sequence[Residuals], time_unit: str | None) -> "Axes":
+def show_panels(panels: Sequence[Trend], time_unit: str | None) -> "Axes":
     """Draw the panels on a new pyplot figure, and return its first Axes."""
     axes = show(
         Plot("residuals", "", partial(_draw_grid, panels, time_unit), *_layout(len(panels)))
@@ -184,7 +184,7 @@ def _page_layout(n_panels: int) -> tuple[tuple[float, float], tuple[int, int]]:
     return (4.4, 3.2 if n_panels == 1 else _PANEL[1] * rows), (rows, min(n_panels, 2))
 
 
-def _draw_grid(panels: Sequence[Residuals], time_unit: str | None, axes: Any) -> None:
+def _draw_grid(panels: Sequence[Trend], time_unit: str | None, axes: Any) -> None:
     """One panel on each Axes of a grid; the rest are hidden."""
     for panel, ax in zip(panels, axes.flat, strict=False):
         draw_panel(ax, panel, time_unit)

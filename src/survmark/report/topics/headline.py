@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from survmark.findings.claims import Claim
+from survmark.findings.claims import seen_from
 from survmark.findings.rows import CORRECTED
 from survmark.report.document import Table
 from survmark.report.numbers import Format, brief, interval, level
@@ -43,7 +43,7 @@ def table(quoted: View) -> Table:
         new, old = row.score, row.reference
         if any(old == larger for larger, _ in pairs):  # the reference is the larger model
             new, old = old, new
-        gain = _cell(Claim(row, "unclear").of(new).row, view.form("nri"))
+        gain = _cell(seen_from(new, row), view.form("nri"))
         lines.append([view.label("nri"), new, "", gain, old])
     for rate in ("sensitivity", "specificity"):
         for row in (row for row in main.rows(rate) if row.rule != "youden"):
@@ -76,7 +76,7 @@ def _lines(
     for row in view.rows(measure, score=names):
         own = [pair for pair in pairs if pair[0] == row.score and frozenset(pair) in differences]
         for new, old in own:
-            change = Claim(differences[frozenset((new, old))], "unclear").of(new).row
+            change = seen_from(new, differences[frozenset((new, old))])
             yield [label, new, _cell(row, form), _cell(change, form), old]
         if not own:
             cells = ["", _cell(row, form)] if row.reference else [_cell(row, form), ""]

@@ -7,7 +7,16 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from survmark.report import style
-from survmark.report.document import Block, Document, Heading, Notice, Paragraph, Plot, Table
+from survmark.report.document import (
+    Block,
+    Document,
+    Heading,
+    Notice,
+    Paragraph,
+    Plot,
+    Table,
+    notices,
+)
 from survmark.report.numbers import interval, level, listing, percent
 
 if TYPE_CHECKING:
@@ -24,8 +33,9 @@ _TESTS = {
 def document(
     table: pd.DataFrame,
     sizes: pd.DataFrame,
-    doubts: Sequence[Block],
     *,
+    warnings: Sequence[str],
+    notes: Sequence[str],
     source: str,
     scores: Mapping[str, str],
     horizon: float,
@@ -45,7 +55,7 @@ def document(
     blocks: list[Block] = [
         Heading("The answer"),
         *_answers(table, sizes),
-        *doubts,
+        *notices(warnings, notes),
         Heading("Power curves"),
         Plot("power", "Power by sample size, with 95% Monte Carlo limits.", draw, (6, 4)),
         _curve_table(table),
@@ -57,7 +67,7 @@ def document(
 
 def _answers(table: pd.DataFrame, sizes: pd.DataFrame) -> list[Notice]:
     """For each test, the subjects needed, or else the power where the curve comes nearest."""
-    notices = []
+    answers = []
     for (name, curve), size in zip(_curves(table).items(), sizes.to_dict("records"), strict=True):
         if pd.isna(size["n"]):
             point = curve.iloc[0 if curve["estimate"].min() >= size["power"] else -1]
@@ -70,8 +80,8 @@ def _answers(table: pd.DataFrame, sizes: pd.DataFrame) -> list[Notice]:
                 f"{level(size['power'])} power (Monte Carlo limits {size['lower']:,} to "
                 f"{size['upper']:,})."
             )
-        notices.append(Notice(f"{name}: {text}", "answer"))
-    return notices
+        answers.append(Notice(f"{name}: {text}", "answer"))
+    return answers
 
 
 def _curve_table(table: pd.DataFrame) -> Table:

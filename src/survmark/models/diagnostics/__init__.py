@@ -1,1 +1,0 @@
-"""Checks of a Cox model's form."""
