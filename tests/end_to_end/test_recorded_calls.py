@@ -1,5 +1,7 @@
 """A result's `call` repeats it, and holds no subject's value."""
 
+from dataclasses import dataclass
+
 import pandas as pd
 import pytest
 
@@ -34,3 +36,18 @@ def test_values_given_as_a_score_stay_out_of_the_call(score):
     call = sm.roc(COHORT, score, 1826, **PLAIN).call
     assert "..." in call
     assert "0.5" not in call
+
+
+def test_an_estimators_own_fields_stay_out_of_the_call():
+    @dataclass
+    class Lookup:
+        values: list
+
+        def fit(self, x, y):
+            return self
+
+        def predict(self, x):
+            return x["bili"]
+
+    call = sm.roc(COHORT, sm.Estimator(Lookup(RISKS), "bili"), 1826, **PLAIN).call
+    assert "sm.Estimator(..., ['bili'])" in call

@@ -9,7 +9,7 @@ from support import cohort_of, random_columns
 import survmark as sm
 from survmark.data.sample import Sample
 from survmark.kernels.incidence import incidence
-from survmark.models.cox import panels
+from survmark.models.cox import time_varying
 from survmark.models.nested_tests import nested_tests
 
 MODELS = {
@@ -89,7 +89,7 @@ def test_interpolation_equals_the_sum_over_every_event(shapes, monkeypatch):
     model, cohort = sm.Cox("x + z", time_varying=shapes), cohort_of(**data)
     fast = model.fit(cohort)
     table, risk = fast.table(), fast.risk(data, [0, 0.5, 3])
-    monkeypatch.setattr(panels, "RELATIVE_ERROR", 1e-320)
+    monkeypatch.setattr(time_varying, "RELATIVE_ERROR", 1e-320)
     exact = model.fit(cohort)
     pd.testing.assert_frame_equal(table, exact.table(), rtol=1e-7, atol=1e-9)
     assert_allclose(risk, exact.risk(data, [0, 0.5, 3]), rtol=1e-7)

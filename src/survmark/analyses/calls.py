@@ -66,7 +66,8 @@ def code(value: Any) -> str:
         return "cohort"
     if isinstance(value, FittedModel):
         return "sm.load_model(...)"
-    return _constructor(value) if dataclasses.is_dataclass(value) else "..."
+    is_ours = type(value).__module__.startswith("survmark.")
+    return _constructor(value) if is_ours and dataclasses.is_dataclass(value) else "..."
 
 
 def _constructor(value: Any) -> str:

@@ -149,7 +149,7 @@ class Result(Presentable):
     def risk_groups(self) -> pd.DataFrame:
         """For each score and horizon, the subjects in groups of risk, and what happened to them.
 
-        The groups follow up to five `thresholds`, and otherwise tertiles.
+        The groups follow up to five `thresholds`, and otherwise unweighted tertiles.
 
         Returns
         -------
