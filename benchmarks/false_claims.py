@@ -50,6 +50,8 @@ class Design:
     competing: bool = False
     weighted: bool = False
     fading: bool = False
+    gaps: bool = False
+    """Whether 40% of x0 is missing, by z and by the outcome, and is imputed."""
 
     def cohort(self, rng, real):
         z, x = rng.normal(size=self.n), rng.normal(size=(76, self.n))
@@ -72,6 +74,9 @@ class Design:
         for name, other in (("one", x[1]), ("other", x[2])):
             extra = gain if name == "other" else 0.0
             columns[name] = -np.expm1(-0.15 * np.exp(0.5 * z + 0.3 * other + extra))
+        if self.gaps:
+            odds = -0.6 + 0.7 * z + 0.8 * (columns["status"] == 1)
+            columns["x0"] = np.where(rng.logistic(size=self.n) < odds, np.nan, x[0])
         return sm.Cohort(
             columns, time="time", event="status", event_values=1,
             competing_values=2 if self.competing else None,
@@ -107,6 +112,7 @@ DESIGNS = (
     Design("Noise in 20 strata, against chance", lambda: sm.Cox("x0", strata="site"), 600),
     Design("Two equally good outside scores", risks("one", "other")),
     Design("One model of 5 noise terms, against chance", lambda: {"all": sm.Cox(panel(5))}, 400),
+    Design("A noise marker with gaps, imputed", added("x0"), 330, gaps=True),
 )  # fmt: skip
 
 
@@ -117,6 +123,7 @@ def rate(k, real, n_datasets):
     for _ in range(round(n_datasets * design.share / (1 + 3 * real))):
         cohort = design.cohort(rng, real)
         options = {"n_resamples": design.n_resamples, "rng": rng, "n_jobs": 1}
+        options["impute"] = design.gaps
         claims = sm.evaluate(cohort, design.scores(), 1, **options).claims()
         found.append((claims["finding"] == "better").any())
         cases.append(np.sum((cohort.status == 1) & (cohort.time <= 1)))

@@ -36,7 +36,16 @@ rows <- list(
   H = function() {
     fit <- concordancefit(Surv(time, event), x[, 1], reverse = TRUE, timefix = FALSE)
     c(fit$concordance, sqrt(fit$var))
-  }
+  },
+  K = function() rowMeans(replicate(100, {
+    d <- data.frame(time, event, x)[sample(length(time), replace = TRUE), ]
+    d$hazard <- mice::nelsonaalen(d, time, event)
+    imputed <- mice::mice(d[-1], m = 2, printFlag = FALSE)
+    rowMeans(sapply(1:2, function(j) {
+      terms <- as.matrix(mice::complete(imputed, j)[2:7])
+      coef(coxph(Surv(d$time, d$event) ~ terms))
+    }))
+  }))
 )
 set.seed(1)
 times <- c()

@@ -26,7 +26,7 @@ def install_peers(folder):
         conda = next(filter(shutil.which, ["micromamba", "mamba", "conda"]), None)
         if conda is None:
             sys.exit("Installing R needs micromamba, mamba or conda on the PATH.")
-        packages = ["r-survival", "r-riskregression", "r-survivalroc", "r-jsonlite"]
+        packages = ["r-survival", "r-riskregression", "r-survivalroc", "r-jsonlite", "r-mice"]
         create = [conda, "create", "-y", "-p", folder / "r", "-c", "conda-forge"]
         subprocess.run([*create, *packages], check=True)
     if not any(folder.glob("py/lib/*/site-packages/sksurv")):
@@ -105,6 +105,20 @@ def screen(data):
     return table.set_index("score")["estimate"][markers]
 
 
+def pbc_with_gaps():
+    data = sm.load_dataset("pbc").assign(event=lambda pbc: 1.0 * (pbc["status"] > 0))
+    logarithms = {name: np.log2(data[name]) for name in ("bili", "copper", "chol")}
+    return data[["time", "event", "age", "edema", "albumin"]].assign(**logarithms).astype(float)
+
+
+def imputed(data):
+    known = "age + edema + albumin + bili"
+    scores = {"old": sm.Cox(known), "new": sm.Cox(f"{known} + copper + chol")}
+    study = sm.evaluate(cohort(data), scores, 1826, impute=True, rng=1)
+    study.table()
+    return study.models["new"].table()["estimate"]
+
+
 @dataclass
 class Row:
     work: str
@@ -158,6 +172,11 @@ ROWS = {
     "I": Row(
         "Screen of 20,000 markers, n = 1,000, AUC alone", "a loop over scikit-survival",
         lambda: cohort_data(1000, 20_000), screen, 1e-4,
+    ),
+    "K": Row(
+        "`evaluate(impute=True)` on `pbc`, adding copper and cholesterol, 1,000 resamples",
+        "`mice` twice in each resample with `coxph`, for coefficients only; scaled up from 100",
+        pbc_with_gaps, imputed, 0.1, peer_scale=10,
     ),
 }  # fmt: skip
 

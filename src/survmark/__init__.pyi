@@ -44,5 +44,6 @@ from .models.fixed import Risk as Risk
 from .models.loading import load_model as load_model
 from .models.proportional_odds import ProportionalOdds as ProportionalOdds
 from .models.regression.model import FittedModel as FittedModel
+from .options import Impute as Impute
 
 __version__: str

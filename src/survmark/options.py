@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from survmark.arguments import one_or_many
 from survmark.errors import InputError, check_choice, check_count, check_fraction
 
 Inference: TypeAlias = Literal["bootstrap", "influence", "none"]
@@ -23,6 +24,66 @@ exception, which reaches the caller.
 """
 MAX_RESAMPLES = 1_000_000
 _NONE_MEANS_DEFAULT = ("validation", "folds", "repeats", "leave_out")
+
+
+@dataclass(frozen=True)
+class Impute:
+    """Multiple imputation of missing predictors. `impute=True` is `Impute()`.
+
+    Values are drawn to agree with a Cox model that holds every score's terms, and are drawn again
+    in every resample and fold. It assumes that they are missing at random, given the outcome and
+    the other columns. Outcomes, weights, strata and subgroups are never imputed.
+
+    Parameters
+    ----------
+    m : int, optional
+        The number of imputations, 2 to 1,000. By default the percentage of rows that are
+        incomplete, and at least 20.
+    auxiliary : str or list of str, optional
+        Further columns that tell of the missing values, or of why they are missing. They may have
+        gaps, and are not needed to predict.
+    outcome : bool, default True
+        Whether to judge the scores as if everything were measured. With False, they are judged with
+        gaps as in practice: a gap gets its mean given the subject's other values. Models are
+        fitted and tested in the same way under both.
+
+    Examples
+    --------
+    >>> import survmark as sm
+    >>> pbc = sm.Cohort(sm.load_dataset("pbc"), time="time", event="status", event_values=[1, 2])
+    >>> impute = sm.Impute(m=5, auxiliary="albumin")
+    >>> fitted = sm.Cox("age + log2(copper)").fit(pbc, impute=impute, rng=1)
+    >>> fitted.predict({"age": [50, 50], "copper": [80, None]}, 1826)["imputed"].tolist()
+    ['', 'copper']
+    """
+
+    m: int | None = None
+    auxiliary: str | Sequence[str] | None = None
+    outcome: bool = True
+
+    def __post_init__(self) -> None:
+        if self.m is not None:
+            check_count("m", self.m, 2, 1000)
+        if not isinstance(self.outcome, bool | np.bool_):
+            raise InputError(f"outcome is {self.outcome!r}, but must be True or False.")
+        if self.auxiliary is not None and not isinstance(self.auxiliary, str):
+            vars(self).update(auxiliary=tuple(one_or_many(self.auxiliary)))
+        if not all(isinstance(name, str) for name in self.auxiliary_columns):
+            raise InputError(f"auxiliary is {self.auxiliary!r:.60}, but must name columns.")
+
+    @classmethod
+    def of(cls, impute: object) -> "Impute | None":
+        """The settings that the keyword `impute` stands for; None if it is off."""
+        if isinstance(impute, Impute):
+            return impute
+        if not isinstance(impute, bool | np.bool_ | None):
+            raise InputError(f"impute is {impute!r:.60}, but must be True, False or an Impute.")
+        return cls() if impute else None
+
+    @property
+    def auxiliary_columns(self) -> tuple[str, ...]:
+        """`auxiliary`, as a tuple."""
+        return () if self.auxiliary is None else tuple(one_or_many(self.auxiliary))
 
 
 @dataclass(frozen=True)
@@ -43,6 +104,7 @@ class Options:
     repeats: int = 5
     leave_out: int | str = 1
     """For the jackknife: how many subjects to hold out at a time, or a column of groups."""
+    impute: Impute | None = None
     n_jobs: int | None = None
     progress: Progress = None
     block_size: int | None = None
@@ -66,6 +128,7 @@ class Options:
         many = isinstance(chosen, list | tuple) and len(chosen) > 0
         validation = tuple(dict.fromkeys(chosen)) if many else (chosen,)
         values: dict[str, Any] = given | {"validation": validation}
+        values["impute"] = Impute.of(given.get("impute"))
         options = cls(make_seed(arguments["rng"]), **values)
         for name, needed in (("folds", "cv"), ("repeats", "cv"), ("leave_out", "jackknife")):
             if name in given and needed not in validation:

@@ -21,7 +21,7 @@ from survmark.errors import InputError, collect_warnings
 from survmark.measures.brier import Brier, BrierMethod
 from survmark.measures.concordance import Concordance, ConcordanceMethod
 from survmark.measures.outcomes import GroupMethod
-from survmark.options import Inference, Interval, Options, Progress, Seed, Validations
+from survmark.options import Impute, Inference, Interval, Options, Progress, Seed, Validations
 
 
 @recorded
@@ -43,6 +43,7 @@ def concordance(
     folds: int | None = None,
     repeats: int | None = None,
     leave_out: int | str | None = None,
+    impute: bool | Impute = False,
     n_jobs: int | None = None,
     progress: Progress = None,
     block_size: int | None = None,
@@ -117,6 +118,7 @@ def brier(
     folds: int | None = None,
     repeats: int | None = None,
     leave_out: int | str | None = None,
+    impute: bool | Impute = False,
     n_jobs: int | None = None,
     progress: Progress = None,
     block_size: int | None = None,
@@ -190,6 +192,7 @@ def calibration(
     folds: int | None = None,
     repeats: int | None = None,
     leave_out: int | str | None = None,
+    impute: bool | Impute = False,
     n_jobs: int | None = None,
     progress: Progress = None,
     block_size: int | None = None,
@@ -266,6 +269,7 @@ def net_benefit(
     folds: int | None = None,
     repeats: int | None = None,
     leave_out: int | str | None = None,
+    impute: bool | Impute = False,
     n_jobs: int | None = None,
     progress: Progress = None,
     block_size: int | None = None,
@@ -309,9 +313,9 @@ def net_benefit(
     2  net_benefit_treat_all        0.3      0.05
     """
     options = Options.of(locals(), "apparent")
-    chosen, at = Estimators(observed=method), parse_thresholds(thresholds)
+    chosen = Estimators(observed=method, thresholds=parse_thresholds(thresholds))
     with collect_warnings() as warnings:
         setup = Setup(cohort, scores, horizons, options)
         setup.require_risks("Net benefit")
-        run = setup.run(net_benefit_tasks(setup, chosen, at))
+        run = setup.run(net_benefit_tasks(setup, chosen))
     return NetBenefitResult(setup, chosen, run, tuple(warnings))

@@ -14,6 +14,8 @@ def added_value(setup: Setup) -> Estimates:
     for nesting in setup.nestings:
         for test in nesting.tests:
             labels = [("group", "")] * bool(setup.groups) + [("df", float(test.df))]
+            if test.denominator_df is not None:
+                labels.append(("denominator_df", test.denominator_df))
             labels += [("cause", test.cause)] * bool(test.cause)
             quantity = Quantity(test.measure, test.method, labels=tuple(labels))
             rows.append(Row(quantity, *oriented(setup, nesting), np.inf, True, "apparent"))

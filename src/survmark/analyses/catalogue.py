@@ -37,6 +37,8 @@ class Estimators:
     observed: GroupMethod = "completed"
     """Of the observed risk in calibration and net benefit. If `km`, the IDI is `conditional`."""
     controls: Controls = "non-cases"
+    thresholds: tuple[float, ...] = ()
+    """Of net benefit and of risk groups."""
 
     @classmethod
     def of(
@@ -64,6 +66,7 @@ class Estimators:
             "ipcw" if classical or influence or censoring else "completed",
             "km" if classical else "completed",
             controls,
+            thresholds,
         )
 
 
@@ -105,11 +108,9 @@ def calibration_tasks(setup: Setup, chosen: Estimators) -> list[Task]:
     return tasks
 
 
-def net_benefit_tasks(
-    setup: Setup, chosen: Estimators, thresholds: tuple[float, ...] = ()
-) -> list[Task]:
+def net_benefit_tasks(setup: Setup, chosen: Estimators) -> list[Task]:
     """Net benefit of each score with risks, and of treating everyone."""
-    settings = thresholds or chosen.nri.thresholds or DEFAULT_THRESHOLDS, chosen.observed
+    settings = chosen.thresholds or DEFAULT_THRESHOLDS, chosen.observed
     tasks = setup.tasks(NetBenefit(*settings))
     return tasks and tasks + setup.tasks(TreatAll(*settings))
 

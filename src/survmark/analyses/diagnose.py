@@ -1,6 +1,7 @@
 """Is a Cox model's form right: its curves, interactions and proportional hazards?"""
 
 from survmark.analyses.calls import python_call
+from survmark.analyses.keywords import refusing
 from survmark.analyses.results.diagnosis import Diagnosis
 from survmark.data.cohort import Cohort
 from survmark.errors import InputError, collect_warnings
@@ -8,6 +9,7 @@ from survmark.models.cox.model import Cox, FittedCox
 from survmark.models.diagnostics import Diagnostics
 
 
+@refusing(impute="Values imputed under a model cannot check it, so it uses the complete rows.")
 def diagnose(model: Cox | FittedCox, cohort: Cohort | None = None) -> Diagnosis:
     """Check a Cox model for non-linearity, missing interactions and non-proportional hazards.
 

@@ -24,7 +24,7 @@ from survmark.measures.outcomes import Controls, Method
 from survmark.measures.reclassification import NriMethod
 from survmark.models.fixed import Marker
 from survmark.models.regression.model import Model
-from survmark.options import Inference, Interval, Options, Progress, Seed, Validations
+from survmark.options import Impute, Inference, Interval, Options, Progress, Seed, Validations
 
 _FEW_HORIZONS = 5
 MAX_ROWS_FOR_NNE = 50_000  # beside the default; its time grows faster than n log n
@@ -58,6 +58,7 @@ def evaluate(
     folds: int | None = None,
     repeats: int | None = None,
     leave_out: int | str | None = None,
+    impute: bool | Impute = False,
     n_jobs: int | None = None,
     progress: Progress = None,
     block_size: int | None = None,

@@ -53,6 +53,9 @@ repeats : int, optional
 leave_out : int or str, optional
     For `validation="jackknife"`: how many subjects to hold out at a time (1 by default), or a
     column of groups, such as centres, to hold out in turn.
+impute : bool or Impute, default False
+    Impute the scores' gaps, afresh in every resample and fold. Without it, a row with a gap is
+    dropped and counted.
 n_jobs : int, optional
     The number of threads; by default all usable cores. It never changes a number.
 progress : bool or callable, optional
@@ -79,7 +82,7 @@ def refusing(
         @wraps(analysis)
         def checked(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Returned:
             for name, remedy in remedies.items():
-                if keywords.pop(name, None) is not None:
+                if (given := keywords.pop(name, None)) is not None and given is not False:
                     raise InputError(f"{analysis.__name__} has no {name}. {remedy}")
             return analysis(*arguments, **keywords)
 

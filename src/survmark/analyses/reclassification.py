@@ -15,7 +15,7 @@ from survmark.data.cohort import Cohort
 from survmark.errors import InputError, collect_warnings
 from survmark.measures.outcomes import Controls
 from survmark.measures.reclassification import NriMethod
-from survmark.options import Inference, Interval, Options, Progress, Seed, Validations
+from survmark.options import Impute, Inference, Interval, Options, Progress, Seed, Validations
 
 
 @recorded
@@ -40,6 +40,7 @@ def reclassification(
     folds: int | None = None,
     repeats: int | None = None,
     leave_out: int | str | None = None,
+    impute: bool | Impute = False,
     n_jobs: int | None = None,
     progress: Progress = None,
     block_size: int | None = None,
@@ -95,7 +96,12 @@ def reclassification(
         parse_thresholds(thresholds), "completed" if method is None else method, controls
     )
     completed = nri.method == "completed"
-    chosen = Estimators(nri=nri, observed="completed" if completed else "km", controls=controls)
+    chosen = Estimators(
+        nri=nri,
+        observed="completed" if completed else "km",
+        controls=controls,
+        thresholds=nri.thresholds,
+    )
     check_censoring(censoring, nri.method)
     with collect_warnings() as warnings:
         setup = Setup(cohort, scores, horizons, options, censoring=censoring)

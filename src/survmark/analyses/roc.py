@@ -38,7 +38,7 @@ from survmark.measures.cumulative import CumulativeRoc
 from survmark.measures.cutoffs import Cutoffs, OperatingPoints, Rule
 from survmark.measures.incident import IncidentRoc, IntegratedAuc
 from survmark.measures.outcomes import METHODS, Controls
-from survmark.options import Inference, Interval, Options, Progress, Seed, Validations
+from survmark.options import Impute, Inference, Interval, Options, Progress, Seed, Validations
 
 Numbers: TypeAlias = float | Iterable[float] | None
 _FEWEST_TO_WARN = 5  # cases
@@ -73,6 +73,7 @@ def roc(
     folds: int | None = None,
     repeats: int | None = None,
     leave_out: int | str | None = None,
+    impute: bool | Impute = False,
     n_jobs: int | None = None,
     progress: Progress = None,
     block_size: int | None = None,
@@ -207,12 +208,14 @@ def cutoff_tasks(
     return sorted(tasks, key=lambda task: list(setup.scores).index(task.scores[0]))
 
 
-def _to_publish(prediction: Prediction, low: Floats, high: Floats) -> float:
-    """A cut-off from `low` up to `high` that is no subject's own value."""
-    if low == -np.inf or np.count_nonzero(prediction.score == low) >= FEWEST_SHARING:
-        return low.item()
-    margin = (high - low).item() / 10
-    return roundest(low.item() + margin, high.item() - margin)
+def _to_publish(prediction: Prediction, lows: Floats, highs: Floats) -> float:
+    """A cut-off from low up to high that is no subject's own value; of imputations, the median."""
+    middle = np.argsort(lows)[lows.size // 2]
+    low, high, scores = lows[middle].item(), highs[middle].item(), prediction.score
+    if low == -np.inf or (len(scores) == 1 and np.count_nonzero(scores == low) >= FEWEST_SHARING):
+        return float(low)
+    margin = (high - low) / 10
+    return roundest(low + margin, high - margin)
 
 
 def _cutoffs_by_score(

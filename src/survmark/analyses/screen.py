@@ -41,6 +41,8 @@ _TOO_FEW = (
 @refusing(
     by="Screen each subgroup as a cohort of its own.",
     reference="To rank markers by what they add to a model, give it as adjust_for.",
+    impute="Each marker is judged on the rows that have it. Give the leaders to evaluate, "
+    "with impute.",
 )
 @recorded
 @with_shared_help

@@ -1,6 +1,7 @@
 """The start that all analyses share: scores named, rows chosen, models fitted."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
@@ -25,8 +26,9 @@ from survmark.measures.censoring import CensoringModel
 from survmark.measures.measure import Measure
 from survmark.measures.outcomes import Outcomes, Weights
 from survmark.models.fixed import Marker
+from survmark.models.imputation.imputation import Imputation, has_gaps
 from survmark.models.nested import Nesting, find_nestings
-from survmark.models.score import Predictor, Score
+from survmark.models.score import Predictor, Score, imputed_columns
 from survmark.options import Options
 
 Scores: TypeAlias = Score | str | Floats | Mapping[str, Any] | Iterable[Any]
@@ -65,7 +67,8 @@ class Setup:
         self.resampling = Resampling(self.sample, options.seed)
         timed = self.horizons[self.horizons < np.inf]
         self.sample.check_horizons(timed)
-        self.predictors = {name: self._prepare(name, timed) for name in self.scores}
+        self.imputation: Imputation | None = None
+        self.predictors = self._prepare(timed)
         self.groups = self._groups()
         self.censoring_model = None
         if censoring is not None:
@@ -140,7 +143,9 @@ class Setup:
         self.refuse_too_large(tasks)
         everyone = Subset(self.sample, self.censoring_model)
         subsets = {EVERYONE: everyone} | {g: everyone.where(m) for g, m in self.groups.items()}
-        plan = Plan(subsets, self.predictors, tasks, self.resampling, self.options, pairs)
+        plan = Plan(
+            subsets, self.predictors, tasks, self.resampling, self.options, pairs, self.imputation
+        )
         run = run_plan(plan, bands=bands)
         if not (self.options.adapts and "cv" in self.options.validation):
             return run
@@ -154,8 +159,12 @@ class Setup:
         return replace(run, estimates=run.estimates.blank(np.array(flattered), keep=["estimate"]))
 
     def outcomes(self, horizon: float, *judged: str, without: Collection[str] = ()) -> Outcomes:
-        """All the rows used, seen from a horizon, to judge some scores. `without` are not used."""
-        weights = Weights(self.sample, self.sample.ones(), len(self.sample), self.censoring_model)
+        """All the rows used, seen from a horizon, to judge some scores. `without` are not used.
+
+        Its block has a row for each imputation.
+        """
+        ones = np.ones((self.imputation.m if self.imputation else 1, len(self.sample)))
+        weights = Weights(self.sample, ones, len(self.sample), self.censoring_model)
         left_out = memorising(self.predictors, self.sample).difference(judged).union(without)
         scores = [self.prediction(name, horizon) for name in self.scores if name not in left_out]
         return Outcomes(weights, horizon, scores)
@@ -166,30 +175,59 @@ class Setup:
 
     def _select(self, cohort: Cohort) -> Sample:
         given = {name: score.check(cohort) for name, score in self.scores.items()}
-        columns = [column for score in self.scores.values() for column in score.columns]
+        options, others = self.options, list[str]()
         if self.censoring is not None:
             Formula(self.censoring).check(cohort.data)
-            columns += Formula(self.censoring).columns
-        columns += [c for c in (self.options.by, self.options.leave_out) if isinstance(c, str)]
+            others += Formula(self.censoring).columns
+        others += [name for name in (options.by, options.leave_out) if isinstance(name, str)]
+        kept = imputed_columns(cohort, self.scores.values(), options.impute)
         arrays = {name: values for name, values in given.items() if values is not None}
-        sample = Sample.select(cohort, columns, arrays, for_resampling=self.options.resamples)
+        for name in (name for name in arrays if options.impute and np.isnan(arrays[name]).any()):
+            raise InputError(
+                f"The score {name!r} is an array with gaps, but impute fills only columns. Put "
+                "it in the cohort's table."
+            )
+        sample = Sample.select(
+            cohort,
+            [*(column for score in self.scores.values() for column in score.columns), *others],
+            arrays,
+            for_resampling=options.resamples or options.impute is not None,
+            keep_gaps=[name for name in kept if name not in others],
+        )
         if len(sample) < len(cohort) / 2:
             worst = max(sample.missing, key=sample.missing.__getitem__)
             warn(
                 f"Only {len(sample):,} of {len(cohort):,} rows are complete, mostly because of "
                 f"{worst!r}. The results may not hold for the whole cohort."
+                + " Consider impute=True (--impute)."
+                * (options.impute is None)
             )
         return sample
 
-    def _prepare(self, name: str, horizons: Floats) -> Predictor:
+    def _prepare(self, horizons: Floats) -> dict[str, Predictor]:
+        """Bind the scores without gaps, and then impute for the others."""
+        predictors = {}
+        for name, score in self.scores.items():
+            if not has_gaps(score, self.sample):
+                with self._naming(name):
+                    predictors[name] = score.prepare(self.sample)
+        if (settings := self.options.impute) and len(predictors) < len(self.scores):
+            groups = [c for c in (self.options.by, self.options.leave_out) if isinstance(c, str)]
+            self.imputation = Imputation(self.resampling, settings, self.scores, predictors, groups)
+            predictors |= self.imputation.predictors
+        for name, predictor in predictors.items():
+            with self._naming(name):
+                predictor.check_horizons(horizons)
+        return {name: predictors[name] for name in self.scores}
+
+    @contextmanager
+    def _naming(self, name: str) -> Iterator[None]:
         try:
-            predictor = self.scores[name].prepare(self.sample)
-            predictor.check_horizons(horizons)
+            yield
         except InputError as error:
             if len(self.scores) == 1:
                 raise
             raise InputError(f"In the score {name!r}: {error}") from None
-        return predictor
 
     def _groups(self) -> dict[str, Flags]:
         if (by := self.options.by) is None:

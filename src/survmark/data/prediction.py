@@ -1,6 +1,7 @@
 """What a model hands to a measure."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
@@ -59,6 +60,16 @@ class Forecast(Memo):
         self._by_horizon: dict[float, Memo] = {}
         self._latest: dict[float, Memo] = {}
 
+    @classmethod
+    def stacked(cls, parts: Sequence["Forecast"], n_subjects: int) -> "Forecast":
+        """One block, from forecasts of one kind."""
+        first, failed = parts[0], np.concatenate([part.failed for part in parts])
+        score, risk, cloglog = (
+            partial(_stack, parts, name) for name in ("score", "risk", "cloglog")
+        )
+        ranked = score if callable(first.score) else score(0.0)
+        return cls(n_subjects, ranked, first.risk and risk, first.cloglog and cloglog, failed)
+
     def at(self, horizon: float) -> "Prediction":
         """The prediction for one horizon."""
         memo = self._by_horizon.get(horizon) or self._latest.get(horizon) or Memo()
@@ -76,6 +87,11 @@ class Forecast(Memo):
         score = narrowed("score") if callable(self.score) else self.score.take(rows, axis=1)
         risk, cloglog = self.risk and narrowed("risk"), self.cloglog and narrowed("cloglog")
         return Forecast(rows.size, score, risk, cloglog, self.failed)
+
+
+def _stack(parts: Sequence[Forecast], name: str, horizon: float) -> Floats:
+    values = (getattr(part, name) for part in parts)
+    return np.vstack([own(horizon) if callable(own) else own for own in values])
 
 
 class Prediction:

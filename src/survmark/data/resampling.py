@@ -1,6 +1,9 @@
 """How subjects are resampled: bootstrap draws, folds and jackknife sets."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
+from zlib import crc32
 
 import numpy as np
 
@@ -9,6 +12,9 @@ from survmark.data.columns import categories
 from survmark.data.sample import Sample
 from survmark.errors import InputError
 from survmark.kernels.resampling import bootstrap_counts
+
+Streams: TypeAlias = Sequence[np.random.Generator]
+"""A source of random numbers for each row of a block."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +51,12 @@ class Resampling:
     def bootstrap(self, resamples: range) -> Floats:
         """(resamples, n): how often each subject is drawn in each of these bootstrap resamples."""
         return bootstrap_counts(self.seed, resamples, len(self.sample))
+
+    def streams(self, purpose: str, numbers: range) -> Streams:
+        """Independent random numbers for each of these draws, such as for its imputation."""
+        key = crc32(purpose.encode())
+        seeds = (np.random.SeedSequence(self.seed, spawn_key=(key, k)) for k in numbers)
+        return [np.random.default_rng(seed) for seed in seeds]
 
     def folds(self, n_folds: int, repeat: int) -> Split:
         """The random folds of one repeat of cross-validation, balanced in status and time."""

@@ -1,7 +1,7 @@
 """The rows that an analysis uses, sorted once by time."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -35,6 +35,8 @@ class Sample:
     """Sampling weights with a mean of one; all ones if the cohort has none."""
     missing: dict[str, int]
     """For each column that cost rows, how many it lacks."""
+    imputed: dict[str, int] = field(default_factory=dict)
+    """For each column whose gaps were kept to be imputed, how many it has."""
 
     @classmethod
     def select(
@@ -44,18 +46,20 @@ class Sample:
         arrays: Mapping[str, Floats] | None = None,
         *,
         for_resampling: bool = False,
+        keep_gaps: Collection[str] = (),
     ) -> "Sample":
-        """Keep the rows complete in the outcome, `columns` and `arrays`.
+        """Keep the rows complete in the outcome, `columns` and `arrays`, `keep_gaps` aside.
 
         `for_resampling` orders tied rows by their values, so that a seed draws the same subjects
         whatever the order of the file.
         """
-        columns, arrays = list(dict.fromkeys(columns)), arrays or {}
+        columns, arrays = list(dict.fromkeys([*columns, *keep_gaps])), arrays or {}
         require_columns(cohort.data, columns)
         gaps = {cohort.time_name: np.isnan(cohort.time), cohort.event_name: cohort.status < 0}
         if cohort.weights is not None:
             gaps[f"{cohort.weights_name} (missing or zero)"] = ~(cohort.weights > 0)
         gaps |= {name: missing_rows(cohort.data, name) for name in columns if name not in gaps}
+        kept = {name: gaps.pop(name) for name in keep_gaps}
         for name, values in arrays.items():  # a score may share its name with a column
             gaps[name] = np.isnan(values) | gaps.get(name, False)
         missing = {name: int(gap.sum()) for name, gap in gaps.items() if gap.any()}
@@ -80,7 +84,13 @@ class Sample:
         sampling = np.ones(rows.size)
         if cohort.weights is not None:
             sampling = cohort.weights[rows] / cohort.weights[rows].mean()
-        return cls(cohort, rows, time, status, sampling, missing)
+        imputed = {name: count for name, gap in kept.items() if (count := int(gap[rows].sum()))}
+        return cls(cohort, rows, time, status, sampling, missing, imputed)
+
+    def take(self, at: Indices) -> "Sample":
+        """Some of the subjects."""
+        names = ("rows", "time", "status", "sampling")
+        return replace(self, **{name: getattr(self, name)[at] for name in names})
 
     def __len__(self) -> int:
         return self.rows.size

@@ -8,7 +8,14 @@ import pandas as pd
 from survmark.findings.claims import Comparison
 from survmark.findings.measures import Description
 from survmark.findings.models import Checks, ModelFacts, NestedPair, ScoreFacts
-from survmark.findings.subjects import Characteristics, FollowUp, RiskGroups, Subjects
+from survmark.findings.subjects import (
+    Characteristics,
+    CompleteCases,
+    FollowUp,
+    MissingData,
+    RiskGroups,
+    Subjects,
+)
 from survmark.options import Options
 
 
@@ -54,6 +61,9 @@ class Findings:
     follow_up: Callable[[], FollowUp]
     characteristics: Callable[[], Characteristics]
     """By the outcome at the main horizon."""
+    missing_data: Callable[[], MissingData]
+    complete_cases: Callable[[], CompleteCases | str]
+    """Or why the complete rows cannot be analysed."""
     model: Callable[[str, tuple[float, ...]], ModelFacts]
     """Of a score that is a model, with its baseline at some horizons."""
     overfitted: Callable[[], Sequence[str]]

@@ -93,3 +93,8 @@ def spaced(horizons: Sequence[float], most: int) -> list[float]:
 def main_horizon(horizons: Sequence[float]) -> float:
     """The one that the answer is about: the first, or of over three the middle one."""
     return (spaced(horizons, 1) if len(horizons) > 3 else horizons)[0]
+
+
+def for_lookup(table: pd.DataFrame) -> pd.DataFrame:
+    """A results table as the `frame` of `Rows`."""
+    return table.assign(horizon=table["horizon"].fillna(np.inf), group=table.get("group", ""))

@@ -22,6 +22,21 @@ class Outcome:
 
 
 @dataclass(frozen=True)
+class Imputing:
+    """What was imputed."""
+
+    counts: Mapping[str, int]
+    """By column, how many values."""
+    n_incomplete: int
+    m: int
+    outcome: bool
+    """Whether scores were judged as if everything were measured."""
+    auxiliary: tuple[str, ...]
+    beyond_limit: tuple[str, ...]
+    """The columns that have values beyond a detection limit."""
+
+
+@dataclass(frozen=True)
 class Subjects:
     """The rows that an analysis used."""
 
@@ -35,6 +50,9 @@ class Subjects:
     weights: str | None
     """The name of the sampling weights, if there are any."""
     last_time: float
+    imputation: Imputing | None = None
+    could_impute: bool = False
+    """Whether `impute` would have kept some of the dropped rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +75,26 @@ class Characteristics:
     """`variable, level, group, count, share, median, lower_quartile, upper_quartile`."""
     fewest: int | None
     """If a group was too small to describe on its own, the size that one needs."""
+
+
+@dataclass(frozen=True, eq=False)
+class MissingData:
+    """The gaps in the scores' columns."""
+
+    patterns: pd.DataFrame
+    """`lacking, n, share`."""
+    comparison: Characteristics
+    """Of the "Complete" and the "Incomplete" subjects."""
+    values: Mapping[str, Characteristics]
+    """By column, its "Observed" and its "Imputed" values."""
+
+
+@dataclass(frozen=True, eq=False)
+class CompleteCases:
+    """The main estimates of an analysis with imputation, on the complete rows alone."""
+
+    subjects: Subjects
+    estimates: pd.DataFrame
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.special import expit, logit
 
 from survmark.arrays import Flags, Floats, Indices
 from survmark.errors import InputError, warn
@@ -55,10 +56,10 @@ def run_plan(plan: Plan, *, bands: bool = False) -> Run:
     summary = partial(summarise, plan.rows, options=options, bands=bands)
     adjustment = adjustment_for(plan)
 
-    apparent, spread = _apparent(plan)
+    apparent, spread, between = _apparent(plan)
     to_correct = np.flatnonzero(corrected[: plan.n_measured])
     if (options.inference == "bootstrap" and (shown & ~(tuned & refits)).any()) or to_correct.size:
-        resampled, gaps = _bootstrap(plan, to_correct)
+        resampled, gaps = _bootstrap(plan, to_correct, between)
         notes += report_failures(plan.rows, resampled, reported & ~np.isnan(apparent))
         if options.inference == "bootstrap":
             spread = Spread(resampled)
@@ -79,16 +80,21 @@ def run_plan(plan: Plan, *, bands: bool = False) -> Run:
         if spread.draws is not None:
             values.append(Values("optimism", plan.rows, spread.draws, shift))
 
-    for kind in (kind for kind in validations if kind in ("cv", "jackknife")):
+    held_out = [kind for kind in validations if kind in ("cv", "jackknife")]
+    leak = holdout.imputation_leak(plan) if held_out else None
+    for kind in held_out:
         estimate, by_set, draws = holdout.validate(plan, kind, apparent, notes)
         values.append(by_set)
         widened = adjustment
+        if leak is not None:
+            estimate = estimate - mean_of_defined(leak)
+            widened = widened.plus_error(Spread(leak).se(len(plan.rows)) * tuned)
         if draws is not None:
             values.append(Values(kind, plan.rows, draws))
             notes += report_failures(plan.rows, draws, validated & reported & ~np.isnan(estimate))
             # The tuned rows' draws hold the predictions fixed, so their mean is a second estimate.
             # Its distance from the first is added to the error.
-            widened = adjustment.plus_error((mean_of_defined(draws) - estimate) * tuned)
+            widened = widened.plus_error((mean_of_defined(draws) - estimate) * tuned)
         parts[kind] = summary(kind, estimate, Spread(draws), adjustment=widened)
 
     kept = {"apparent": shown, "optimism": corrected & refits}
@@ -137,10 +143,16 @@ def report_failures(rows: list[Row], draws: Floats, expected: Flags) -> list[str
     return [message]
 
 
-def _apparent(plan: Plan) -> tuple[Floats, Spread]:
-    """The estimates on all the rows, with their covariance under `inference="influence"`."""
+def _apparent(plan: Plan) -> tuple[Floats, Spread, Floats]:
+    """The estimates on all the rows; their covariance under `inference="influence"`; and the
+    variance that comes of having only so many imputations."""
+    no_variance = np.zeros(len(plan.rows))
+    if plan.imputation is not None:
+        each = plan.apparent()
+        between = Spread(plan.expand(each)).se(len(plan.rows)) ** 2
+        return plan.expand(_pooled(plan.rows, each))[0], Spread(), between / len(each)
     if plan.options.inference != "influence":
-        return plan.expand(plan.apparent())[0], Spread()
+        return plan.expand(plan.apparent())[0], Spread(), no_variance
     # Single precision halves the memory, and leaves six digits in a standard error.
     influence: Any = np.full((plan.n_measured, len(plan.sample)), np.nan, np.float32)
     estimate = plan.expand(plan.apparent(influence))[0]
@@ -148,7 +160,16 @@ def _apparent(plan: Plan) -> tuple[Floats, Spread]:
     for start in range(0, influence.shape[1], _INFLUENCE_CHUNK):
         chunk = influence[:, start : start + _INFLUENCE_CHUNK].astype(float)
         covariance += chunk @ chunk.T
-    return estimate, Spread(covariance=plan.expand(plan.expand(covariance).T))
+    return estimate, Spread(covariance=plan.expand(plan.expand(covariance).T)), no_variance
+
+
+def _pooled(rows: Sequence[Row], each: Floats) -> Floats:
+    """The mean over the imputations, (1, n_measured): of a proportion, on the logit scale."""
+    on_logits = np.array([row.quantity.scale == "logit" for row in rows[: each.shape[1]]])
+    on_logits &= ((each > 0) & (each < 1)).all(axis=0) & (np.ptp(each, axis=0) > 0)
+    mean = mean_of_defined(each)
+    mean[on_logits] = expit(logit(each[:, on_logits]).mean(axis=0))
+    return np.where(np.ptp(each, axis=0) == 0, each[:1], mean)
 
 
 def _optimism(
@@ -194,24 +215,45 @@ def _winsorised(gaps: Floats) -> Floats:
     return gaps.clip(middle - reach, middle + reach)
 
 
-def _bootstrap(plan: Plan, to_correct: Indices) -> tuple[Floats, Floats]:
+def _bootstrap(plan: Plan, to_correct: Indices, between: Floats) -> tuple[Floats, Floats]:
     """Each resample's estimates, and its gaps (see `_optimism`) in the columns `to_correct`."""
-    corrected = {plan.task_of[column] for column in to_correct}
-    refits = any(predictor.refits for predictor in plan.predictors.values())
+    corrected, n_rows = {plan.task_of[column] for column in to_correct}, len(plan.rows)
+    varies, paired = any(map(plan.varies, plan.predictors)), plan.imputation is not None
 
     def work(resamples: range) -> Floats:
         counts = plan.resampling.bootstrap(resamples)
-        evaluations = [Evaluation(counts)]
+        fits = plan.refit(counts, "resample", resamples)
+        everyone = np.ones((len(counts) if varies else 1, len(plan.sample)))
+        evaluations = [Evaluation(counts), Evaluation(counts, forecasts=fits.second)][: 1 + paired]
         if corrected:
-            everyone = np.ones((len(counts) if refits else 1, len(plan.sample)))
-            evaluations.append(Evaluation(everyone, corrected.__contains__))
-        own, *original = plan.measure(plan.forecasts(counts), *evaluations, training=counts)
-        gaps = ((own.values - other.values)[:, to_correct] for other in original)
-        return np.hstack([plan.expand(own.values), *gaps])
+            evaluations.append(
+                Evaluation(everyone, corrected.__contains__, forecasts=fits.original)
+            )
+        found = [one.values for one in plan.measure(fits.own, *evaluations, training=counts)]
+        own = (found[0] + found[1]) / 2 if paired else found[0]
+        parts = [plan.expand(own), (own - found[-1])[:, to_correct]]
+        return np.hstack([*parts, plan.expand(found[0]) - parts[0]] if paired else parts)
 
-    width = len(plan.rows) + to_correct.size
-    values = plan.run(work, (plan.options.n_resamples, width), "Resampling")
-    return values[:, : len(plan.rows)], values[:, len(plan.rows) :]
+    width = n_rows + to_correct.size
+    values = plan.run(work, (plan.options.n_resamples, width + paired * n_rows), "Resampling")
+    if paired:
+        remove_imputation_noise(values[:, :n_rows], values[:, width:], between)
+    return values[:, :n_rows], values[:, n_rows:width]
+
+
+def remove_imputation_noise(means: Floats, half_differences: Floats, between: Floats) -> None:
+    """Draw the means of pairs of imputations towards their centre, until their variance is
+
+        max(0, var(means) - mean(half_differences^2)) + between
+
+    The first term is the variance that endless imputations would leave (von Hippel and Bartlett
+    2021), and `between` is what the estimate's own imputations add.
+    """
+    variance, centre = Spread(means).se(between.size) ** 2, mean_of_defined(means)
+    noise = mean_of_defined(half_differences**2)
+    noisy = (noise > 0) & (variance > 0)
+    factor = np.sqrt((np.maximum(variance - noise, 0) + between)[noisy] / variance[noisy])
+    means[:, noisy] = centre[noisy] + factor * (means[:, noisy] - centre[noisy])
 
 
 def _refuse_unsupported(plan: Plan, bands: bool) -> None:
@@ -219,6 +261,11 @@ def _refuse_unsupported(plan: Plan, bands: bool) -> None:
         raise InputError("bands need inference='bootstrap' or 'influence', but it is 'none'.")
     if plan.options.inference != "influence":
         return
+    if plan.imputation is not None:
+        raise InputError(
+            "inference='influence' treats imputed values as measured, so with impute its intervals "
+            "would be too narrow. Use inference='bootstrap'."
+        )
     for name, predictor in plan.predictors.items():
         if predictor.refits:
             raise InputError(

@@ -34,6 +34,7 @@ _PAIRS_PER_RESAMPLE = 10
 _MOST_SINGLES = 20_000  # one fit for each subject is quadratic; past this, groups are held out
 _INTERVAL_FOLDS = 10
 _ENOUGH_SLOW_RESAMPLES = 100
+_ENOUGH_FOR_LEAK = 500
 
 
 def validate(
@@ -48,15 +49,17 @@ def validate(
     options, folds = plan.options, partial(plan.resampling.folds, plan.options.folds)
     first = _Validation(plan, folds(0)) if kind == "cv" else _jackknife(plan)
     *result, predictions = first.estimate(notes, 0)
-    repeats = range(1, options.repeats if kind == "cv" else 1)
-    others = (_Validation(plan, folds(repeat)).estimate([], repeat)[:2] for repeat in repeats)
+    repeats = range(1, options.repeats if kind == "cv" or plan.imputation else 1)
+    again = (_Validation(plan, folds(repeat)) if kind == "cv" else first for repeat in repeats)
+    others = (one.estimate([], repeat)[:2] for repeat, one in enumerate(again, 1))
     means, each_set = (np.vstack(part) for part in zip(result, *others, strict=True))
     estimate = plan.expand(mean_of_defined(means)[None])[0]
     by_set = Values(kind, plan.rows, plan.expand(each_set), sets=first.split.names)
     if kind == "jackknife":
         note = f"The jackknife held out each of {len(first.split)} groups in turn."
         # Leaving one out corrects the apparent estimate, which a memorising score inflates too far.
-        if options.leave_out == 1 and len(plan.sample) <= _MOST_SINGLES and not plan.memorising:
+        singly = len(plan.sample) <= _MOST_SINGLES and not (plan.memorising or plan.imputation)
+        if options.leave_out == 1 and singly:
             smaller = np.array([row.quantity.held_out != "group" for row in plan.rows])
             estimate[smaller] = _leave_one_out(plan, apparent)[smaller]
             by_set.array[:, smaller] = np.nan
@@ -80,12 +83,38 @@ def validate(
     return estimate, by_set, first.bootstrap(predictions, n_resamples)
 
 
+def imputation_leak(plan: Plan) -> Floats | None:
+    """(resamples, columns): how much held-out figures gain from the way that gaps are filled.
+
+    A held-out subject's gaps are imputed from its own outcome, by models fitted to the training
+    subjects. So they agree with a fit to those subjects better than measured values would. The
+    bootstrap shows by how much: each resample's fit is measured on everyone twice, with values
+    imputed by that resample's models, and with those of the whole sample, which stands for the
+    truth. None if no imputed value is ever judged.
+    """
+    if plan.imputation is None or not plan.imputation.settings.outcome:
+        return None
+
+    def work(resamples: range) -> Floats:
+        counts = plan.resampling.bootstrap(resamples)
+        fits, everyone = plan.refit(counts, "leak", resamples), np.ones(counts.shape)
+        each = (
+            Evaluation(everyone, held_out=True, forecasts=forecasts)
+            for forecasts in (fits.own, fits.original)
+        )
+        own, original = plan.measure(fits.own, *each)
+        return plan.expand(own.values - original.values)
+
+    n_resamples = min(plan.options.n_resamples, _ENOUGH_FOR_LEAK)
+    return plan.run(work, (n_resamples, len(plan.rows)), "Checking the imputation")
+
+
 class _HeldOutPredictions:
     """Each subject's score and risk from the fit that did not see it, for a block of resamples."""
 
     def __init__(self, plan: Plan, size: int) -> None:
         self._plan, self._shape = plan, (size, len(plan.sample))
-        fitted = [name for name, predictor in plan.predictors.items() if predictor.refits]
+        fitted = list(filter(plan.varies, plan.predictors))
         self._failed = {name: np.zeros(size, np.bool_) for name in fitted}
         self._values: dict[tuple[str, str], dict[float, Floats]] = {}
         for name in fitted:
@@ -104,7 +133,7 @@ class _HeldOutPredictions:
 
     def forecasts(self) -> dict[str, Forecast]:
         """Every score, with the fixed ones as they are."""
-        forecasts = self._plan.forecasts(None)
+        forecasts = self._plan.forecasts()
         for name, failed in self._failed.items():
             scores, risks = self._values[name, "score"], self._values.get((name, "risk"))
             score = scores.__getitem__ if len(scores) > 1 else next(iter(scores.values()))
@@ -134,7 +163,7 @@ class _Validation:
 
         def work(sets: range) -> Floats:
             held = self.split.members(sets).astype(float)
-            forecasts = plan.forecasts(1.0 - held)
+            forecasts = plan.refit(1.0 - held, f"repeat {repeat}", sets).own
             for k, members in enumerate(held):
                 predictions.add(forecasts, np.flatnonzero(members), slice(k, k + 1))
             each = self._on_each_set(held, averaged_tasks)
@@ -164,8 +193,11 @@ class _Validation:
         fixed = {task for row, task in validated if row.quantity.tuned}
         refitted = {task for row, task in validated if not row.quantity.tuned}
 
-        def refit(counts: Floats) -> Floats:
-            fits = ((held, plan.forecasts(counts * ~held)) for held in sets)
+        def refit(counts: Floats, resamples: range) -> Floats:
+            fits = (
+                (held, plan.refit(counts * ~held, f"resample without set {k}", resamples, 1).own)
+                for k, held in enumerate(sets)
+            )
             if self.sets_are_cohorts:
                 parts = [
                     plan.measure(forecasts, self._on_each_set(counts * held, refitted))[0]
@@ -181,7 +213,9 @@ class _Validation:
         def work(resamples: range) -> Floats:
             counts = plan.resampling.bootstrap(resamples)
             values = self._measure_pooled(predictions, counts, fixed)
-            return plan.expand(np.where(tuned, values, refit(counts)) if refitted else values)
+            if refitted:
+                values = np.where(tuned, values, refit(counts, resamples))
+            return plan.expand(values)
 
         return plan.run(work, (n_resamples, len(plan.rows)), "Resampling the validation")
 
@@ -247,7 +281,7 @@ def _jackknife(plan: Plan) -> _Validation:
     if leave_out == 1:
         n_cases = sample.n_events(min(plan.by_horizon))
         n_groups = int(np.clip(n_cases // _CASES_PER_GROUP, 2, _MOST_GROUPS))
-        if plan.memorising:  # these groups then serve every measure
+        if plan.memorising or plan.imputation:  # these groups then serve every measure
             n_groups = max(n_groups, min(_INTERVAL_FOLDS, sample.n_events()))
         return _Validation(plan, resampling.groups(n_groups))
     split, large = resampling.groups_by(leave_out), False
@@ -310,7 +344,7 @@ def _change_when_held_out(plan: Plan, held: Indices, columns: list[int], items: 
     # Their outcomes are known; the censoring weights enter the average over the sets.
     evaluation = Evaluation(counts, tasks.__contains__, share=0.0, use_censoring_model=False)
     without, with_them = (
-        plan.measure(plan.forecasts(fitted_to), evaluation)[0].values
-        for fitted_to in (1.0 - counts, None)
+        plan.measure(forecasts, evaluation)[0].values
+        for forecasts in (plan.refit(1.0 - counts, "", items).own, plan.forecasts())
     )
     return (without - with_them)[:, columns]

@@ -18,6 +18,7 @@ from survmark.inference.overfitting import memorising
 from survmark.measures.censoring import CensoringModel
 from survmark.measures.measure import Measure, Quantity
 from survmark.measures.outcomes import Outcomes, Weights
+from survmark.models.imputation.imputation import Imputation, Refits
 from survmark.models.score import Predictor
 from survmark.options import Options
 from survmark.time_units import format_time
@@ -52,11 +53,8 @@ class Subset:
 
     def where(self, members: Flags) -> "Subset":
         """Of everyone, those who are `members`."""
-        at, whole = np.flatnonzero(members), self.sample
-        columns = {
-            name: getattr(whole, name)[at] for name in ("rows", "time", "status", "sampling")
-        }
-        sample = replace(whole, **columns)
+        at = np.flatnonzero(members)
+        sample = self.sample.take(at)
         return Subset(sample, self.censoring_model and self.censoring_model.among(sample, at), at)
 
     def take(self, values: Floats) -> Floats:
@@ -77,6 +75,8 @@ class Evaluation:
     use_censoring_model: bool = True
     weight: Literal["size", "cases"] | None = None
     """For an average over held-out sets, each set's weight, unless its measure has its own."""
+    forecasts: Mapping[str, Forecast] | None = None
+    """The block's fits on other imputed values, in place of their own."""
 
 
 class Measured(NamedTuple):
@@ -97,6 +97,7 @@ class Plan:
         resampling: The draws from everyone's sample.
         options: The inference and validations, and how blocks are run.
         pairs: Scores to compare, each with another than its task's reference.
+        imputation: That of the scores with gaps, if any has them.
     """
 
     def __init__(
@@ -107,9 +108,10 @@ class Plan:
         resampling: Resampling,
         options: Options,
         pairs: Iterable[tuple[str, str]] = (),
+        imputation: Imputation | None = None,
     ) -> None:
         self.subsets, self.predictors, self.sample = subsets, predictors, resampling.sample
-        self.resampling, self.options = resampling, options
+        self.resampling, self.options, self.imputation = resampling, options, imputation
         self.memorising = memorising(predictors, self.sample)
         self.rows: list[Row] = []
         self.task_of: list[Task] = []
@@ -130,12 +132,33 @@ class Plan:
         self._integrals = self._add_integrals()
         self._differences = self._add_differences(list(pairs))
 
-    def forecasts(self, counts: Floats | None) -> dict[str, Forecast]:
-        """Every score, fitted to each row of `counts`, or to all the rows for None."""
-        return {
-            name: predictor.apparent if counts is None else predictor.refit(counts)
+    def forecasts(self) -> dict[str, Forecast]:
+        """Every score, fitted to all the rows: once, or in each imputation."""
+        return {name: predictor.apparent for name, predictor in self.predictors.items()}
+
+    def refit(self, counts: Floats, purpose: str, draws: range, n_imputations: int = 2) -> Refits:
+        """Every score, fitted to each row of `counts`, after imputing any gaps afresh.
+
+        A fit to one imputation is noisier than the pooled one that is being judged, which would
+        bias a validation downwards; so two are pooled. The `purpose` and the numbers of the
+        `draws` pick their random streams.
+        """
+        with_gaps = Refits({}, {}, {})
+        if self.imputation is not None:
+            streams = [
+                self.resampling.streams(f"{purpose} {k}", draws) for k in range(n_imputations)
+            ]
+            with_gaps = self.imputation.refit(counts, streams, draws.start)
+        own = {
+            name: with_gaps.own.get(name) or predictor.refit(counts)
             for name, predictor in self.predictors.items()
         }
+        return Refits(*(own | part if part else own for part in with_gaps))
+
+    def varies(self, name: str) -> bool:
+        """Whether a score's predictions change from one resample to the next."""
+        has_gaps = self.imputation is not None and name in self.imputation.predictors
+        return has_gaps or self.predictors[name].refits
 
     def measure(
         self,
@@ -165,9 +188,10 @@ class Plan:
         return values
 
     def apparent(self, influence: Floats | None = None) -> Floats:
-        """(1, n_measured): every task on all the rows. Fills `influence`, (n_measured, n), too."""
-        everything = Evaluation(self.sample.ones(), lambda task: True)
-        block = _Block(self, self.forecasts(None), [everything], None)
+        """Every task on all the rows, (imputations or 1, n_measured). Fills `influence` too."""
+        ones = np.ones((self.imputation.m if self.imputation else 1, len(self.sample)))
+        everything = Evaluation(ones, lambda task: True)
+        block = _Block(self, self.forecasts(), [everything], None)
         horizons, size = list(self.by_horizon), block_size_for(len(self.sample))
 
         def work(items: range) -> None:
@@ -298,7 +322,8 @@ class _Block(Memo):
         self, one: Evaluation, subset: Subset, task: Task, memo: Memo
     ) -> tuple[Outcomes, list[Prediction]]:
         """A subset's outcomes, and its predictions by the task's scores."""
-        key = (id(one.counts), subset)
+        key, everyone = (id(one.counts), subset), one.forecasts or self._forecasts
+        which = subset, id(everyone)
         left_out = frozenset() if one.held_out else self._plan.memorising.difference(task.scores)
 
         def make_weights() -> Weights:
@@ -308,19 +333,19 @@ class _Block(Memo):
 
         def subset_forecasts() -> Mapping[str, Forecast]:
             if (rows := subset.rows) is None:
-                return self._forecasts
-            return {name: forecast.among(rows) for name, forecast in self._forecasts.items()}
+                return everyone
+            return {name: forecast.among(rows) for name, forecast in everyone.items()}
 
         def predict() -> dict[str, Prediction]:
-            forecasts = self.once(subset, subset_forecasts)
+            forecasts = self.once(which, subset_forecasts)
             return {name: forecast.at(task.horizon) for name, forecast in forecasts.items()}
 
         def make_outcomes() -> Outcomes:
             scores = [own for name, own in predictions.items() if name not in left_out]
             return Outcomes(self.once(key, make_weights), task.horizon, scores)
 
-        predictions = memo.once(subset, predict)
-        outcomes = memo.once((key, left_out), make_outcomes)
+        predictions = memo.once(which, predict)
+        outcomes = memo.once((key, which, left_out), make_outcomes)
         return outcomes, [predictions[name] for name in task.scores]
 
 

@@ -51,7 +51,12 @@ class Maximum:
 
 
 def maximise(
-    objective: Objective, start: Floats, *, free: Flags | None = None, ridge: Floats | float = 0.0
+    objective: Objective,
+    start: Floats,
+    *,
+    free: Flags | None = None,
+    ridge: Floats | float = 0.0,
+    n_iterations: int = MAX_ITERATIONS,
 ) -> Maximum:
     """Maximise `objective - sum(ridge * coefficients**2) / 2` from `start`, (B, p).
 
@@ -66,7 +71,7 @@ def maximise(
     penalty = np.zeros((size, width)) + ridge
     active = np.arange(size)
     with np.errstate(all="ignore"):
-        for iteration in range(MAX_ITERATIONS):
+        for iteration in range(n_iterations):
             tried = trial[active]
             value, gradient, information = derivatives = objective(tried, active)
             _advance(

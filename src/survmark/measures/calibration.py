@@ -73,7 +73,7 @@ class Calibration(Measure):
         with np.errstate(all="ignore"):
             mean = row_dots(outcomes.weights, self.regress(outcomes, prediction).observed)
             offset = mean / outcomes.block.total - outcomes.observed_risk(self.method)
-        return replace(self, offset=float(np.nan_to_num(offset[0])))
+        return replace(self, offset=float(np.nan_to_num(offset.mean())))
 
     def quantities(self) -> list[Quantity]:
         tuned = partial(Quantity, tuned_by_fitting=True)

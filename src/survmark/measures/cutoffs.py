@@ -40,6 +40,15 @@ class OperatingPoints:
         counts = [(self._values <= np.reshape(cutoff, (-1, 1))).sum(axis=1) for cutoff in cutoffs]
         return np.stack(np.broadcast_arrays(*counts, self.curve.area)[:-1], axis=1)
 
+    def at_first_cutoffs(self, points: Indices) -> Indices:
+        """(B, points): where each curve has the cut-offs of these `points` of the first."""
+        if len(self._values) == 1:
+            return points
+        cutoffs = self.cutoff(points)[0]
+        cutoffs[-1] = np.inf  # so that every curve ends with nobody positive
+        found = [values.searchsorted(cutoffs, "right") for values in self._values]
+        return np.array(found).clip(max=self.curve.cases.shape[1] - 1)
+
     def choose(self, rule: "Rule") -> Floats:
         """(B,) the cut-off that a rule picks on each curve, half-way between two scores."""
         return np.asarray(np.mean(self.gap(rule), axis=0))

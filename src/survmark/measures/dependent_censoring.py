@@ -13,7 +13,7 @@ from survmark.measures.outcomes import Outcomes
 def dependence_p_value(outcomes: Outcomes, prediction: Prediction) -> float:
     """The unweighted log-rank trend test of censoring before the horizon against a score's rank."""
     sample, ones = outcomes.sample, outcomes.sample.ones()
-    ranks = subject_mid_ranks(prediction.ranking, ones) - 0.5
+    ranks = subject_mid_ranks(prediction.ranking, outcomes.block.counts)[:1] - 0.5
     sets = censoring_sets(sample, outcomes.stop)
     likelihood = PartialLikelihood(sets, ranks[None], ones, ones[0], efron=False)
     _, gradient, information = likelihood(np.zeros((1, 1)), np.arange(1))

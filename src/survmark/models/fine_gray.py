@@ -1,5 +1,6 @@
 """Fine and Gray's model for the cumulative incidence of one cause."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,10 +12,12 @@ from survmark.kernels.cox import PartialLikelihood
 from survmark.kernels.cox_residuals import CoxResiduals
 from survmark.kernels.kaplan_meier import product_limit
 from survmark.models.cox.hazard import CauseHazard, CoxFit
+from survmark.models.imputation.imputation import fit_imputed
 from survmark.models.regression.encoding import Encoding, Inputs
 from survmark.models.regression.fit import Summary
 from survmark.models.regression.model import Fitter, Model
 from survmark.models.regression.refusals import refuse_failed_fit
+from survmark.options import Impute
 
 
 @dataclass(frozen=True)
@@ -47,14 +50,24 @@ class FineGray(Model):
     ratio = "subdistribution hazard ratio"
 
     def prepare(self, sample: Sample) -> "FineGrayFitter":
-        return FineGrayFitter(self, sample)
+        return self.prepare_encoded(sample, *Encoding.learn(Formula(self.formula), sample))
+
+    def refuse_imputation(self, columns: Sequence[str]) -> None:
+        """It takes imputed values."""
+
+    def prepare_encoded(
+        self, sample: Sample, encoding: Encoding, inputs: Inputs
+    ) -> "FineGrayFitter":
+        return FineGrayFitter(self, sample, encoding, inputs)
+
+    def prepare_imputed(self, sample: Sample, settings: Impute, seed: int) -> Fitter:
+        return fit_imputed(self, sample, settings, seed)
 
 
 class FineGrayFitter(Fitter):
     """Fine-Gray regression on one sample."""
 
-    def __init__(self, model: FineGray, sample: Sample) -> None:
-        encoding, inputs = Encoding.learn(Formula(model.formula), sample)
+    def __init__(self, model: FineGray, sample: Sample, encoding: Encoding, inputs: Inputs) -> None:
         self.hazard = SubdistributionHazard(sample, encoding, inputs)
         fit, self._maximum = self.hazard.estimate(sample.ones())
         refuse_failed_fit(self._maximum, self.hazard.terms, inputs.x)
@@ -62,6 +75,9 @@ class FineGrayFitter(Fitter):
 
     def estimate(self, counts: Floats) -> CoxFit:
         return self.hazard.estimate(counts, self.fit.coefficients)[0]
+
+    def estimate_on(self, counts: Floats, x: Floats) -> CoxFit:
+        return self.hazard.on(x).estimate(counts, self.fit.coefficients)[0]
 
     def summarise(self) -> Summary:
         return self.hazard.summarise(self._maximum)

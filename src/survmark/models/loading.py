@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import NoReturn
 
 import msgspec
@@ -27,7 +27,7 @@ from survmark.models.proportional_odds import OddsFit, ProportionalOdds
 from survmark.models.regression.coarsening import Coarse, EventCounts
 from survmark.models.regression.curves import Curve, Nodes
 from survmark.models.regression.encoding import Encoding
-from survmark.models.regression.fit import Fit, Summary
+from survmark.models.regression.fit import Fit, Pooling, Summary
 from survmark.models.regression.model import FittedModel, Model
 from survmark.models.regression.origin import Origin
 from survmark.models.regression.overlap import Sketch
@@ -107,7 +107,7 @@ def load_model(path: str | os.PathLike[str]) -> FittedModel:
 
 def build(saved: schema.SavedModel) -> FittedModel:
     """The model that the blocks describe."""
-    encoding, clock = _encoding(saved.design), saved.time
+    encoding, clock = _with_imputer(_encoding(saved.design), saved.imputer), saved.time
     fit, curves = _fit(saved.prediction, encoding)
     require(len(curves) in (0, fit.n_causes * (len(encoding.stratum_levels) or 1)), "baselines")
     require(encoding.strata is None or isinstance(fit, CoxFit | CompetingFit), "strata")
@@ -120,6 +120,20 @@ def build(saved: schema.SavedModel) -> FittedModel:
     coarse = None if clock.exact else Coarse(curves, tuple(clock.exact_at), clock.follow_up)
     origin = _origin(saved, encoding, curves)
     return fitted_type(model, encoding, fit, _summary(saved.estimates), origin, coarse=coarse)
+
+
+def _with_imputer(encoding: Encoding, saved: schema.Imputer | None) -> Encoding:
+    if saved is None:
+        return encoding
+    size = len(saved.columns)
+    require(tuple(saved.columns) == encoding.design.names, "imputer")
+    require([len(row) for row in saved.covariance] == [size] * size, "imputer")
+    covariance = np.reshape(saved.covariance, (size, size)) / np.outer(
+        encoding.spread, encoding.spread
+    )
+    is_sound = np.allclose(covariance, covariance.T) and np.abs(covariance).max(initial=0) < 1e6
+    require(is_sound and np.linalg.eigvalsh(covariance).min(initial=0) > -1e-10, "imputer")
+    return replace(encoding, covariance=covariance)
 
 
 def _encoding(saved: schema.Design) -> Encoding:
@@ -211,10 +225,13 @@ def _summary(saved: schema.Estimates) -> Summary:
     rows = [[np.nan] * size] * size if saved.covariance is None else saved.covariance
     sizes = {len(saved.values), len(rows), *map(len, rows), size if tries is None else len(tries)}
     require(sizes == {size} and saved.n_ancillary <= size, "estimates")
-    covariance = np.array(rows).reshape(size, size)
+    covariance, pooling = np.array(rows).reshape(size, size), None
+    if (own := saved.pooling) is not None:
+        require(len(own.df) == len(own.missing_information) == size, "estimates")
+        pooling = Pooling(own.n_imputations, np.array(own.df), np.array(own.missing_information))
     return Summary(
         tuple(saved.terms), np.array(saved.values), covariance, saved.log_likelihood, saved.robust,
-        saved.n_ancillary, None if tries is None else tuple(tries),
+        saved.n_ancillary, None if tries is None else tuple(tries), pooling,
     )  # fmt: skip
 
 
@@ -242,7 +259,8 @@ def _origin(saved: schema.SavedModel, encoding: Encoding, curves: list[Curve]) -
             end = max(own.end for own in counts)
     return Origin(
         cohort.n_subjects, cohort.n_events, clock.follow_up, end, clock.unit, cohort.missing,
-        cohort.settings, cohort.fingerprint, sketch, ranges, counts, rare, saved.provenance,
+        cohort.settings, cohort.imputed, cohort.fingerprint, sketch, ranges, counts, rare,
+        saved.provenance,
     )  # fmt: skip
 
 

@@ -1,19 +1,21 @@
 """Tests of what a model adds to one that is nested in it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy.special import chdtrc
 
-from survmark.arrays import Floats
+from survmark.arrays import Floats, Indices
 from survmark.data.sample import FEWEST_SUBJECTS, effective_size
-from survmark.kernels.newton import Derivatives
+from survmark.kernels.newton import Derivatives, maximise
 from survmark.models.cox.hazard import CauseHazard
 from survmark.models.cox.model import CoxFitter
 from survmark.models.cox.time_varying import VaryingHazard
 from survmark.models.fine_gray import FineGrayFitter
+from survmark.models.imputation.pooling import d1, d4
+from survmark.models.regression.fit import Summary
 from survmark.models.regression.model import Fitter
 from survmark.models.score import Predictor
 
@@ -21,6 +23,10 @@ from survmark.models.score import Predictor
 _EVENTS_PER_WEIGHTED_DF = 50
 _EVENTS_PER_KURTOSIS = 6
 _MOST_CROWDING = 0.4  # sqrt(added coefficients) * the two models' coefficients / events
+
+
+_Result: TypeAlias = tuple[float, float, float | None]
+"""A statistic, its p-value, and for F the degrees of freedom of its denominator."""
 
 
 class NestedTest(NamedTuple):
@@ -33,6 +39,8 @@ class NestedTest(NamedTuple):
     p_value: float
     cause: str = ""
     """Under competing risks, the one cause that is tested; empty for the test over them all."""
+    denominator_df: float | None = None
+    """If the test is pooled over imputations. Its statistic is then F."""
 
 
 def nested_tests(one: Predictor, other: Predictor) -> list[NestedTest]:
@@ -46,7 +54,7 @@ def nested_tests(one: Predictor, other: Predictor) -> list[NestedTest]:
     small, large = sorted((one, other), key=lambda fitter: fitter.n_coefficients)
     if not (is_testable(small) and is_testable(large) and is_within(small, large)):
         return []
-    pair = _Pair(small, large)
+    pair = (_PooledPair if large.completed else _Pair)(small, large)
     causes = list(pair.causes())
     joint = [causes[0], *(cause for cause in causes[1:] if cause.n_events >= FEWEST_SUBJECTS)]
     usual = all(pair.suits_chi_squared(cause) for cause in joint)
@@ -59,9 +67,10 @@ def nested_tests(one: Predictor, other: Predictor) -> list[NestedTest]:
 class _Cause(NamedTuple):
     """The two models' fits to one cause."""
 
+    position: int
+    """In the summary, which has one cause after another."""
     label: str
     n_events: float
-    wald: float
     likelihood_ratio: float | None
     design_effects: Callable[[], Floats] | None = None
 
@@ -99,7 +108,7 @@ class _Pair:
             full, reduced = self._summary.loglik, self._small.summarise().loglik
             ratio = None if full is None or reduced is None else max(2 * (full - reduced), 0.0)
             n_events = effective_size(sample.sampling[sample.status == 1])
-            yield _Cause("", n_events, self._wald(0), ratio)
+            yield _Cause(0, "", n_events, ratio)
         for k, (label, hazard, fit) in enumerate(hazards):
             _, lesser, own = _hazards(self._small)[k]
             if not (hazard.penalty or lesser.penalty):
@@ -108,7 +117,7 @@ class _Pair:
                 ratio = max(2 * (_derivatives(hazard, fit)[0] - loglik).item(), 0.0)
                 n_events = effective_size(sample.sampling[sample.status == hazard.cause])
                 effects = partial(_design_effects, hazard, null, information[0], self._added)
-                yield _Cause(label, n_events, self._wald(k), ratio, effects)
+                yield _Cause(k, label, n_events, ratio, effects)
 
     def tests(self, causes: list[_Cause], label: str, *, usual: bool) -> Iterator[NestedTest]:
         """The statistics of the causes add up, since their likelihoods multiply.
@@ -121,30 +130,92 @@ class _Pair:
         elif self._large.sample.competing:
             hazard = ", cause-specific hazard" + "s" * (len(causes) > 1)
 
-        def test(measure: str, method: str, statistic: float, p_value: Any) -> NestedTest:
-            p_value = float(p_value) if causes[0].n_events >= FEWEST_SUBJECTS else np.nan
-            return NestedTest(measure, method + hazard, statistic, df, p_value, label)
+        def test(measure: str, method: str, result: _Result, *, holds: bool = True) -> NestedTest:
+            statistic, p_value, denominator_df = result
+            p_value = p_value if holds and causes[0].n_events >= FEWEST_SUBJECTS else np.nan
+            method += "" if denominator_df is None else " pooled"
+            return NestedTest(
+                measure, method + hazard, statistic, df, p_value, label, denominator_df
+            )
 
-        def plain(measure: str, statistic: float) -> NestedTest:
-            method = "robust" if robust else "model-based"
-            return test(measure, method, statistic, chdtrc(df, statistic) if usual else np.nan)
-
-        ratio = sum(cause.likelihood_ratio or 0.0 for cause in causes)
         if not usual and causes[0].design_effects:
             scales = np.concatenate([one.design_effects() for one in causes if one.design_effects])
-            factor = (scales @ scales) / scales.sum()  # Satterthwaite's
-            p_value = chdtrc(scales.sum() / factor, ratio / factor)
-            yield test("likelihood_ratio", "Rao-Scott", ratio / scales.mean(), p_value)
+            yield test("likelihood_ratio", "Rao-Scott", self._likelihood_ratio(causes, scales))
         elif not robust and causes[0].likelihood_ratio is not None:
-            yield plain("likelihood_ratio", ratio)
-        yield plain("wald", sum(cause.wald for cause in causes))
+            result = self._likelihood_ratio(causes, np.ones(df))
+            yield test("likelihood_ratio", "model-based", result, holds=usual)
+        yield test("wald", "robust" if robust else "model-based", self._wald(causes), holds=usual)
 
-    def _wald(self, k: int) -> float:
-        contrasts, width = self._added @ self._scaling, self._added.shape[1]
-        own = slice(k * width, (k + 1) * width)  # the summary has one cause after another
-        estimate = contrasts @ self._summary.estimate[own]
-        variance = contrasts @ self._summary.covariance[own, own] @ contrasts.T
-        return float(estimate @ np.linalg.lstsq(variance, estimate)[0])
+    def _likelihood_ratio(self, causes: list[_Cause], scales: Floats) -> _Result:
+        """With Satterthwaite's allowance for the design effects, `scales`."""
+        ratio = sum(cause.likelihood_ratio or 0.0 for cause in causes)
+        factor = (scales @ scales) / scales.sum()
+        return ratio / scales.mean(), float(chdtrc(scales.sum() / factor, ratio / factor)), None
+
+    def _wald(self, causes: list[_Cause]) -> _Result:
+        estimate, variance = self._effects(self._summary, causes)
+        statistic = float(estimate @ np.linalg.lstsq(variance, estimate)[0])
+        return statistic, float(chdtrc(estimate.size, statistic)), None
+
+    def _effects(self, summary: Summary, causes: list[_Cause]) -> tuple[Floats, Floats]:
+        """The added effects on these causes, and their covariance."""
+        own, (df, width) = self._added @ self._scaling, self._added.shape
+        contrasts = np.zeros((len(causes), df, summary.estimate.size))
+        for part, cause in zip(contrasts, causes, strict=True):
+            part[:, cause.position * width : (cause.position + 1) * width] = own
+        joined = np.vstack(list(contrasts))
+        return joined @ summary.estimate, joined @ summary.covariance @ joined.T
+
+
+class _PooledPair(_Pair):
+    """The same, where the larger model is fitted to several imputations."""
+
+    def __init__(self, small: Fitter, large: Fitter) -> None:
+        self._fitters = small.completed or [small] * len(large.completed), large.completed
+        super().__init__(self._fitters[0][0], large.completed[0])
+
+    def causes(self) -> Iterator[_Cause]:
+        """With the mean likelihood ratio, for those that no imputation had to penalise."""
+        each = [
+            {c.position: c for c in _Pair(*pair).causes()}
+            for pair in zip(*self._fitters, strict=True)
+        ]
+        for k, cause in each[0].items():
+            if all(k in own for own in each):
+                ratio = np.mean([own[k].likelihood_ratio or 0.0 for own in each])
+                yield cause._replace(likelihood_ratio=float(ratio))
+
+    def _likelihood_ratio(self, causes: list[_Cause], scales: Floats) -> _Result:
+        factor, mean = (
+            (scales @ scales) / scales.sum(),
+            sum(c.likelihood_ratio or 0.0 for c in causes),
+        )
+        small, large = (
+            sum(_stacked_loglik(own, c.position) for c in causes) for own in self._fitters
+        )
+        stacked, m = max(2 * (large - small), 0.0), len(self._fitters[1])
+        test = d4(mean / factor, stacked / factor, scales.sum() / factor, m)
+        return test.statistic, test.p_value, test.denominator_df
+
+    def _wald(self, causes: list[_Cause]) -> _Result:
+        effects = (self._effects(fitter.summarise(), causes) for fitter in self._fitters[1])
+        test = d1(*map(np.array, zip(*effects, strict=True)))
+        return test.statistic, test.p_value, test.denominator_df
+
+
+def _stacked_loglik(fitters: Sequence[Fitter], position: int) -> float:
+    """The largest mean log-likelihood of a cause, with one set of coefficients for all."""
+    hazards = [_hazards(fitter)[position] for fitter in fitters]
+
+    def mean(coefficients: Floats, members: Indices) -> Derivatives:
+        parts = zip(
+            *(hazard.likelihood(coefficients, members) for _, hazard, _ in hazards), strict=True
+        )
+        loglik, gradient, information = (np.mean(part, axis=0) for part in parts)
+        return loglik, gradient, information
+
+    best = maximise(mean, hazards[0][2][None]).coefficients
+    return float(mean(best, np.arange(1))[0][0])
 
 
 def _derivatives(hazard: CauseHazard, coefficients: Floats) -> Derivatives:

@@ -1,11 +1,15 @@
 """What every score has in common: markers, fixed risks and models."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 
 from survmark.arrays import Floats, Indices
 from survmark.data.cohort import Cohort
+from survmark.data.columns import require_columns
 from survmark.data.prediction import Forecast
 from survmark.data.sample import Sample
+from survmark.errors import InputError
+from survmark.options import Impute
 
 
 class Predictor:
@@ -66,3 +70,25 @@ class Score(ABC):
     def check(self, cohort: Cohort) -> Floats | None:
         """Refuse a cohort that lacks what is needed; return any values given outside it."""
         return None
+
+
+def imputed_columns(cohort: Cohort, scores: Iterable[Score], settings: Impute | None) -> list[str]:
+    """The columns whose gaps are imputed, and so cost no rows. Strata are never imputed."""
+    if settings is None:
+        return []
+    scores = list(scores)
+    require_columns(cohort.data, settings.auxiliary_columns)
+    outcome = {cohort.time_name, cohort.event_name}
+    if named := outcome.intersection(settings.auxiliary_columns):
+        raise InputError(
+            f"auxiliary has {min(named)!r}, but the imputation has the outcome already. "
+            "Leave it out."
+        )
+    strata = set(map(strata_of, scores))
+    columns = [*(name for score in scores for name in score.columns), *settings.auxiliary_columns]
+    return [name for name in dict.fromkeys(columns) if name not in strata | outcome]
+
+
+def strata_of(score: Score) -> str | None:
+    """The column of a model's strata, whether it is fitted or not."""
+    return getattr(getattr(score, "model", score), "strata", None)

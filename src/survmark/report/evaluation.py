@@ -19,6 +19,7 @@ from survmark.report.topics import (
     diagnostics,
     headline,
     methods,
+    missing,
     models,
     net_benefit,
     other_measures,
@@ -60,6 +61,7 @@ def topic_page(name: str, found: Findings) -> Document:
         *topic.tables(view.shown(), True),
         *topic.plots(view),
         *subjects.blocks(view),
+        *missing.blocks(view),
         *models.blocks(view),
         *methods.blocks(view, lambda cite: topic.methods(view, cite)),
     ]
@@ -72,7 +74,7 @@ def study_summary(found: Findings) -> Document:
     blocks = [
         *map(Paragraph, answer.sentences(quoted)),
         headline.table(quoted),
-        *([subjects.rows_used(used)] if used.missing or used.weights else []),
+        *([subjects.rows_used(used)] if used.missing or used.weights or used.imputation else []),
         *_cautions(quoted),
         *notices(found.warnings, found.notes),
         Paragraph(_THE_REST),
@@ -102,6 +104,7 @@ def study_page(found: Findings, by_topic: Mapping[str, Findings]) -> Document:
         *_cautions(quoted),
         *_notices(view),
         *subjects.blocks(view),
+        *missing.blocks(view),
         *models.blocks(view),
     ]
     for heading, section in _sections(view, parts).items():

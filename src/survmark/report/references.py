@@ -3,9 +3,16 @@
 _PAPERS = {
     "aalen": "Aalen OO, Johansen S. An empirical transition matrix for non-homogeneous Markov "
     "chains based on censored observations. Scand J Stat 1978;5:141-50.",
+    "barnard": "Barnard J, Rubin DB. Small-sample degrees of freedom with multiple imputation. "
+    "Biometrika 1999;86:948-55.",
+    "bartlett": "Bartlett JW, Seaman SR, White IR, Carpenter JR. Multiple imputation of covariates "
+    "by fully conditional specification: accommodating the substantive model. Stat Methods Med Res "
+    "2015;24:462-87.",
     "blanche": "Blanche P, Dartigues JF, Jacqmin-Gadda H. Estimating and comparing time-dependent "
     "areas under receiver operating characteristic curves for censored event times with competing "
     "risks. Stat Med 2013;32:5381-97.",
+    "chan": "Chan KW, Meng XL. Multiple improvements of multiple imputation likelihood ratio "
+    "tests. Stat Sin 2022;32:1489-514.",
     "cox": "Cox DR. Regression models and life-tables. J R Stat Soc B 1972;34:187-220.",
     "demler": "Demler OV, Pencina MJ, D'Agostino RB. Misuse of DeLong test to compare AUCs for "
     "nested models. Stat Med 2012;31:2577-87.",
@@ -37,6 +44,10 @@ _PAPERS = {
     "Control Clin Trials 1996;17:343-6.",
     "vickers 2011": "Vickers AJ, Cronin AM, Begg CB. One statistical test is sufficient for "
     "assessing new predictive markers. BMC Med Res Methodol 2011;11:13.",
+    "von hippel": "von Hippel PT, Bartlett JW. Maximum likelihood multiple imputation: faster "
+    "imputations and consistent standard errors without posterior draws. Stat Sci 2021;36:400-20.",
+    "white": "White IR, Royston P. Imputing missing covariate values for the Cox model. Stat Med "
+    "2009;28:1982-98.",
 }
 
 

@@ -41,6 +41,8 @@ MAX_KEPT_CURVES = 1_000_000  # over all the resamples: about 0.8 GB
 
 @refusing(
     by="Put that column in covariates instead.",
+    impute="Its model of the marker is not the one that imputation assumes. It uses the "
+    "complete rows.",
     **dict.fromkeys(
         ("validation", "folds", "repeats", "leave_out"),
         "It judges markers as they were measured, so there is no fitted score to validate. "

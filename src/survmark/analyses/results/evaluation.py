@@ -13,6 +13,7 @@ from survmark.analyses.setup import Setup
 from survmark.analyses.tables import curves
 from survmark.analyses.tables.crosstab import cross_tabulate
 from survmark.analyses.tables.evaluation import find
+from survmark.analyses.tables.missing import imputed_values
 from survmark.analyses.tables.models import fitted_models
 from survmark.data.horizons import parse_horizons
 from survmark.data.small_groups import FEWEST_IN_EXACT_FIGURES
@@ -181,6 +182,26 @@ class Result(Presentable):
         groups = (found.risk_groups(name, t) for name in found.scores for t in found.horizons)
         return pd.concat([one.table for one in groups], ignore_index=True)
 
+    def imputed_values(self) -> pd.DataFrame:
+        """Every value that was imputed.
+
+        Returns
+        -------
+        DataFrame
+            `row, column, imputation, value`, where `row` is the label in the cohort's table. An
+            expression of several columns, such as `log(a / b)`, is imputed whole and not listed.
+
+        Examples
+        --------
+        >>> import survmark as sm
+        >>> data = sm.load_dataset("pbc")
+        >>> pbc = sm.Cohort(data, time="time", event="status", event_values=[1, 2])
+        >>> result = sm.roc(pbc, "copper", 1826, impute=sm.Impute(m=2), inference="none", rng=1)
+        >>> result.imputed_values().groupby("imputation").size().tolist()
+        [108, 108]
+        """
+        return imputed_values(self.setup)
+
     def selection(self, name: str) -> pd.DataFrame:
         """How often the resamples pick each term of an `AutoCox`.
 
@@ -248,7 +269,8 @@ class Result(Presentable):
 
     @cached_property
     def _findings(self) -> Findings:
-        given = self.setup, self.estimators, self.table()
+        measure = {"roc": "auc", "reclassification": "nri"}.get(self.topic, self.topic)
+        given = self.setup, self.estimators, measure, self.table()
         return find(*given, lambda: self.models, self.warnings, self.notes)
 
     def _horizon(self, horizon: float | str | None) -> float:

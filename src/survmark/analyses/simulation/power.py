@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from survmark.analyses.calls import recorded
-from survmark.analyses.keywords import with_shared_help
+from survmark.analyses.keywords import refusing, with_shared_help
 from survmark.analyses.results.presentable import Presentable
 from survmark.analyses.setup import Horizons, Scores, Setup, as_tuple
 from survmark.analyses.simulation.pilot import Pilot
@@ -150,6 +150,7 @@ class PowerResult(Presentable):
         )
 
 
+@refusing(impute="It plans a study without gaps, from the complete rows of any pilot.")
 @recorded
 @with_shared_help
 def power(

@@ -147,7 +147,7 @@ class SimulationResult(Presentable):
         )  # fmt: skip
 
 
-@refusing(by="Give each group its own scenario.")
+@refusing(by="Give each group its own scenario.", impute="A scenario has no gaps.")
 @recorded
 @with_shared_help
 def simulate(

@@ -25,10 +25,8 @@ def cross_tabulate(setup: Setup, name: str, horizon: float, nri: Nri) -> pd.Data
     outcomes = setup.outcomes(horizon, name, reference)
     labels = [*category_names(thresholds), "total"]
     size = len(labels)
-    new, old = (
-        categorise(setup.prediction(score, horizon).risk, np.array(thresholds))
-        for score in (name, reference)
-    )
+    risks = np.broadcast_arrays(*(setup.prediction(one, horizon).risk for one in (name, reference)))
+    new, old = (categorise(np.ascontiguousarray(risk), np.array(thresholds)) for risk in risks)
     margin = np.full_like(new, size - 1)
     groups = (start * size + to for start in (old, margin) for to in (new, margin))
     counts = sum(_count(outcomes, group, size * size, nri) for group in groups)
@@ -57,9 +55,10 @@ def cross_tabulate(setup: Setup, name: str, horizon: float, nri: Nri) -> pd.Data
 def _count(outcomes: Outcomes, group: Indices, n_groups: int, nri: Nri) -> Floats:
     """Cases, controls, everyone, and whether the outcomes at the horizon settle the risk."""
     last_seen = np.zeros(n_groups, np.intp)
-    np.maximum.at(last_seen, group[0], np.arange(group.shape[1]))
+    np.maximum.at(last_seen, group, np.broadcast_to(np.arange(group.shape[1]), group.shape))
     settled = (last_seen >= outcomes.stop) | ~outcomes.censored[last_seen]
     method: GroupMethod = "completed" if nri.method == "completed" else "km"
     cases, controls = outcomes.in_groups(method, group, n_groups, nri.controls)
     everyone = tally(group, outcomes.weights, n_groups)
-    return np.vstack([cases, controls, everyone, settled & (everyone > 0)])
+    means = [values.mean(axis=0) for values in (cases, controls, everyone)]
+    return np.vstack([*means, settled & (means[2] > 0)])

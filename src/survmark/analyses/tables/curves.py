@@ -1,4 +1,4 @@
-"""The curves behind the estimates, from all the rows used."""
+"""The curves behind the estimates, from all the rows used: the mean over any imputations."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
@@ -10,6 +10,7 @@ from survmark.analyses.setup import Setup
 from survmark.arrays import Floats, thin
 from survmark.data.small_groups import FEWEST_IN_A_MEAN, merge_small, round_grid
 from survmark.errors import InputError, collect_warnings, warn
+from survmark.inference.estimates import mean_of_defined
 from survmark.inference.overfitting import memorising
 from survmark.kernels.ranking import categorise, tally, weighted_quantiles
 from survmark.measures.auc import RocEstimator
@@ -55,7 +56,8 @@ def roc_points(
         if thinned:
             cases, controls = curve.curve.cases[0], curve.curve.controls[0]
             points = thin(cases, controls, most=_DRAWN_ROC_POINTS)[None]
-        rates = curve.rates(points)[0]
+        found, wholes = curve.fractions(curve.at_first_cutoffs(points))
+        rates = found.sum(axis=0) / wholes.sum(axis=0)
     if not thinned and np.abs(rates[:, :2] - 0.5).max() > 0.5 + 1e-9:
         warn(f"The {estimator.name!r} curve of {name!r} leaves [0, 1].")
     cutoff = setup.predictors[name].sign * curve.cutoff(points)[0]
@@ -69,7 +71,7 @@ def calibration_curve(setup: Setup, name: str, horizon: float) -> Columns:
     grid = grid[(grid > 0) & (grid < 1)]
     with np.errstate(all="ignore"):
         observed = Calibration.of(prediction).curve(outcomes, prediction, grid)
-    return {"predicted": grid, "observed": observed[0]}
+    return {"predicted": grid, "observed": mean_of_defined(observed)}
 
 
 def calibration_groups(
@@ -81,11 +83,9 @@ def calibration_groups(
     group = categorise(risk, edges[0])
     merged = merge_small(np.bincount(group[0]), FEWEST_IN_A_MEAN, ordered=True)
     group = np.searchsorted([members[-1] for members in merged], group)
-    cases, n = (
-        outcomes.in_groups(method, group, n_groups)[0],
-        tally(group, outcomes.weights, n_groups),
-    )
-    expected = tally(group, risk * outcomes.weights, n_groups)
+    cases = outcomes.in_groups(method, group, n_groups)[0].mean(axis=0)
+    n = tally(group, outcomes.weights, n_groups).mean(axis=0)
+    expected = tally(group, risk * outcomes.weights, n_groups).mean(axis=0)
     n, cases, expected = (values[n > 0] for values in (n, cases, expected))
     return {"n": n, "predicted": expected / n, "observed": cases / n}
 
@@ -93,11 +93,11 @@ def calibration_groups(
 def decision_curve(setup: Setup, name: str, horizon: float, method: GroupMethod) -> Columns:
     """Net benefit at thresholds from 1% to 99%."""
     outcomes, predictions = setup.outcomes(horizon, name), [setup.prediction(name, horizon)]
-    values = NetBenefit(_DECISION_GRID, method).compute(outcomes, predictions)[0]
+    values = NetBenefit(_DECISION_GRID, method).compute(outcomes, predictions).mean(axis=0)
     return {
         "threshold": _DECISION_GRID,
         "net_benefit": values[: len(_DECISION_GRID)],
-        "treat_all": TreatAll(_DECISION_GRID, method).compute(outcomes, ())[0],
+        "treat_all": TreatAll(_DECISION_GRID, method).compute(outcomes, ()).mean(axis=0),
     }
 
 
@@ -112,7 +112,7 @@ def auc_trend(setup: Setup, estimator: RocEstimator, names: Sequence[str]) -> pd
             if name not in unusable:
                 outcomes = setup.outcomes(time, name, without=unusable) if name in own else shared
                 with np.errstate(all="ignore"):
-                    area = estimator.area(outcomes, setup.prediction(name, time))[0]
+                    area = estimator.area(outcomes, setup.prediction(name, time)).mean()
             lines.append((name, time, area))
     return pd.DataFrame(lines, columns=["score", "horizon", "estimate"]) if lines else None
 

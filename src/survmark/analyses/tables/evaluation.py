@@ -4,12 +4,11 @@ from collections.abc import Callable, Mapping
 from functools import cache, partial
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from survmark.analyses.catalogue import Estimators, descriptions
 from survmark.analyses.setup import Setup
-from survmark.analyses.tables import curves, subjects
+from survmark.analyses.tables import curves, missing, subjects
 from survmark.analyses.tables.checks import checks_of_models
 from survmark.analyses.tables.claims import comparisons
 from survmark.analyses.tables.crosstab import cross_tabulate
@@ -18,7 +17,7 @@ from survmark.analyses.tables.risk_groups import risk_groups
 from survmark.data.formulas.tokens import unquote
 from survmark.data.sample import FEWEST_SUBJECTS
 from survmark.findings.evaluation import Findings, Methods
-from survmark.findings.rows import Rows, main_horizon
+from survmark.findings.rows import Rows, for_lookup, main_horizon
 from survmark.measures.outcomes import default_span
 from survmark.models.regression.model import FittedModel
 
@@ -26,13 +25,17 @@ from survmark.models.regression.model import FittedModel
 def find(
     setup: Setup,
     estimators: Estimators,
+    measure: str,
     table: pd.DataFrame,
     models: Callable[[], Mapping[str, FittedModel]],
     warnings: tuple[str, ...],
     notes: tuple[str, ...],
 ) -> Findings:
-    """The results `table`, with ways to work out all else that a report may show."""
-    table = table.assign(horizon=table["horizon"].fillna(np.inf), group=table.get("group", ""))
+    """The results `table`, with ways to work out all else that a report may show.
+
+    `measure` is the main one, by its name in the catalogue.
+    """
+    table = for_lookup(table)
     horizons, roc, nri = tuple(setup.horizons.tolist()), estimators.roc, estimators.nri
     main = main_horizon(horizons)
 
@@ -45,7 +48,7 @@ def find(
         descriptions(),
         _methods(setup, estimators),
         setup.options,
-        subjects.subjects(setup.sample),
+        subjects.subjects_of(setup),
         {name: score_facts(setup, name) for name in setup.scores},
         setup.reference,
         setup.risk_reference if setup.with_risks else "",
@@ -57,13 +60,15 @@ def find(
         notes,
         follow_up=cache(lambda: subjects.follow_up(setup.sample, horizons)),
         characteristics=cache(lambda: subjects.characteristics_by_outcome(setup, main)),
+        missing_data=cache(lambda: missing.missing_data(setup)),
+        complete_cases=cache(lambda: missing.complete_cases(setup, estimators, measure, main)),
         model=cache(lambda name, times: model_facts(setup, name, models()[name], times)),
         overfitted=cache(lambda: setup.overfitted),
         nested=cache(lambda: nested_pairs(setup)),
         comparisons=cache(lambda: comparisons(setup, Rows(table), roc.name, main)),
         checks=cache(partial(checks_of_models, setup)),
         auc_trend=cache(partial(curves.auc_trend, setup, roc)),
-        risk_groups=cache(partial(risk_groups, setup, thresholds=nri.thresholds)),
+        risk_groups=cache(partial(risk_groups, setup, thresholds=estimators.thresholds)),
         roc_curve=curve(curves.roc_points, estimator=roc, thinned=True),
         calibration_curve=curve(curves.calibration_curve),
         calibration_groups=curve(curves.calibration_groups, method=estimators.observed),

@@ -53,9 +53,13 @@ def fitted_models(setup: Setup) -> dict[str, FittedModel]:
 
     Each knows the study's horizons, at which its `save` keeps the risks exact.
     """
+
+    def fitted(fitter: Fitter) -> FittedModel:
+        return fitter.fitted().filling_gaps() if setup.options.impute else fitter.fitted()
+
     horizons = tuple(setup.horizons[setup.horizons < np.inf].tolist())
     return {
-        name: replace(p.fitted if isinstance(p, HeldFixed) else p.fitted(), horizons=horizons)
+        name: replace(p.fitted if isinstance(p, HeldFixed) else fitted(p), horizons=horizons)
         for name, p in setup.predictors.items()
         if isinstance(p, Fitter | HeldFixed)
     }

@@ -25,22 +25,24 @@ def risk_groups(
     """Groups between the thresholds if they are few and the score has risks; else tertiles."""
     sample, lines, curves, times = setup.sample, [], {}, {}
     codes, labels, basis = _assign(setup, name, horizon, thresholds)
-    for k in np.flatnonzero(np.bincount(codes)):
-        rows, label = np.flatnonzero(codes == k), labels[k]
+    m = len(codes)  # a subject stands in a group once for each imputation that puts it there
+    for k in np.flatnonzero(np.bincount(codes[0])):
+        (rows, imputations), label = np.nonzero(codes.transpose() == k), labels[k]
         status, weights = sample.status[rows], sample.sampling[rows]
         time, risk = np.r_[0, sample.time[rows]], incidence_curve(status, weights)
         shown, stop = thin(time, risk, most=_DRAWN_POINTS), rows.searchsorted(sample.stop(horizon))
         curves[label] = pd.DataFrame({"time": time[shown], "risk": risk[shown]})
-        times[label], predicted = time[1:], np.nan
+        times[label], predicted = time[1 + m // 2 :: m], np.nan
         if name in setup.with_risks:
-            predicted = np.average(setup.prediction(name, horizon).risk[0, rows], weights=weights)
+            risks = setup.prediction(name, horizon).risk[imputations, rows]
+            predicted = np.average(risks, weights=weights)
         lines.append(
             {
                 "score": name,
                 "horizon": horizon,
                 "group": label,
-                "n": rows.size,
-                "events": np.count_nonzero(status[:stop] == 1),
+                "n": times[label].size,
+                "events": round(np.count_nonzero(status[:stop] == 1) / m),
                 "predicted_risk": predicted,
                 "observed_risk": risk[stop],
                 "followed": stop < rows.size or status[-1] > 0,
@@ -53,21 +55,22 @@ def risk_groups(
 def _assign(
     setup: Setup, name: str, horizon: float, thresholds: tuple[float, ...]
 ) -> tuple[Indices, list[str], str]:
-    """Each subject's group, the groups' labels, and what they are groups of."""
+    """Each subject's group in each imputation, the groups' labels, and what they are groups of."""
     prediction, has_risk = setup.prediction(name, horizon), name in setup.with_risks
     if has_risk and 0 < len(thresholds) < _MOST_GROUPS:
-        group, edges = categorise(prediction.risk, np.array(thresholds))[0], list(thresholds)
+        group, edges = categorise(prediction.risk, np.array(thresholds)), list(thresholds)
         kept, group = _without_small_groups(group)
         labels = category_names(tuple(edges[k] for k in kept))
         return group, labels, "the risk by {} that is predicted by"
-    values = prediction.risk[0] if has_risk else setup.predictors[name].sign * prediction.score[0]
+    values = prediction.risk if has_risk else setup.predictors[name].sign * prediction.score
     if not (below_top := values[values < values.max()]).size:
-        return np.zeros(values.size, np.intp), ["Everyone"], "the one value of"
+        return np.zeros(values.shape, np.intp), ["Everyone"], "the one value of"
     thirds = np.unique(
         np.minimum(np.quantile(values, [1 / 3, 2 / 3], method="lower"), below_top.max())
     )
     kept, group = _without_small_groups(thirds.searchsorted(values))
-    edges = [anonymous(values, thirds[k]) for k in kept]
+    own = values if len(values) == 1 else np.unique(values)  # imputation copies subjects' values
+    edges = [anonymous(own, thirds[k]) for k in kept]
     texts = [f"{brief(100 * edge, 3)}%" if has_risk else brief(edge) for edge in edges]
     basis = "tertiles of the risk by {} that is predicted by" if has_risk else "tertiles of"
     if not texts:
@@ -81,6 +84,6 @@ def _assign(
 
 def _without_small_groups(group: Indices) -> tuple[list[int], Indices]:
     """Which edges between the ordered groups stay, and each subject's group then."""
-    merged = merge_small(np.bincount(group), FEWEST_IN_A_MEAN, ordered=True)
+    merged = merge_small(np.bincount(group[0]), FEWEST_IN_A_MEAN, ordered=True)
     kept = [members[-1] for members in merged[:-1]]
     return kept, np.searchsorted(kept, group)

@@ -1,6 +1,7 @@
 """Who was studied: the rows used, their follow-up, and their characteristics."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,13 @@ import pandas as pd
 
 from survmark.analyses.setup import Setup
 from survmark.arrays import Codes, Floats, Indices
-from survmark.data.columns import categories, is_categorical, numeric_column
+from survmark.data.columns import categories, is_categorical, missing_rows, numeric_column
 from survmark.data.sample import Sample
 from survmark.data.small_groups import FEWEST_IN_QUARTILES, anonymous, merge_small
-from survmark.findings.subjects import Characteristics, FollowUp, Outcome, Subjects
+from survmark.findings.subjects import Characteristics, FollowUp, Imputing, Outcome, Subjects
 from survmark.kernels.kaplan_meier import product_limit
+from survmark.models.score import imputed_columns
+from survmark.options import Impute
 from survmark.time_units import format_time
 
 _MOST_LEVELS = 12
@@ -39,10 +42,28 @@ def subjects(sample: Sample) -> Subjects:
     )
 
 
+def subjects_of(setup: Setup) -> Subjects:
+    """The same, with what was imputed or could have been."""
+    found, imputation = subjects(setup.sample), setup.imputation
+    if imputation is None:
+        columns = imputed_columns(setup.sample.cohort, setup.scores.values(), Impute())
+        return replace(found, could_impute=not found.missing.keys().isdisjoint(columns))
+    variables, settings = imputation.variables, imputation.settings
+    imputing = Imputing(
+        {variable.name: variable.rows.size for variable in variables},
+        np.unique(np.concatenate([variable.rows for variable in variables])).size,
+        imputation.m,
+        settings.outcome,
+        settings.auxiliary_columns,
+        tuple(variable.name for variable in variables if variable.side.any()),
+    )
+    return replace(found, imputation=imputing)
+
+
 def incidence_curve(status: Codes, weights: Floats) -> Floats:
     """The risk of the event before each row in time order, and after the last (Aalen-Johansen)."""
     falls = -np.diff(product_limit(weights[None], status > 0)[0])
-    return np.concatenate([[0.0], np.cumsum(falls * (status == 1))])
+    return np.concatenate([[0.0], np.cumsum(falls * (status == 1)) + 0.0])  # never -0.0
 
 
 def follow_up(sample: Sample, horizons: Sequence[float]) -> FollowUp:
@@ -78,14 +99,19 @@ def characteristics_by_outcome(setup: Setup, horizon: float) -> Characteristics:
 
 
 def characteristics(
-    data: pd.DataFrame, columns: Iterable[str], groups: Mapping[str, Indices]
+    data: pd.DataFrame,
+    columns: Iterable[str],
+    groups: Mapping[str, Indices],
+    *,
+    copied_from: str | None = None,
 ) -> Characteristics:
     """Median and quartiles, or count and share, of each column in all and in each group.
 
     Args:
         data: The cohort's table.
-        columns: The columns to describe. They must be complete in the rows of the groups.
+        columns: The columns to describe. Each is described in the rows that have it.
         groups: For each group's name, the positions of its rows in `data`. They do not overlap.
+        copied_from: The group whose subjects' values the other groups copy, as imputation does.
     """
     names, members = list(groups), list(groups.values())
     merged = merge_small(np.array([rows.size for rows in members]), FEWEST_IN_QUARTILES)
@@ -96,7 +122,11 @@ def characteristics(
         shown[name] = np.concatenate([members[k] for k in group])
     described = dict.fromkeys(columns) if shown["All"].size >= FEWEST_IN_QUARTILES else ()
     table = pd.DataFrame(
-        [{"variable": name} | line for name in described for line in _describe(data, name, shown)],
+        [
+            {"variable": name} | line
+            for name in described
+            for line in _describe(data, name, shown, copied_from)
+        ],
         columns=["variable", "level", "group", "count", "share", *_QUARTILES],
     )
     has_small = any(0 < rows.size < FEWEST_IN_QUARTILES for rows in members)
@@ -105,14 +135,29 @@ def characteristics(
 
 
 def _describe(
-    data: pd.DataFrame, name: str, groups: Mapping[str, Indices]
+    data: pd.DataFrame, name: str, groups: Mapping[str, Indices], copied_from: str | None
+) -> Iterator[dict[str, Any]]:
+    gaps = missing_rows(data, name)
+    known = {group: rows[~gaps[rows]] for group, rows in groups.items()}
+    if known["All"].size:
+        yield from _describe_known(data, name, known, copied_from)
+    for group, rows in groups.items() if known["All"].size < groups["All"].size else ():
+        count = rows.size - known[group].size
+        yield {"level": "(missing)", "group": group, "count": count, "share": count / rows.size}
+
+
+def _describe_known(
+    data: pd.DataFrame, name: str, groups: Mapping[str, Indices], copied_from: str | None
 ) -> Iterator[dict[str, Any]]:
     codes, used = np.zeros(len(data), np.intp), groups["All"]
     if not is_categorical(data, name):
         values = numeric_column(data, name)
         if any(pd.unique(values[rows]).size > _FEW_VALUES for rows in (used[:1000], used)):
             for group, rows in groups.items():
-                yield {"level": "", "group": group, "count": rows.size} | _quartiles(values[rows])
+                line = {"level": "", "group": group, "count": rows.size}
+                if rows.size >= FEWEST_IN_QUARTILES:
+                    line |= _quartiles(values[rows], values[groups[copied_from or group]])
+                yield line
             return
     codes[used], levels = categories(data, name, used)
     if len(levels) > _MOST_LEVELS:
@@ -123,9 +168,9 @@ def _describe(
     counts = {g: np.bincount(codes[rows], minlength=len(levels)) for g, rows in groups.items()}
     for k, level in enumerate(levels):
         for group, n in counts.items():
-            yield {"level": level, "group": group, "count": n[k], "share": n[k] / n.sum()}
+            yield {"level": level, "group": group, "count": n[k], "share": n[k] / max(n.sum(), 1)}
 
 
-def _quartiles(values: Floats) -> dict[str, float]:
+def _quartiles(values: Floats, subjects: Floats) -> dict[str, float]:
     found = np.quantile(values, list(_QUARTILES.values()))
-    return {name: anonymous(values, value) for name, value in zip(_QUARTILES, found, strict=True)}
+    return {name: anonymous(subjects, value) for name, value in zip(_QUARTILES, found, strict=True)}

@@ -34,7 +34,7 @@ class Design:
     names: tuple[str, ...] = field(init=False, compare=False)
     terms: dict[str, slice] = field(init=False, repr=False, compare=False)
     # For each column, the factors to multiply, and which column of each.
-    _recipes: list[tuple[tuple[Node, int], ...]] = field(init=False, repr=False, compare=False)
+    recipes: list[tuple[tuple[Node, int], ...]] = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         recipes: list[tuple[tuple[Node, int], ...]] = []
@@ -53,17 +53,19 @@ class Design:
         if len(set(names)) < len(names):
             twice = max(names, key=names.count)
             raise InputError(f"Two terms would both be called {twice!r}. Rename that column.")
-        vars(self).update(names=names, terms=terms, _recipes=recipes)
+        vars(self).update(names=names, terms=terms, recipes=recipes)
 
     @classmethod
-    def learn(cls, formula: Formula, frame: pd.DataFrame, rows: Indices) -> Self:
-        """Fix the levels, knots and scaling from `rows`, which must have no gaps."""
+    def learn(
+        cls, formula: Formula, frame: pd.DataFrame, rows: Indices, *, with_gaps: bool = False
+    ) -> Self:
+        """Fix the levels, knots and scaling from `rows`; `with_gaps`, from those that have each."""
         formula.check(frame)
         if not len(rows):
             raise InputError(f"No row is complete for the formula {formula.text!r}.")
         interpreter = Interpreter(frame, np.asarray(rows), Learned())
         for factor in _factors(formula):
-            interpreter.learn(factor)
+            (interpreter.where_known(factor)[0] if with_gaps else interpreter).learn(factor)
         return cls(formula, interpreter.learned)
 
     def _term_recipes(self, position: int) -> Iterator[tuple[tuple[Node, int], ...]]:
@@ -94,18 +96,18 @@ class Design:
             return f"{name}[{self.learned.levels[factor.label][column]}]"
         return f"{name}[{column + 1}]" if factor.op == "rcs" else name
 
-    def matrix(self, frame: pd.DataFrame, rows: Indices) -> Floats:
-        """The design at positions `rows` of `frame`, transposed: shape (columns, rows)."""
+    def matrix(self, frame: pd.DataFrame, rows: Indices, *, with_gaps: bool = False) -> Floats:
+        """The design at positions `rows` of `frame`, as (columns, rows). Any gaps give NaN."""
         self.formula.check(frame)
         interpreter = Interpreter(frame, np.asarray(rows, dtype=np.intp), self.learned)
-        last_use = {factor: i for i, recipe in enumerate(self._recipes) for factor, _ in recipe}
+        last_use = {factor: i for i, recipe in enumerate(self.recipes) for factor, _ in recipe}
         values: dict[Node, Floats] = {}
         matrix = np.empty((len(self.names), len(rows)))
         with np.errstate(over="ignore", invalid="ignore"):
-            for i, (out, recipe) in enumerate(zip(matrix, self._recipes, strict=True)):
+            for i, (out, recipe) in enumerate(zip(matrix, self.recipes, strict=True)):
                 for step, (factor, column) in enumerate(recipe):
                     if factor not in values:
-                        values[factor] = interpreter.columns(factor)
+                        values[factor] = interpreter.columns(factor, with_gaps=with_gaps)
                     if step:
                         out *= values[factor][column]
                     else:
@@ -113,7 +115,7 @@ class Design:
                     if last_use[factor] == i:
                         del values[factor]
                 can_overflow = len(recipe) > 1 or recipe[0][0].op == "rcs"
-                if can_overflow and not np.isfinite(out).all():
+                if can_overflow and (np.isinf(out) if with_gaps else ~np.isfinite(out)).any():
                     columns = tuple(name for factor, _ in recipe for name in factor.columns)
                     raise interpreter.non_finite(self.names[i], columns, out)
         return matrix

@@ -1,7 +1,7 @@
 """The values of a formula's factors on some rows of a table."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import pairwise
 from typing import Any
@@ -16,6 +16,7 @@ from survmark.data.columns import (
     category_codes,
     describe_rows,
     is_categorical,
+    missing_rows,
     numeric_column,
     unseen_category,
 )
@@ -116,8 +117,20 @@ class Interpreter:
             )
         self.learned.levels[node.label] = levels
 
-    def columns(self, factor: Node) -> Floats:
+    def where_known(self, node: Node) -> tuple["Interpreter", Flags]:
+        """The interpreter of the rows that have the node's columns, and which rows those are."""
+        gaps = [missing_rows(self.frame, name)[self.rows] for name in node.columns]
+        known = ~np.logical_or.reduce(gaps)
+        return replace(self, rows=self.rows[known]), known
+
+    def columns(self, factor: Node, *, with_gaps: bool = False) -> Floats:
         """A row for each of the factor's columns; for categories, an indicator of every level."""
+        if with_gaps:
+            interpreter, known = self.where_known(factor)
+            values = interpreter.columns(factor)
+            padded = np.full((len(values), known.size), np.nan)
+            padded[:, known] = values
+            return padded
         if (levels := self.learned.levels.get(factor.label)) is not None:
             codes = self.codes(factor, levels)
             return np.asarray(codes == np.arange(len(levels))[:, None], dtype=np.float64)

@@ -4,7 +4,7 @@ The search runs on a block of resamples. Those with the same choices so far shar
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -29,6 +29,8 @@ from survmark.models.cox.hazard import CauseHazard
 from survmark.models.cox.model import Cox, CoxFitter, FittedCox
 from survmark.models.regression.encoding import Encoding, interaction_columns, is_continuous
 from survmark.models.regression.fit import Summary
+from survmark.models.regression.model import Model
+from survmark.options import Impute, Seed
 
 MAX_TERMS = 50
 WHOLE_MODEL = "(the whole model)"
@@ -366,8 +368,13 @@ class AutoCox(Cox):
     def name(self) -> str:
         return f"auto: {super().name}"
 
-    def fit(self, cohort: Cohort) -> FittedAutoCox:
-        return cast(FittedAutoCox, super().fit(cohort))
+    def fit(
+        self, cohort: Cohort, *, impute: bool | Impute = False, rng: Seed = None
+    ) -> FittedAutoCox:
+        return cast(FittedAutoCox, super().fit(cohort, impute=impute, rng=rng))
+
+    def refuse_imputation(self, columns: Sequence[str]) -> None:
+        Model.refuse_imputation(self, columns)
 
     def prepare(self, sample: Sample) -> "AutoCoxFitter":
         return AutoCoxFitter(self, sample)

@@ -41,7 +41,7 @@ class CompetingFit(Fit):
 
     def forecast(self, inputs: Inputs) -> Forecast:
         risk = partial(self._risk, inputs)
-        return Forecast(inputs.x.shape[1], risk, risk, None, self.failed)
+        return Forecast(inputs.x.shape[-1], risk, risk, None, self.failed)
 
     def risk_formula(self) -> str:
         return (
@@ -77,6 +77,10 @@ class CompetingFit(Fit):
         parts = [curves[start : start + size] for start in range(0, len(curves), size)]
         return self.of([fit.with_curves(own) for fit, own in zip(self.causes, parts, strict=True)])
 
+    def mean_of(self, fits: Sequence["CompetingFit"]) -> "CompetingFit":
+        by_cause = zip(*(fit.causes for fit in fits), strict=True)
+        return self.of([own[0].mean_of(own) for own in by_cause])
+
     def cuts(self) -> Floats:
         return self.causes[0].cuts()
 
@@ -84,11 +88,11 @@ class CompetingFit(Fit):
         return self.causes[0].time_scale()
 
     def _risk(self, inputs: Inputs, horizon: float) -> Floats:
-        risk = np.zeros((len(self.failed), inputs.x.shape[1]))
+        risk = np.zeros((len(self.failed), inputs.x.shape[-1]))
         changes = np.unique(np.concatenate([fit.changes() for fit in self.causes]))
         by_cause = [fit.steps_by(horizon) for fit in self.causes]
         for stratum, rows in _strata(inputs):
-            subjects = Inputs(np.ascontiguousarray(inputs.x[:, rows]))
+            subjects = Inputs(np.ascontiguousarray(inputs.x[..., rows]))
             fallen, free = np.zeros(1), np.ones(1)
             times, steps = self._steps(stratum, by_cause)
             ends = np.unique(np.r_[0, times.searchsorted(changes, "right"), times.size])
@@ -171,12 +175,13 @@ class CompetingCause:
             f"{named}. {outcome} Consider merging rare causes or categories."
         )
 
-    def estimate(self, counts: Floats) -> CoxFit:
-        """Fit each row of `counts`."""
-        fit, maximum = self.hazard.estimate(counts, self._start)
+    def estimate(self, counts: Floats, x: Floats | None = None) -> CoxFit:
+        """Fit each row of `counts`; with `x`, to those imputed columns."""
+        hazard = self.hazard if x is None else self.hazard.on(x)
+        fit, maximum = hazard.estimate(counts, self._start)
         if (penalised := self._needs_penalty(maximum)).any():
-            penalty = self.hazard.penalty + FALLBACK_RIDGE * penalised[:, None]
-            fit = self.hazard.estimate(counts, self._start, penalty)[0]
+            penalty = hazard.penalty + FALLBACK_RIDGE * penalised[:, None]
+            fit = hazard.estimate(counts, self._start, penalty)[0]
         return fit
 
     def appended_to(self, summary: Summary) -> Summary:

@@ -1,6 +1,7 @@
 """The proportional hazard of one cause: its estimation, and the fit that predicts."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
@@ -102,6 +103,14 @@ class CoxFit(Fit):
             )
         ]
 
+    def mean_of(self, fits: Sequence[Self]) -> Self:
+        return replace(
+            self,
+            coefficients=np.mean([fit.coefficients for fit in fits], axis=0),
+            failed=np.any([fit.failed for fit in fits], axis=0),
+            hazard_steps=np.mean([fit.hazard_steps for fit in fits], axis=0),
+        )
+
     def with_curves(self, curves: Sequence[Curve]) -> Self:
         times, steps, *spans = map(np.concatenate, zip(*map(_steps, curves), strict=True))
         sizes = [(curve.nodes or curve).times.size for curve in curves]
@@ -179,6 +188,12 @@ class CauseHazard:
         self.likelihood = PartialLikelihood(
             sets, x, sample.ones(), sample.sampling[self.order], efron
         )
+
+    def on(self, x: Floats) -> Self:
+        """The same hazard on a block of imputed columns, (B, p, n)."""
+        hazard = copy(self)
+        hazard.likelihood = replace(self.likelihood, x=np.ascontiguousarray(x[:, :, self.order]))
+        return hazard
 
     def weighted_by(self, counts: Floats) -> PartialLikelihood:
         """The likelihood of each row of `counts`, which are in the sample's order."""

@@ -1,5 +1,6 @@
 """The Cox proportional hazards model, with its residuals and the test of that assumption."""
 
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from numbers import Real
 from typing import Literal, cast
@@ -18,11 +19,13 @@ from survmark.models.cox.hazard import CauseHazard, CoxFit
 from survmark.models.cox.residuals import KINDS, NO_UNPENALISED_FIT, TRANSFORMS, Residuals
 from survmark.models.cox.time_effects import TimeVarying, check_time_varying
 from survmark.models.cox.time_varying import VaryingFit, VaryingHazard, learn_effects
-from survmark.models.regression.encoding import Encoding
+from survmark.models.imputation.imputation import fit_imputed
+from survmark.models.regression.encoding import Encoding, Inputs
 from survmark.models.regression.fit import Fit, Summary
 from survmark.models.regression.model import FittedModel, Fitter, Model
 from survmark.models.regression.printing import weighted_sum
 from survmark.models.regression.refusals import refuse_failed_fit
+from survmark.options import Impute, Seed
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -144,6 +147,11 @@ class FittedCox(FittedModel):
 
     def bound_to(self, cohort: Cohort | None) -> "CoxFitter":
         """The model with its fitting rows: those in memory, or else those of `cohort`."""
+        if self.summary.pooling is not None:
+            raise InputError(
+                "The model was fitted with impute, and values that were imputed under a model "
+                "cannot check it. Check it on the complete rows: model.model.fit(cohort)."
+            )
         if cohort is None:
             if self.fitter is None:
                 raise InputError(
@@ -236,18 +244,30 @@ class Cox(Model):
                 settings.append(f"the effect of {unquote(term)} changing after time {cuts}")
         return f"{super().describe()} ({', '.join(settings)})"
 
-    def fit(self, cohort: Cohort) -> FittedCox:
-        return cast(FittedCox, super().fit(cohort))
+    def fit(self, cohort: Cohort, *, impute: bool | Impute = False, rng: Seed = None) -> FittedCox:
+        return cast(FittedCox, super().fit(cohort, impute=impute, rng=rng))
 
     def prepare(self, sample: Sample) -> "CoxFitter":
         return CoxFitter(self, sample)
+
+    def refuse_imputation(self, columns: Sequence[str]) -> None:
+        if self.time_varying is not None:
+            super().refuse_imputation(columns)
+
+    def prepare_encoded(self, sample: Sample, encoding: Encoding, inputs: Inputs) -> "CoxFitter":
+        return CoxFitter(self, sample, (encoding, inputs))
+
+    def prepare_imputed(self, sample: Sample, settings: Impute, seed: int) -> Fitter:
+        return fit_imputed(self, sample, settings, seed)
 
 
 class CoxFitter(Fitter):
     """Cox regression on one sample: the `hazard` of the event, and any `competing` causes."""
 
-    def __init__(self, model: Cox, sample: Sample) -> None:
-        encoding, inputs = Encoding.learn(Formula(model.formula), sample, model.strata)
+    def __init__(
+        self, model: Cox, sample: Sample, encoded: tuple[Encoding, Inputs] | None = None
+    ) -> None:
+        encoding, inputs = encoded or Encoding.learn(Formula(model.formula), sample, model.strata)
         effects = None
         if model.time_varying is not None:
             effects = learn_effects(model.time_varying, encoding, sample)
@@ -270,6 +290,10 @@ class CoxFitter(Fitter):
     def estimate(self, counts: Floats) -> Fit:
         fit = self.hazard.estimate(counts, self.event_fit.coefficients)[0]
         return _combine([fit, *(cause.estimate(counts) for cause in self.competing)])
+
+    def estimate_on(self, counts: Floats, x: Floats) -> Fit:
+        fit = self.hazard.on(x).estimate(counts, self.event_fit.coefficients)[0]
+        return _combine([fit, *(cause.estimate(counts, x) for cause in self.competing)])
 
     def summarise(self) -> Summary:
         summary = self.hazard.summarise(self.maximum)

@@ -41,6 +41,7 @@ def baseline_block(curve: Curve) -> schema.Baseline:
 
 
 def estimates_block(summary: Summary) -> schema.Estimates:
+    pooling = summary.pooling
     return schema.Estimates(
         list(summary.terms),
         summary.estimate.tolist(),
@@ -51,13 +52,25 @@ def estimates_block(summary: Summary) -> schema.Estimates:
         summary.robust,
         summary.n_ancillary,
         None if summary.alternatives is None else list(summary.alternatives),
+        pooling
+        and schema.Pooling(
+            pooling.n_imputations, pooling.df.tolist(), pooling.missing_information.tolist()
+        ),
     )
+
+
+def imputer_block(encoding: Encoding) -> schema.Imputer | None:
+    if encoding.covariance is None:
+        return None
+    covariance = encoding.covariance * np.outer(encoding.spread, encoding.spread)
+    return schema.Imputer(list(encoding.design.names), covariance.tolist())
 
 
 def cohort_block(origin: Origin, exact: bool) -> schema.Cohort:
     cohort = schema.Cohort(
         origin.n_subjects, origin.n_events, origin.missing, origin.settings, origin.fingerprint
     )
+    cohort.imputed = dict(origin.imputed)
     if (sketch := origin.sketch) is not None:
         cohort.sketch = schema.Sketch(list(sketch.edges), list(map(list, sketch.counts)))
     cohort.ranges = {name: schema.Range(**asdict(own)) for name, own in origin.ranges.items()}

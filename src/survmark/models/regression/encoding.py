@@ -1,11 +1,11 @@
 """From a table to the standardised numbers that a regression model sees."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from survmark.arrays import Floats, Indices
+from survmark.arrays import Flags, Floats, Indices
 from survmark.data.columns import categories, category_codes, with_text_coded
 from survmark.data.formulas.design import Design
 from survmark.data.formulas.formula import Formula
@@ -20,7 +20,8 @@ class Inputs:
     """Subjects as numbers."""
 
     x: Floats
-    """(p, n) design columns, less their centre and over their spread."""
+    """(p, n) design columns, less their centre and over their spread. If they are imputed, a Cox
+    fit also takes (B, p, n)."""
     stratum: Indices | None = None
 
     def thinned(self, most: int) -> "Inputs":
@@ -42,6 +43,8 @@ class Encoding:
     spread: Floats
     strata: str | None = None
     stratum_levels: tuple[str, ...] = ()
+    covariance: Floats | None = None
+    """Of the standardised columns, if the model fills gaps."""
 
     @classmethod
     def learn(
@@ -61,10 +64,15 @@ class Encoding:
                     "its effect cannot be estimated. Remove it from the formula."
                 )
         x /= spread[:, None]
+        encoding, stratum = cls(design, centre, spread).with_strata(strata, sample)
+        return encoding, Inputs(x, stratum)
+
+    def with_strata(self, strata: str | None, sample: Sample) -> tuple["Encoding", Indices | None]:
+        """With the levels of a column of strata, if one is named; and each subject's stratum."""
         if strata is None:
-            return cls(design, centre, spread), Inputs(x)
-        stratum, levels = categories(frame, strata, sample.rows)
-        return cls(design, centre, spread, strata, tuple(levels)), Inputs(x, stratum)
+            return self, None
+        stratum, levels = categories(sample.cohort.data, strata, sample.rows)
+        return replace(self, strata=strata, stratum_levels=tuple(levels)), stratum
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -72,13 +80,34 @@ class Encoding:
         return self.design.formula.columns + (() if self.strata is None else (self.strata,))
 
     def apply(self, frame: pd.DataFrame, rows: Indices) -> Inputs:
-        """The inputs for complete `rows` of any table."""
-        x = self.design.matrix(frame, rows)
+        """The inputs for `rows` of any table. They must be complete, unless it fills gaps."""
+        x = self.design.matrix(frame, rows, with_gaps=self.covariance is not None)
         x -= self.centre[:, None]
         x /= self.spread[:, None]
+        if self.covariance is not None:
+            x = fill_with_means(x[None], np.isnan(x), self.covariance[None])[0]
+        return Inputs(x, self.stratum_of(frame, rows))
+
+    def stratum_of(self, frame: pd.DataFrame, rows: Indices) -> Indices | None:
+        """The stratum of each of these rows, if there are strata."""
         if self.strata is None:
-            return Inputs(x)
-        return Inputs(x, category_codes(frame, self.strata, rows, list(self.stratum_levels)))
+            return None
+        return category_codes(frame, self.strata, rows, list(self.stratum_levels))
+
+
+def fill_with_means(x: Floats, lacking: Flags, covariance: Floats) -> Floats:
+    """Centred columns, (B, p, n), with each value that is `lacking`, (p, n), predicted by least
+    squares from the subject's others. `covariance` is (B or 1, p, p)."""
+    x, rows = x.copy(), np.flatnonzero(lacking.any(axis=0))
+    patterns, pattern_of = np.unique(lacking[:, rows], axis=1, return_inverse=True)
+    order = np.argsort(pattern_of.ravel(), kind="stable")
+    members = np.split(rows[order], np.bincount(pattern_of.ravel()).cumsum()[:-1])
+    for pattern, own in zip(patterns.T, members, strict=False):
+        gaps, known = np.flatnonzero(pattern)[:, None], np.flatnonzero(~pattern)[:, None]
+        among_known = covariance[:, known, known.T] + 1e-9 * np.eye(known.size)
+        slopes = np.linalg.solve(among_known, covariance[:, known, gaps.T])
+        x[:, gaps, own] = np.einsum("...kg,...kn->...gn", slopes, x[:, known, own])
+    return x
 
 
 def is_continuous(column: Floats) -> bool:

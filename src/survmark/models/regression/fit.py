@@ -3,11 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
 from survmark.arrays import Flags, Floats
 from survmark.data.prediction import Forecast
@@ -48,7 +48,9 @@ class Fit(ABC):
 
     def score(self, inputs: Inputs, horizon: float | None = None) -> Floats:
         """The composite marker M, (B, n). Only time-varying effects need the horizon."""
-        return linear_predictor(self.coefficients, inputs.x[None])
+        return linear_predictor(
+            self.coefficients, inputs.x if inputs.x.ndim == 3 else inputs.x[None]
+        )
 
     def warn_of_risks(self, inputs: Inputs, horizons: Floats) -> None:  # noqa: B027
         """Warn if these subjects' risks are suspect. Never called on a resample."""
@@ -75,6 +77,10 @@ class Fit(ABC):
         """This one fit with other `curves`."""
         return self
 
+    def mean_of(self, fits: Sequence[Self]) -> Self:
+        """One fit from those of several imputations, this among them."""
+        raise NotImplementedError
+
     def cuts(self) -> Floats:
         """The times at which an effect changes abruptly."""
         return np.empty(0)
@@ -88,6 +94,15 @@ class Fit(ABC):
     ) -> schema.Prediction:
         """Its block of a saved model, with these curves. Unless `exact`, it hides event times."""
         raise NotImplementedError
+
+
+class Pooling(NamedTuple):
+    """How a table of coefficients was pooled over imputations."""
+
+    n_imputations: int
+    df: Floats
+    missing_information: Floats
+    """For each term, the share of the information that the gaps cost."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,6 +120,7 @@ class Summary:
     """How many of the last terms are no effect of a variable, such as an intercept."""
     alternatives: tuple[int, ...] | None = None
     """If a search chose the terms: for each, how many it was chosen from."""
+    pooling: Pooling | None = None
 
     @classmethod
     def from_information(
@@ -128,7 +144,12 @@ class Summary:
     def table(self, confidence_level: float = 0.95) -> pd.DataFrame:
         """Coefficients with Wald intervals and tests, with Bonferroni's allowance for a search."""
         se, tries = np.sqrt(np.diag(self.covariance)), np.array(self.alternatives or 1)
-        margin = se * ndtri(1 - (1 - confidence_level) / 2 / tries)
+        level, z = 1 - (1 - confidence_level) / 2 / tries, -np.abs(self.estimate / se)
+        margin, tail, pooled = se * ndtri(level), ndtr(z), {}
+        if self.pooling is not None:
+            _, df, information = self.pooling
+            margin, tail = se * stdtrit(df, level), stdtr(df, z)
+            pooled = {"df": df, "missing_information": information}
         return pd.DataFrame(
             {
                 "term": self.terms,
@@ -136,6 +157,7 @@ class Summary:
                 "se": se,
                 "lower": self.estimate - margin,
                 "upper": self.estimate + margin,
-                "p_value": np.minimum(2 * tries * ndtr(-np.abs(self.estimate / se)), 1.0),
+                "p_value": np.minimum(2 * tries * tail, 1.0),
             }
+            | pooled
         )

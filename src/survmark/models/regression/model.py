@@ -16,7 +16,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from pandas.api.types import is_scalar
 
 from survmark.arguments import one_or_many
@@ -41,7 +41,8 @@ from survmark.models.regression.ranges import Range, check_ranges, check_time_sc
 from survmark.models.regression.refusals import past_follow_up, refuse_short_strata
 from survmark.models.regression.withholding import Withheld, rare_groups, withheld
 from survmark.models.saving import files, schema
-from survmark.models.score import Predictor, Score
+from survmark.models.score import Predictor, Score, imputed_columns
+from survmark.options import Impute, Seed, make_seed
 
 _SAME_COHORT_P = 1e-7  # independent cohorts agree this well about once in a million times
 
@@ -110,6 +111,7 @@ class FittedModel(Score):
             sample.cohort.time_unit,
             sample.missing,
             {name: tuple(v) if isinstance(v, list) else v for name, v in settings.items()},
+            {name: n for name, n in sample.imputed.items() if name in fitter.model.columns},
         )
         return cls(fitter.model, fitter.encoding, fitter.fit, fitter.summarise(), origin, fitter)
 
@@ -134,6 +136,15 @@ class FittedModel(Score):
         if self.fitter is None:
             return self.origin.ranges
         return learn_ranges(self.encoding, self.fitter.sample)
+
+    def filling_gaps(self) -> Self:
+        """The model, able to predict for subjects with gaps if it is a plain regression."""
+        fitter = self.fitter
+        if fitter is None or not fitter.comparable or self.encoding.covariance is not None:
+            return self
+        x, weights = fitter.inputs.x, fitter.sample.sampling
+        covariance = (x * weights) @ x.T / weights.sum()
+        return replace(self, encoding=replace(self.encoding, covariance=covariance))
 
     def without_rows(self) -> Self:
         """The model with all that it needs to know of the fitting cohort, but not its table."""
@@ -170,7 +181,8 @@ class FittedModel(Score):
         Returns
         -------
         DataFrame
-            `term, estimate, se, lower, upper, p_value`, on the coefficient scale.
+            `term, estimate, se, lower, upper, p_value`, on the coefficient scale. With `impute`,
+            also each term's `df` and its share of `missing_information`.
 
         Examples
         --------
@@ -295,12 +307,14 @@ class FittedModel(Score):
             columns = {"score": self._scores(subjects, None)}
         columns |= {f"risk_{time:.10g}": risk for time, risk in zip(times, risks.T, strict=True)}
         if subjects.unusual:
-            columns["unusual"] = marks = np.full(len(frame), "", object)
-            for name, rows in subjects.unusual.items():
-                marks[rows] = [f"{mark}, {name}" if mark else name for mark in marks[rows]]
+            columns["unusual"] = _marks(len(frame), subjects.unusual)
+        if self.encoding.covariance is not None:
+            rows = subjects.rows
+            filled = {name: rows[missing_rows(frame, name)[rows]] for name in self.columns}
+            columns["imputed"] = _marks(len(frame), filled)
         if subjects.rows.size < len(frame):
             gaps = np.delete(np.arange(len(frame)), subjects.rows)
-            lacking = ", ".join(repr(c) for c in self.columns if missing_rows(frame, c).any())
+            lacking = ", ".join(repr(c) for c in self._needed if missing_rows(frame, c).any())
             warn(
                 f"{gaps.size:,} of {len(frame):,} rows have no prediction, as they lack a value in "
                 f"{lacking} ({describe_rows(gaps)})."
@@ -434,6 +448,7 @@ class FittedModel(Score):
             self.model.to_schema(),
             describing.cohort_block(origin, exact),
             {**(origin.provenance or {}), "written_by": f"survmark {metadata.version('survmark')}"},
+            describing.imputer_block(self.encoding),
         )
 
     def describe(self) -> str:
@@ -485,6 +500,11 @@ class FittedModel(Score):
         if origin.missing:
             gaps = ", ".join(f"{name} ({count:,})" for name, count in origin.missing.items())
             title.append(f"Rows were left out for gaps in: {gaps}.")
+        if (pooling := self.summary.pooling) is not None:
+            gaps = ", ".join(f"{name} ({count:,})" for name, count in origin.imputed.items())
+            title.append(f"Pooled over {pooling.n_imputations} imputations of: {gaps}.")
+        if self.encoding.covariance is not None:
+            title.append("In a prediction, a term with a gap gets its mean given the other terms.")
         if origin.provenance is not None:
             title.append(self._kind_of_file())
         hidden = withheld and withheld.rows
@@ -584,13 +604,20 @@ class FittedModel(Score):
         warn(f"{finding}: it is refitted here.")
         return predictor
 
+    @property
+    def _needed(self) -> tuple[str, ...]:
+        """The columns without which a subject gets no prediction."""
+        if self.encoding.covariance is None:
+            return self.columns
+        return () if self.encoding.strata is None else (self.encoding.strata,)
+
     def _subjects(self, data: Any, accept: str | Iterable[str] | None) -> _Subjects:
         frame = _frame_of(data)
         accepted = () if accept is None else tuple(one_or_many(accept))
         require_columns(frame, (*self.columns, *accepted))
         accepted += data.accept if isinstance(data, Cohort) else ()
         gaps = np.zeros(len(frame), np.bool_)
-        for name in self.columns:
+        for name in self._needed:
             gaps |= missing_rows(frame, name)
         rows = np.flatnonzero(~gaps)
         unusual = check_ranges(self.ranges, frame, rows, accepted)
@@ -634,6 +661,14 @@ class FittedModel(Score):
         return not risks.any() or all(
             time < curve.times[:1].sum() / 10 for curve in self.coarse.curves
         )
+
+
+def _marks(n: int, rows_of: Mapping[str, Indices]) -> NDArray[np.object_]:
+    """For each of n rows, the names that list it."""
+    marks = np.full(n, "", object)
+    for name, rows in rows_of.items():
+        marks[rows] = [f"{mark}, {name}" if mark else name for mark in marks[rows]]
+    return marks
 
 
 def _warn_of_unusual(unusual: Mapping[str, Indices]) -> None:
@@ -710,13 +745,36 @@ class Model(Score):
         formula = settings.pop("formula")
         return schema.Fitting(type(self).__name__, formula, settings, self.describe(), self.ratio)
 
-    def fit(self, cohort: Cohort) -> FittedModel:
-        """Fit to the cohort's complete rows.
+    def refuse_imputation(self, columns: Sequence[str]) -> None:
+        """Refuse gaps in these columns. A model that takes them also has the next two methods."""
+        raise InputError(
+            f"impute works with Cox and FineGray models whose effects are constant over time, but "
+            f"{self.describe()} has gaps in {show(list(columns))}. Use one of those, or leave "
+            "impute out to analyse the complete rows."
+        )
+
+    def prepare_encoded(self, sample: Sample, encoding: Encoding, inputs: Inputs) -> "Fitter":
+        """As `prepare`, for one imputation's columns."""
+        raise NotImplementedError
+
+    def prepare_imputed(self, sample: Sample, settings: Impute, seed: int) -> "Fitter":
+        """As `prepare`, for a sample with gaps."""
+        raise NotImplementedError
+
+    def fit(
+        self, cohort: Cohort, *, impute: bool | Impute = False, rng: Seed = None
+    ) -> FittedModel:
+        """Fit to the cohort's complete rows, or with `impute` to all that have an outcome.
 
         Parameters
         ----------
         cohort : Cohort
             The subjects, with every column that the formula uses.
+        impute : bool or Impute, default False
+            Impute the gaps several times, and pool the fits. The model then also predicts for a
+            subject with gaps.
+        rng : int or numpy.random.Generator, optional
+            With `impute`, the seed; by default a fresh one.
 
         Returns
         -------
@@ -739,7 +797,21 @@ class Model(Score):
         """
         check_cohort(cohort)
         self.check(cohort)
-        return self.prepare(Sample.select(cohort, self.columns)).fitted()
+        if (settings := Impute.of(impute)) is None:
+            if rng is not None:
+                raise InputError("rng applies only with impute. Leave it out.")
+            return self.prepare(Sample.select(cohort, self.columns)).fitted()
+        if not settings.outcome:
+            raise InputError(
+                "Impute(outcome=False) says how to judge a model, but a fit always imputes with "
+                "the outcome, and always predicts without it. Leave it out."
+            )
+        kept = imputed_columns(cohort, [self], settings)
+        sample = Sample.select(cohort, self.columns, for_resampling=True, keep_gaps=kept)
+        if not (gaps := [name for name in self.columns if name in sample.imputed]):
+            return self.prepare(replace(sample, imputed={})).fitted().filling_gaps()
+        self.refuse_imputation(gaps)
+        return self.prepare_imputed(sample, settings, make_seed(rng)).fitted()
 
 
 class Fitter(Predictor):
@@ -748,6 +820,8 @@ class Fitter(Predictor):
     refits = True
     comparable = True
     """Whether the summary has every column, chosen in advance, as tests of nested models need."""
+    completed: Sequence["Fitter"] = ()
+    """If the model has gaps, an ordinary fitter for each imputation."""
 
     def __init__(
         self, model: Model, sample: Sample, encoding: Encoding, inputs: Inputs, fit: Fit
@@ -764,6 +838,10 @@ class Fitter(Predictor):
     @abstractmethod
     def summarise(self) -> Summary:
         """The point estimate with its covariance."""
+
+    def estimate_on(self, counts: Floats, x: Floats) -> Fit:
+        """As `estimate`, with imputed columns for each row, if the model takes them."""
+        raise NotImplementedError
 
     def refit(self, counts: Floats) -> Forecast:
         return self.estimate(counts).forecast(self.inputs)

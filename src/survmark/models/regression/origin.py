@@ -24,6 +24,8 @@ class Origin:
     missing: dict[str, int]
     settings: dict[str, Any]
     """The keywords of `Cohort` that defined the outcome."""
+    imputed: Mapping[str, int] = field(default_factory=dict)
+    """For each column, how many of its values were imputed."""
 
     # A model that still has its rows works these out when they are needed.
     fingerprint: str | None = None

@@ -39,6 +39,8 @@ def coefficient_text(summary: Summary, ratio: str | None, hidden: Flags | None =
         table[["lower", "upper"]] = ratios[:, 1:]
     if hidden is not None and (table := table[~hidden]).empty:
         return "No coefficient can be shown."
+    table = table.drop(columns="df", errors="ignore")
+    table = table.rename(columns={"missing_information": "missing information"})
     table = table.rename(columns={"lower": "lower 95%", "upper": "upper 95%"})
     text = table.to_string(index=False, float_format="{:.4g}".format, na_rep="")
     return text + "\nStandard errors are robust (sandwich)." * summary.robust

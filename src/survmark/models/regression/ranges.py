@@ -127,7 +127,8 @@ def _next_round_number(value: float, *, up: bool) -> float:
 
 def learn_ranges(encoding: Encoding, sample: Sample) -> dict[str, Range]:
     """The range of each numeric column."""
-    return {name: Range.of(sample.column(name)) for name in encoding.design.numeric_columns}
+    columns = {name: sample.column(name) for name in encoding.design.numeric_columns}
+    return {name: Range.of(values[~np.isnan(values)]) for name, values in columns.items()}
 
 
 def ranges_from_moments(encoding: Encoding, n_subjects: int) -> dict[str, Range]:
@@ -165,14 +166,15 @@ def _inverted(node: Node, values: Floats, encoding: Encoding) -> Floats | None:
 
 
 def check_ranges(
-    ranges: Mapping[str, Range], frame: pd.DataFrame, rows: Indices, accept: Collection[str]
+    ranges: Mapping[str, Range], frame: pd.DataFrame, all_rows: Indices, accept: Collection[str]
 ) -> dict[str, Indices]:
     """Refuse the columns that lie far off. For the others, give any rows that are unusual."""
     unusual, far = {}, {}
     for name, known in ranges.items():
         if name in accept:
             continue
-        values = numeric_column(frame, name)[rows]
+        values = numeric_column(frame, name)[all_rows]
+        rows, values = all_rows[~np.isnan(values)], values[~np.isnan(values)]
         if known.is_far(values):
             far[name] = f"{name!r} " + (
                 f"runs from {values.min():.3g} to {values.max():.3g} here, but was 0 or 1"

@@ -8,7 +8,7 @@ import pandas as pd
 
 from survmark.arrays import Flags, Indices
 from survmark.data.cells import show
-from survmark.data.columns import categories
+from survmark.data.columns import categories, missing_rows
 from survmark.data.formulas.design import Design
 from survmark.data.formulas.expressions import Node
 from survmark.data.formulas.factors import Interpreter
@@ -83,7 +83,9 @@ def rare_groups(encoding: Encoding, sample: Sample, inputs: Inputs) -> dict[str,
     design, frame = encoding.design, sample.cohort.data
     rare: dict[str, list[str]] = {}
     for name in (*design.learned.categories, *filter(None, [encoding.strata])):
-        codes, levels = categories(frame, name, sample.rows)
+        codes, levels = categories(
+            frame, name, sample.rows[~missing_rows(frame, name)[sample.rows]]
+        )
         rare |= {f"{name} = {levels[k]}": [] for k in _small_groups(codes, FEWEST_SHARING)}
     factors = _Factors(design, Interpreter(frame, sample.rows, design.learned))
     for own, (term, columns) in zip(design.formula.factors, design.terms.items(), strict=True):
@@ -121,15 +123,19 @@ class _Factors:
         self.widths: dict[Node, int] = {}
         self.nonzero: dict[Node, Flags] = {}
         for factor in {factor for term in self.terms for factor in term}:
+            # Only observed values count: a subject with a gap is in no group, and adds nothing.
+            own, known = interpreter.where_known(factor)
+            codes, nonzero = np.full(self.size, -1), known.copy()
             if levels := design.learned.levels.get(factor.label):
-                self.codes[factor] = interpreter.codes(factor, levels)
+                codes[known], self.codes[factor] = own.codes(factor, levels), codes
                 continue
-            columns = interpreter.columns(factor)
+            columns = own.columns(factor)
             values = columns[0]
             if ((values == values.min()) | (values == values.max())).all():
-                self.codes[factor] = (values == values.max()).astype(np.intp)
+                codes[known], self.codes[factor] = values == values.max(), codes
             else:
-                self.widths[factor], self.nonzero[factor] = len(columns), values != 0
+                nonzero[known] = values != 0
+                self.widths[factor], self.nonzero[factor] = len(columns), nonzero
 
     def cells(self, term: Collection[Node]) -> Indices:
         """The group of each subject who adds to the term's sums."""
@@ -138,7 +144,8 @@ class _Factors:
             if (codes := self.codes.get(factor)) is None:
                 adds &= self.nonzero[factor]
             else:
-                cells = pd.factorize(cells * (codes.max() + 1) + codes)[0]
+                adds &= codes >= 0
+                cells = pd.factorize(cells * (codes.max() + 2) + codes)[0]
         return cells[adds]
 
     def fewest(self, term: Collection[Node]) -> int:
@@ -168,5 +175,5 @@ def _design_columns(design: Design, variables: set[str]) -> list[str]:
 
 
 def _small_groups(codes: Indices, fewest: int) -> list[int]:
-    counts = np.bincount(codes)
+    counts = np.bincount(codes[codes >= 0])
     return [int(k) for k in np.flatnonzero((counts > 0) & (counts < fewest))]

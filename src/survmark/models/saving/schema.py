@@ -155,6 +155,21 @@ class Clock(Block):
     exact_at: list[Time] = []
 
 
+class Pooling(Block):
+    """For each term of a table that was pooled over imputations."""
+
+    n_imputations: Several
+    df: list[Positive]
+    missing_information: list[Number]
+
+
+class Imputer(Block):
+    """A design column with a gap gets its least-squares prediction from the subject's others."""
+
+    columns: list[str]
+    covariance: list[list[Number]]
+
+
 class Estimates(Block):
     """The table of coefficients."""
 
@@ -166,6 +181,7 @@ class Estimates(Block):
     robust: bool = False
     n_ancillary: Count = 0
     alternatives: list[Several] | None = None
+    pooling: Pooling | None = None
 
 
 class Fitting(OpenBlock):
@@ -225,6 +241,7 @@ class Cohort(OpenBlock):
     fingerprint: str | None = None
     sketch: Sketch | None = None
     ranges: dict[str, Range] | None = None
+    imputed: dict[str, Count] = {}
     # Only an exact file has these two, with which it can later be made fit to share.
     event_counts: list[EventCounts] | None = None
     rare: dict[str, list[str]] | None = None
@@ -244,5 +261,4 @@ class SavedModel(Block):
     cohort: Cohort
     provenance: dict[str, Any]
     """Any keys, such as labels or a citation. The checksum leaves it out."""
-    imputer: None = None
-    """Reserved for a rule that fills gaps before predicting."""
+    imputer: Imputer | None = None

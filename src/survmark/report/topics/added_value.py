@@ -15,7 +15,7 @@ def test_name(row: Any) -> str:
     """Such as "robust Wald test on the cause-specific hazard"."""
     variance, _, hazard = row.method.partition(", ")
     name = "Wald test" if row.measure == "wald" else "likelihood-ratio test"
-    name = name if variance == "model-based" else f"{variance} {name}"
+    name = f"{variance} {name}".removeprefix("model-based ")
     return f"{name} on the {hazard}" if hazard else name
 
 
@@ -27,13 +27,19 @@ def blocks(view: View) -> list[Block]:
         for row in own.rows("likelihood_ratio") or own.rows("wald"):
             cause = getattr(row, "cause", "")
             names |= {} if cause else {test_name(row): None}
-            numbers = [fixed(row.estimate, 2), int(row.df), p_value(row.p_value) or "n/a"]
+            statistic = fixed(row.estimate, 2)
+            if pd.notna(getattr(row, "denominator_df", None)):
+                statistic = f"F = {statistic}"
+            numbers = [statistic, int(row.df), p_value(row.p_value) or "n/a"]
             models = f"{row.score} vs {row.reference}"
             lines.append([models, listing(pair.terms, 4) or "form", cause or "all", *numbers])
     if not lines:
         return []
     frame = pd.DataFrame(lines, columns=["Models", "Added", "Cause", "Chi-squared", "df", "p"])
     note = "n/a: too few events for so many coefficients." if (frame["p"] == "n/a").any() else ""
+    if frame["Chi-squared"].str.startswith("F").any():
+        frame = frame.rename(columns={"Chi-squared": "Statistic"})
+        note = f"{note} F is pooled over the imputations.".strip()
     if (frame["Cause"] == "all").all():
         del frame["Cause"]
     reason = (

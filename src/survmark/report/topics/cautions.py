@@ -111,6 +111,12 @@ def _data(view: View) -> list[str]:
             f"{percent(dropped, 0)} of the rows were dropped for missing values, most often of "
             f"{worst}. The results may not hold for such subjects."
         )
+    if (imputation := subjects.imputation) is not None:
+        texts.append(
+            f"{percent(imputation.n_incomplete / subjects.n_used, 0)} of the subjects have imputed "
+            "values. That assumes that a gap does not depend on the value itself, given the "
+            "outcome and the other columns."
+        )
     if (censored := by_then["censored"] / subjects.n_used) > _MANY_CENSORED:
         texts.append(
             f"{percent(censored, 0)} of the subjects were censored before {when}. The estimates "

@@ -69,6 +69,8 @@ def of_study(found: Findings, checks: Mapping[str, Checks]) -> list[Block]:
             Notice(
                 f"The form of {listing(left)} is not checked here. sm.diagnose checks any Cox "
                 "model with constant effects, on the cohort that it was fitted on."
+                + " It takes the complete rows."
+                * bool(found.subjects.imputation)
             )
         )
     return blocks

@@ -8,6 +8,7 @@ from survmark.options import Options
 from survmark.report.document import Block, Heading, Items, Paragraph
 from survmark.report.numbers import level, listing, plural
 from survmark.report.references import Citations
+from survmark.report.topics import missing
 from survmark.report.topics.subjects import outcome_definition
 from survmark.report.view import View
 
@@ -25,12 +26,13 @@ def blocks(view: View, measures: Callable[[Citations], str]) -> list[Block]:
     cite = Citations()
     paragraphs = [
         " ".join([*_data(view, cite), *_scores(view.findings, cite)]),
+        " ".join(missing.methods(view, cite)),
         measures(cite),
         " ".join(_inference(view, cite)),
     ]
     return [
         Heading("Methods"),
-        *map(Paragraph, paragraphs),
+        *map(Paragraph, filter(None, paragraphs)),
         Heading("References", minor=True),
         Items(cite.papers(), numbered=True),
     ]
@@ -41,7 +43,10 @@ def _data(view: View, cite: Citations) -> list[str]:
     used, total = subjects.n_used, subjects.n_rows
     texts = [f"We analysed all {total:,} subjects."]
     if used < total:
-        texts = [f"We analysed the {used:,} of {total:,} subjects with complete data."]
+        had = (
+            "who lacked only what could be imputed" if subjects.imputation else "with complete data"
+        )
+        texts = [f"We analysed the {used:,} of {total:,} subjects {had}."]
     texts.append(outcome_definition(subjects))
     texts.append(f"Median follow-up was estimated by reverse Kaplan-Meier {cite('schemper')}.")
     if "completed" in view.distinct("method"):
@@ -143,6 +148,8 @@ def _validation(options: Options, view: View, cite: Citations) -> list[str]:
         held = f"groups of {options.leave_out} subjects"
         if isinstance(options.leave_out, str):
             held = f"each level of {options.leave_out}"
+        elif options.leave_out == 1 and view.findings.subjects.imputation:
+            held = "groups of subjects"
         elif options.leave_out == 1:
             held = "subjects, case-control pairs or small groups, as each measure required,"
         texts.append(f"The jackknife held out {held} in turn.")

@@ -36,6 +36,8 @@ def _coefficients(view: View, name: str, model: ModelFacts) -> Table:
         ends[table["ancillary"]] = np.nan
         columns[f"{ratio.capitalize()} ({view.ci})"] = [_ratio(*row) for row in ends]
     columns["p"] = list(map(p_value, table["p_value"]))
+    if "missing_information" in table:
+        columns["Missing information"] = [percent(x, 0) for x in table["missing_information"]]
     note = "Standard errors are robust (sandwich)." if model.robust else ""
     return Table(f"Coefficients of “{name}”", pd.DataFrame(columns), note)
 

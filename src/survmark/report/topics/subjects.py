@@ -67,6 +67,15 @@ def rows_used(subjects: Subjects) -> Paragraph:
         gaps = ", ".join(f"{name} {number:,}" for name, number in subjects.missing.items())
         text = f"Of {total:,} rows, {used:,} are used and {total - used:,} dropped"
         text += f" for missing values (by column: {gaps})."
+    if subjects.could_impute:
+        text += " To keep rows that lack a predictor, use impute=True (--impute)."
+    if (imputation := subjects.imputation) is not None:
+        gaps = ", ".join(f"{name} {number:,}" for name, number in imputation.counts.items())
+        text += (
+            f" In {imputation.n_incomplete:,} of them, values are imputed {imputation.m} times (by "
+            f"column: {gaps}). The figures are of scores with "
+            f"{'everything measured' if imputation.outcome else 'gaps as in practice'}."
+        )
     if subjects.weights:
         text += f" Estimates are weighted by {subjects.weights}."
     return Paragraph(text)
@@ -91,7 +100,7 @@ def characteristics_table(found: Characteristics) -> Table:
     described: dict[tuple[str, str], list[str]] = {}
     for row in found.table.to_dict("records"):
         cell = interval(row["median"], row["lower_quartile"], row["upper_quartile"], significant)
-        if not cell and row["count"]:
+        if not cell and row["share"] > 0:
             cell = f"{row['count']:,} ({percent(row['share'])})"
         described.setdefault((row["variable"], row["level"]), []).append(cell)
     body = [[*key, *cells] for part in (lines, described) for key, cells in part.items()]

@@ -1,0 +1,1 @@
+"""Multiple imputation of missing predictors, redone for every resample and fold."""

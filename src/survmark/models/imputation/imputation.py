@@ -1,0 +1,270 @@
+"""One imputation for all of an analysis's scores, and fresh ones for its resamples."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple, TypeGuard
+
+import numpy as np
+
+from survmark.arrays import Floats
+from survmark.data.columns import categories, missing_rows
+from survmark.data.formulas.design import Design
+from survmark.data.formulas.expressions import Node
+from survmark.data.formulas.formula import Formula
+from survmark.data.formulas.tokens import quote
+from survmark.data.prediction import Forecast
+from survmark.data.resampling import Resampling, Streams
+from survmark.data.sample import Sample
+from survmark.errors import InputError
+from survmark.models.fixed import Marker, Risk
+from survmark.models.imputation.sampler import Sampler
+from survmark.models.imputation.scores import (
+    ImputedColumn,
+    ImputedFitter,
+    ImputedHeldFixed,
+    WithGaps,
+)
+from survmark.models.imputation.variables import (
+    MAX_LEVELS,
+    Columns,
+    Imputed,
+    Variable,
+    make_variable,
+)
+from survmark.models.regression.encoding import Encoding, Inputs
+from survmark.models.regression.model import FittedModel, Fitter, HeldFixed, Model
+from survmark.models.score import Predictor, Score, strata_of
+from survmark.options import Impute
+
+FEWEST_IMPUTATIONS = 20
+MAX_VARIABLES = 50
+MAX_VALUES = 200_000_000
+"""Imputations times rows times the columns of all the scores."""
+
+
+class Refits(NamedTuple):
+    """Scores that were fitted to a block of resamples, by name."""
+
+    own: dict[str, Forecast]
+    """Their predictions from each resample's own imputation."""
+    second: dict[str, Forecast]
+    """The same from its second imputation, if it has one."""
+    original: dict[str, Forecast]
+    """The same from the imputations of the whole sample, in rotation."""
+
+
+class Imputation:
+    """The imputations of a sample that was selected with its gaps.
+
+    Args:
+        resampling: The sample and its random streams.
+        settings: The caller's.
+        scores: All the scores by name.
+        complete: The predictors of those that have no gaps.
+        groups: Columns of subgroups, which the imputation must know of.
+
+    Attributes:
+        predictors: Those of the other scores.
+        imputed: The m completed data sets.
+    """
+
+    def __init__(
+        self,
+        resampling: Resampling,
+        settings: Impute,
+        scores: Mapping[str, Score],
+        complete: Mapping[str, Predictor],
+        groups: Sequence[str] = (),
+    ) -> None:
+        self.settings, self._sample = settings, resampling.sample
+        sample = self._sample
+        sources = {
+            name: _source(name, score, sample)
+            for name, score in scores.items()
+            if name not in complete
+        }
+        designs = [one.design for one in sources.values() if one.design]
+        known = [p for p in complete.values() if _has_own_terms(p)]
+        bare = [
+            *settings.auxiliary_columns,
+            *(c for c in groups if _n_levels(sample, c) <= MAX_LEVELS),
+        ]
+        bare += [c for name, one in sources.items() if not one.design for c in scores[name].columns]
+        bare += [c for name, p in complete.items() if p not in known for c in scores[name].columns]
+        strata = list(filter(None, map(strata_of, scores.values())))
+        bare += [name for name in strata if _n_levels(sample, name) <= MAX_LEVELS]
+        variables = _variables(sample, designs, bare)
+        self.variables = [variable for variable in variables.values() if variable.rows.size]
+        own = {
+            name: Columns.of_design(one.design, sample, self.variables)
+            for name, one in sources.items()
+            if one.design
+        }
+        terms = Columns.join(
+            [
+                *own.values(),
+                *(Columns.of_values(predictor.inputs.x) for predictor in known),
+                *(Columns.of_variable(variables[name,]) for name in dict.fromkeys(bare)),
+                *(Columns.of_values(values) for values in _given_as_values(scores, complete)),
+            ]
+        )
+        lacking = np.logical_or.reduce([variable.lacks() for variable in self.variables])
+        self.m = settings.m or max(FEWEST_IMPUTATIONS, int(np.ceil(100 * lacking.mean())))
+        _refuse_too_large(self.m, len(sample), len(terms), len(self.variables))
+        stratum = categories(sample.cohort.data, strata[0], sample.rows)[0] if strata else None
+        ridge = max(getattr(score, "ridge", 0.0) for score in scores.values())
+        self.sampler = Sampler(sample, self.variables, terms, stratum, ridge)
+        streams = resampling.streams("imputation", range(self.m))
+        self.imputed = self.sampler.impute(np.ones((self.m, len(sample))), streams, proper=True)
+        self.predictors = {
+            name: self._predictor(name, one, own.get(name), variables)
+            for name, one in sources.items()
+        }
+
+    def refit(self, counts: Floats, streams: Sequence[Streams], first: int) -> Refits:
+        """Impute once with each of the `streams` for each row of `counts`, and pool the fits.
+
+        `first` is the number of the block's first resample.
+        """
+        chains = [self.sampler.impute(counts, own) for own in streams]
+        fits = {name: one.forecaster(counts, chains) for name, one in self.predictors.items()}
+        turn = (first + np.arange(len(counts))) % self.m
+        originals: Imputed = {variable: codes[turn] for variable, codes in self.imputed.items()}
+        own, second, original = (
+            {name: predict(imputed) for name, predict in fits.items()}
+            for imputed in (chains[0], chains[-1], originals)
+        )
+        return Refits(own, second, original)
+
+    def _predictor(
+        self,
+        name: str,
+        source: "_Source",
+        columns: Columns | None,
+        variables: Mapping[tuple[str, ...], Variable],
+    ) -> WithGaps:
+        sample, score, how = (
+            self._sample,
+            source.score,
+            {"as_in_practice": not self.settings.outcome},
+        )
+        if isinstance(source.known, HeldFixed) and columns:
+            encoding = source.known.fitted.encoding
+            columns = replace(columns, centre=encoding.centre, spread=encoding.spread)
+            inputs = Inputs(np.empty(0), encoding.stratum_of(sample.cohort.data, sample.rows))
+            return ImputedHeldFixed(source.known, sample, inputs, columns, self.imputed, **how)
+        if source.known is not None:
+            variable = variables[score.columns]
+            values = source.known.sign * variable.numbers()
+            values = 1 - values if isinstance(score, Risk) and score.survival else values
+            columns = Columns.of_table(variable, values[None])
+            return ImputedColumn(source.known, sample, columns, self.imputed, **how)
+        assert isinstance(score, Model)
+        assert columns is not None
+        assert source.design is not None
+        columns = columns.standardised(self.imputed, sample.sampling)
+        encoding = Encoding(source.design, np.asarray(columns.centre), np.asarray(columns.spread))
+        encoding, stratum = encoding.with_strata(strata_of(score), sample)
+        inputs = Inputs(np.empty(0), stratum)
+        try:
+            return ImputedFitter(score, sample, encoding, inputs, columns, self.imputed, **how)
+        except InputError as error:
+            raise InputError(f"In an imputed data set, for {name!r}: {error}") from None
+
+
+def has_gaps(score: Score, sample: Sample) -> bool:
+    """Whether the score reads a value that must be imputed."""
+    return not sample.imputed.keys().isdisjoint(score.columns)
+
+
+def fit_imputed(model: Model, sample: Sample, settings: Impute, seed: int) -> Fitter:
+    """One model, on its own imputations."""
+    imputation = Imputation(Resampling(sample, seed), settings, {model.name: model}, {})
+    fitter = imputation.predictors[model.name]
+    assert isinstance(fitter, Fitter)
+    return fitter
+
+
+class _Source(NamedTuple):
+    """A score with gaps."""
+
+    score: Score
+    design: Design | None
+    known: Predictor | None
+    """If it is not fitted here, the score on the subjects who have all its columns."""
+
+
+def _source(name: str, score: Score, sample: Sample) -> _Source:
+    known = None
+    if not isinstance(score, Model):
+        if isinstance(score, Risk) and len(score.columns) > 1:
+            raise InputError(
+                f"impute cannot fill the gaps of {name!r}, a Risk with several horizons, and keep "
+                "them in order. Analyse one horizon at a time."
+            )
+        gaps = [missing_rows(sample.cohort.data, column)[sample.rows] for column in score.columns]
+        if (complete := np.flatnonzero(~np.logical_or.reduce(gaps))).size < 2:
+            raise InputError(f"{name!r} is known for {complete.size} subjects, too few to impute.")
+        known = score.prepare(sample.take(complete))
+    if isinstance(known, HeldFixed):
+        return _Source(score, known.fitted.encoding.design, known)
+    if isinstance(score, Marker | Risk):
+        return _Source(score, None, known)
+    model = score.model if isinstance(score, FittedModel) else score
+    assert isinstance(model, Model)
+    model.refuse_imputation([column for column in model.columns if column in sample.imputed])
+    design = Design.learn(Formula(model.formula), sample.cohort.data, sample.rows, with_gaps=True)
+    return _Source(model, design, None)
+
+
+def _variables(
+    sample: Sample, designs: Sequence[Design], bare: Sequence[str]
+) -> dict[tuple[str, ...], Variable]:
+    """One for each factor that reads a gap, and for each `bare` column, by their columns."""
+    uses: dict[tuple[str, ...], list[tuple[Design, Node]]] = {}
+    for design in designs:
+        for factor in dict.fromkeys(node for term in design.formula.factors for node in term):
+            if not sample.imputed.keys().isdisjoint(factor.columns):
+                uses.setdefault(tuple(sorted(factor.columns)), []).append((design, factor))
+    uses |= {(name,): [] for name in bare if (name,) not in uses}
+    for name in sample.imputed:
+        if len(sharing := [columns for columns in uses if name in columns]) > 1:
+            factor = uses[max(sharing, key=len)][0][1]
+            raise InputError(
+                f"impute cannot keep {factor.label} in step with the other terms of {name!r}. "
+                f"Write a product as {quote(name)}:other, and a logarithm of a ratio as two "
+                "logarithms; or make the expression a column."
+            )
+    return {columns: make_variable(sample, columns, own) for columns, own in uses.items()}
+
+
+def _has_own_terms(predictor: Predictor) -> TypeGuard[Fitter | HeldFixed]:
+    """Whether it is a regression whose terms were chosen without these outcomes."""
+    return isinstance(predictor, HeldFixed) or (
+        isinstance(predictor, Fitter) and predictor.comparable
+    )
+
+
+def _given_as_values(
+    scores: Mapping[str, Score], complete: Mapping[str, Predictor]
+) -> list[Floats]:
+    """The scores that are arrays, and so have no column to tell of them."""
+    fixed = (p for name, p in complete.items() if not (scores[name].columns or p.refits))
+    return [values for one in fixed if not callable(values := one.apparent.score)]
+
+
+def _n_levels(sample: Sample, name: str) -> int:
+    return len(categories(sample.cohort.data, name, sample.rows)[1])
+
+
+def _refuse_too_large(m: int, n: int, n_terms: int, n_variables: int) -> None:
+    if n_variables > MAX_VARIABLES:
+        raise InputError(
+            f"{n_variables} columns have gaps, but impute takes at most {MAX_VARIABLES}. Leave "
+            "some out."
+        )
+    if m * n * n_terms > MAX_VALUES:
+        raise InputError(
+            f"{m} imputations of {n:,} rows and {n_terms} terms are past the limit of "
+            f"{MAX_VALUES:,} values. Give a smaller Impute(m=)."
+        )

@@ -1,0 +1,258 @@
+"""Draws missing values so that they agree with a Cox model of the outcome.
+
+It starts with chained equations that hold the event indicator and the Nelson-Aalen hazard (White
+and Royston 2009). Those weaken effects, and know nothing of curves or interactions. So each later
+cycle fits the Cox model, proposes values from a regression without the outcome, and accepts them
+by the subject's own likelihood (Bartlett et al. 2015).
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit, ndtr, ndtri
+
+from survmark.arrays import Flags, Floats, Indices
+from survmark.data.resampling import Streams
+from survmark.data.sample import Sample, effective_size
+from survmark.kernels.cox import PartialLikelihood
+from survmark.kernels.imputation import gram_matrices, metropolis, nearest_codes
+from survmark.kernels.linear import linear_predictor, row_dots
+from survmark.kernels.newton import MAX_ITERATIONS, Derivatives, Objective, maximise
+from survmark.kernels.risk_sets import risk_sets
+from survmark.models.imputation.variables import Columns, Imputed, Variable
+
+_TRIES = 4  # proposals for each value in a cycle
+_LEFT_OF_START = 0.02  # the share of the start's error that the cycles may leave
+_LONGER_FOR_ESTIMATES = 3
+_LIGHT_RIDGE = 0.25  # on standardised columns: it only keeps a rare category's effect finite
+_EVENTS_PER_COLUMN = 5  # with fewer, a cause's model gets a real penalty
+
+
+class Sampler:
+    """Completes a sample's data, for a block of rows of counts.
+
+    Args:
+        sample: The subjects.
+        variables: Those with values to impute.
+        terms: The terms of the Cox model, which holds every score's.
+        stratum: Each subject's stratum in that model, if it has strata.
+        ridge: The largest ridge penalty of any score.
+    """
+
+    def __init__(
+        self,
+        sample: Sample,
+        variables: Sequence[Variable],
+        terms: Columns,
+        stratum: Indices | None,
+        ridge: float,
+    ) -> None:
+        self.sample, self.variables = sample, variables
+        start = {variable: variable.start[None] for variable in variables}
+        self.terms = terms.independent(start, sample.sampling)
+        known = terms.complete().independent(start, sample.sampling)
+        own = map(Columns.of_variable, variables)
+        self.predictors = Columns.join([known, *own]).standardised(start, sample.sampling)
+        self.causes = [
+            _Cause(sample, status, stratum, len(self.terms), ridge)
+            for status in np.unique(sample.status[sample.status > 0])
+        ]
+        # A cycle shrinks the error by about the share of the information that is missing.
+        lacking = self.terms.lacking()
+        share = max(lacking.mean(axis=1).max(), lacking[:, sample.status == 1].mean(axis=1).max())
+        self.n_cycles = int(
+            np.ceil(np.log(_LEFT_OF_START) / np.log(np.clip(share + 0.1, 0.3, 0.95)))
+        )
+
+    def impute(self, counts: Floats, streams: Streams, *, proper: bool = False) -> Imputed:
+        """One completed data set for each row of `counts`, each from its own random stream.
+
+        Only the subjects who count teach the models; the others are imputed from them. `proper`
+        also draws the models' parameters, as Rubin's rules need. Resampling does that for itself.
+        """
+        chain = _Chain(self, counts, streams, proper)
+        with np.errstate(all="ignore"):
+            chain.start()
+            for _ in range(self.n_cycles * (_LONGER_FOR_ESTIMATES if proper else 1)):
+                chain.refine()
+        return chain.codes
+
+
+class _Cause:
+    """The Cox model of one cause, with Breslow's ties."""
+
+    def __init__(
+        self, sample: Sample, status: int, stratum: Indices | None, width: int, ridge: float
+    ) -> None:
+        self.is_event = sample.status == status
+        few = self.is_event.sum() < _EVENTS_PER_COLUMN * width
+        self.ridge = max(ridge, float(width) ** 0.5) if few else _LIGHT_RIDGE
+        self._order = None if stratum is None else np.argsort(stratum, kind="stable")
+        stratum = np.zeros(len(sample), np.intp) if stratum is None else stratum
+        time, is_event, sampling = map(self._sorted, (sample.time, self.is_event, sample.sampling))
+        sets = risk_sets(time, is_event, np.r_[0, np.bincount(stratum).cumsum()])
+        self._likelihood = PartialLikelihood(sets, np.empty(0), sample.ones(), sampling, False)
+        place = np.arange(len(sample)) if self._order is None else np.argsort(self._order)
+        # Each subject is in the risk sets from its stratum's first up to its own time.
+        self._first, self._end = sets.set_bounds[stratum], sets.first.searchsorted(place, "right")
+
+    def likelihood(self, x: Floats, counts: Floats) -> PartialLikelihood:
+        """That of a block of data sets."""
+        return replace(self._likelihood, x=self._sorted(x), counts=self._sorted(counts))
+
+    def hazard(self, score: Floats, counts: Floats) -> Floats:
+        """(B, n): the cumulative baseline hazard at each subject's own time."""
+        likelihood = replace(self._likelihood, counts=self._sorted(counts))
+        steps = likelihood.hazard_steps(self._sorted(score))
+        total = np.pad(steps.cumsum(axis=1), ((0, 0), (1, 0)))
+        return np.asarray(total.take(self._end, axis=1) - total.take(self._first, axis=1))
+
+    def _sorted(self, values: NDArray[Any]) -> NDArray[Any]:
+        return values if self._order is None else values.take(self._order, axis=-1)
+
+
+class _Chain:
+    """A block of data sets on their way to being completed."""
+
+    def __init__(self, sampler: Sampler, counts: Floats, streams: Streams, proper: bool) -> None:
+        self._sampler, self._counts, self._streams, self._proper = sampler, counts, streams, proper
+        sample, size = sampler.sample, len(counts)
+        self._weights = counts * sample.sampling
+        # Unequal weights carry less information than their sum.
+        self._inflation = np.sqrt(len(sample) / effective_size(sample.sampling))
+        self.codes = {one: np.tile(one.start, (size, 1)) for one in sampler.variables}
+        self._z = _with_more(sampler.predictors.values(self.codes), [np.ones(counts.shape)])
+        self._x, self._is_warm = np.empty(0), False
+        self._cox = np.zeros((len(sampler.causes), size, len(sampler.terms)))
+        self._logistic: dict[tuple[Variable, int, int], Floats] = {}
+
+    def start(self) -> None:
+        """Chained equations, each fitted to the subjects who have its variable."""
+        sampler, nothing = self._sampler, np.zeros(self._counts.shape)
+        outcomes = [
+            column
+            for cause in sampler.causes
+            for column in (nothing + cause.is_event, cause.hazard(nothing, self._counts))
+        ]
+        z = _with_more(self._z, outcomes)
+        for variable in [*sampler.variables] * min(len(sampler.variables), 2):
+            weights = self._weights.copy()
+            weights[:, variable.rows[variable.side == 0]] = 0.0
+            self.codes[variable][:, variable.rows] = self._propose(variable, z, weights, 1)[:, 0]
+            sampler.predictors.update(z, variable, self.codes)
+        self._z = np.ascontiguousarray(z[:, : self._z.shape[1]])
+        self._x = sampler.terms.values(self.codes)
+
+    def refine(self) -> None:
+        """One cycle with the Cox model."""
+        sampler, causes = self._sampler, self._sampler.causes
+        for k, cause in enumerate(causes):
+            likelihood = cause.likelihood(self._x, self._counts)
+            self._cox[k] = self._fit(likelihood, self._cox[k], cause.ridge)
+        scores = [linear_predictor(own, self._x) for own in self._cox]
+        hazards = [
+            cause.hazard(own, self._counts) for cause, own in zip(causes, scores, strict=True)
+        ]
+        score, hazard = np.stack(scores, axis=1), np.stack(hazards, axis=1)
+        is_event = np.array([cause.is_event for cause in causes])
+        for variable in sampler.variables:
+            proposals = self._propose(variable, self._z, self._weights, _TRIES)
+            slack = self._draw(np.random.Generator.standard_exponential, proposals.shape[1:])
+            coefficients = self._cox[:, :, sampler.terms.reading(variable)].transpose(1, 0, 2)
+            metropolis(
+                self.codes[variable], variable.rows, proposals, slack,
+                *sampler.terms.factors(variable, self.codes), np.ascontiguousarray(coefficients),
+                score, hazard, is_event,
+            )  # fmt: skip
+            sampler.terms.update(self._x, variable, self.codes)
+            sampler.predictors.update(self._z, variable, self.codes)
+        self._is_warm = not self._proper  # a drawn start lies further off
+
+    def _propose(self, variable: Variable, z: Floats, weights: Floats, tries: int) -> Indices:
+        """(B, tries, rows): codes drawn from the variable's regression on the rest of `z`."""
+        own = self._sampler.predictors.reading(variable)
+        others = [j for j in range(z.shape[1]) if j not in own]
+        shape = tries, variable.rows.size
+        if variable.is_category:
+            return self._propose_categories(variable, z.take(others, axis=1), weights, shape)
+        (j,), gram = own, gram_matrices(z, weights)
+        total = weights.sum(axis=1)
+        information = gram[:, others][:, :, others] + 1e-4 * np.eye(len(others))
+        slopes = np.linalg.solve(information, gram[:, others, j, None])[:, :, 0]
+        squares = np.maximum(gram[:, j, j] - (slopes * gram[:, others, j]).sum(axis=1), 1e-12)
+        df = np.maximum(total - len(others), 1.0)
+        sd = np.sqrt(squares / df)
+        if self._proper:
+            df = df / self._inflation**2
+            sd *= np.sqrt(df / [own.chisquare(k) for own, k in zip(self._streams, df, strict=True)])
+            slopes += sd[:, None] * self._error(information)
+        coefficients = np.zeros(z.shape[:2])
+        coefficients[:, others] = slopes
+        mean = linear_predictor(coefficients, z).take(variable.rows, axis=1)[:, None]
+        centre, spread = self._sampler.predictors.scaling(j)
+        mean, sd = centre + spread * mean, spread * sd[:, None, None]
+        errors = self._draw(np.random.Generator.standard_normal, shape)
+        if (beyond := np.flatnonzero(variable.side)).size:  # Tobit: truncated at each one's limit
+            side, limit = variable.side[beyond], variable.working[0, variable.start[variable.rows]]
+            room = ndtr(-side * (limit[beyond] - mean[:, :, beyond]) / sd)
+            errors[:, :, beyond] = -side * ndtri(ndtr(errors[:, :, beyond]) * room.clip(1e-300))
+        return nearest_codes(mean + sd * errors, variable.edges, variable.allowed)
+
+    def _propose_categories(
+        self, variable: Variable, z: Floats, weights: Floats, shape: tuple[int, int]
+    ) -> Indices:
+        """A logistic regression for each step from one category to any later one."""
+        codes, uniform = self.codes[variable], self._draw(np.random.Generator.random, shape)
+        proposals, later = np.zeros(uniform.shape, np.intp), np.ones(1)
+        for level in range(len(variable.support) - 1):
+            key = variable, level, z.shape[1]
+            objective = _logistic(z, codes > level, weights * (codes >= level))
+            start = self._logistic.get(key, np.zeros(z.shape[:2]))
+            self._logistic[key] = coefficients = self._fit(objective, start, _LIGHT_RIDGE)
+            later = later * expit(linear_predictor(coefficients, z).take(variable.rows, axis=1))
+            proposals += uniform < later[:, None]
+        return proposals
+
+    def _fit(self, objective: Objective, start: Floats, ridge: float) -> Floats:
+        """The coefficients at the maximum, or if `proper` a draw around it."""
+        # A cycle changes the data little, so one step from the last maximum reaches the next.
+        n_iterations = 2 if self._is_warm else MAX_ITERATIONS
+        best = maximise(objective, start, ridge=ridge, n_iterations=n_iterations).coefficients
+        if not self._proper:
+            return best
+        information = np.nan_to_num(objective(best, np.arange(len(best)))[2])
+        return best + self._error(information + ridge * np.eye(best.shape[1]))
+
+    def _error(self, information: Floats) -> Floats:
+        """(B, p): a draw of the error of estimates with this information."""
+        sizes, axes = np.linalg.eigh(information)
+        normal = self._draw(np.random.Generator.standard_normal, sizes.shape[1:])
+        scaled = self._inflation * normal / np.sqrt(sizes.clip(1e-8))
+        return np.asarray((axes * scaled[:, None]).sum(axis=2))
+
+    def _draw(self, law: Callable[..., object], shape: tuple[int, ...]) -> Floats:
+        values = np.empty((len(self._streams), *shape))
+        for stream, out in zip(self._streams, values, strict=True):
+            law(stream, out=out)
+        return values
+
+
+def _with_more(z: Floats, columns: Sequence[Floats]) -> Floats:
+    return np.concatenate([z, np.stack(columns, axis=1)], axis=1)
+
+
+def _logistic(z: Floats, happened: Flags, weights: Floats) -> Objective:
+    def derivatives(coefficients: Floats, members: Indices) -> Derivatives:
+        own = slice(None) if len(members) == len(z) else members
+        x, y, w = z[own], happened[own], weights[own]
+        score = linear_predictor(coefficients, x)
+        chance = expit(score)
+        residual = w * (y - chance)
+        gradient = np.column_stack([row_dots(residual, x[:, j].copy()) for j in range(x.shape[1])])
+        loglik = row_dots(w, np.log(np.where(y, chance, 1 - chance).clip(1e-300)))
+        return loglik, gradient, gram_matrices(x, w * chance * (1 - chance))
+
+    return derivatives
