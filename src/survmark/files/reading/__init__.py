@@ -1,16 +1,17 @@
 """Read a table from a file, as people really save it. docs/files.md states the rules."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from survmark.arguments import as_path, one_or_many
+from survmark.arguments import as_path
 from survmark.errors import InputError
 from survmark.files.reading.delimited import read_delimited
 from survmark.files.reading.limits import check_bytes
-from survmark.files.reading.options import Options
+from survmark.files.reading.options import MissingCodes, Options
 from survmark.files.reading.statistical import STATISTICAL_SUFFIXES, read_statistical
 from survmark.files.reading.workbooks import WORKBOOK_SIGNATURES, read_workbook
 
@@ -23,7 +24,7 @@ def read_table(
     delimiter: str | None = None,
     decimal: str | None = None,
     header_row: int | None = None,
-    missing: str | float | Iterable[str | float] | None = None,
+    missing: str | float | Iterable[Any] | Mapping[str, Any] | None = None,
     value_labels: bool = True,
 ) -> pd.DataFrame:
     r"""Read a local CSV, TSV, Excel, ODS, SPSS, Stata, SAS, Parquet or RDS file.
@@ -45,8 +46,9 @@ def read_table(
         The decimal mark. The other then separates thousands.
     header_row : int, optional
         The line or sheet row with the column names, counted from 1.
-    missing : str, float or list, optional
-        Further values that mean missing in every column, such as ``[-99, "ND"]``.
+    missing : str, float, list or dict, optional
+        Further values that mean missing: in every column, as ``[-99, "ND"]``; by column, as
+        ``{"hb": 999, "stage": [8, 9]}``; or both, as ``[-99, {"hb": 999}]``.
     value_labels : bool, default True
         False keeps the codes of labelled SPSS, Stata, SAS and R columns.
 
@@ -83,7 +85,7 @@ def read_table(
         delimiter="\t" if delimiter in ("tab", "\\t") else delimiter,
         decimal=decimal,
         header_row=header_row,
-        missing=frozenset(str(code).strip() for code in one_or_many(missing) if code is not None),
+        missing=MissingCodes(missing),
         value_labels=value_labels,
     )
     try:

@@ -12,7 +12,9 @@ import pandas as pd
 
 from survmark.arrays import Flags, Indices
 from survmark.errors import InputError, warn
+from survmark.files import source
 from survmark.files.reading.column_types import Column, Notation, typed_column
+from survmark.files.reading.options import MissingCodes
 from survmark.files.reading.spellings import as_text, is_number, means_missing, tidy
 
 Row = list[str]
@@ -115,6 +117,7 @@ class Grid:
     above: Row  # the row over the header
     notation: Notation
     ragged: dict[int, int] = field(default_factory=dict)  # lines with an odd number of cells
+    left_out: list[str] = field(default_factory=list)
 
     def rows(self, start: int, stop: int) -> list[Row]:
         columns = (column[start:stop].tolist() for column in self.columns[:JUDGED_COLUMNS])
@@ -146,6 +149,10 @@ class Grid:
             if left_out := [*range(first), *range(end, len(self.lines))]:
                 places = "; ".join(map(self._quoted, left_out))
                 warn(f"Left out as units, totals or notes rather than data: {places}.")
+                self.left_out = [
+                    f"row {self.lines[at]} ({'units' if at < first else 'a total or note'})"
+                    for at in left_out
+                ]
                 self.keep(np.arange(first, end))
 
     def _place(self, at: int) -> str:
@@ -228,7 +235,7 @@ class Grid:
                     "one patient. Remove the rows of totals."
                 )
 
-    def to_frame(self, missing: frozenset[str]) -> pd.DataFrame:
+    def to_frame(self, missing: MissingCodes) -> pd.DataFrame:
         """The columns that have a name or any data, each in its own type."""
         padding = [""] * len(self.columns)
         cells = zip(self.header + padding, self.above + padding, self.columns, strict=False)
@@ -237,13 +244,14 @@ class Grid:
             for at, (name, above, column) in enumerate(cells)
             if name or not is_blank(column).all()
         }
-        return pd.DataFrame(
-            {
-                name: typed_column(name, self.columns[at], self.notation, missing, self._place)
-                for name, at in zip(distinct_names(used), used, strict=True)
-            },
-            copy=False,
-        )
+        names = distinct_names(used)
+        codes = missing.by_name(names)
+        columns = {
+            name: typed_column(name, self.columns[at], self.notation, codes[name], self._place)
+            for name, at in zip(names, used, strict=True)
+        }
+        frame = pd.DataFrame(columns, copy=False)
+        return source.record(frame, left_out=self.left_out, numbers=self.lines)
 
 
 def is_blank(column: Column) -> Flags:

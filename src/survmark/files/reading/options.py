@@ -1,18 +1,56 @@
 """The options of `read_table`, checked once."""
 
+import difflib
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 
+from survmark.arguments import one_or_many
 from survmark.errors import InputError, check_choice
+from survmark.files.reading.spellings import as_text, tidy
+
+
+class MissingCodes:
+    """The user's own codes for missing, as text: for every column, and for single ones."""
+
+    def __init__(self, given: object) -> None:
+        self._everywhere: frozenset[str] = frozenset()
+        self._by_column: list[tuple[str, frozenset[str]]] = []
+        for item in [given] if isinstance(given, Mapping) else one_or_many(given):
+            if isinstance(item, Mapping):
+                self._by_column += [(str(name), _codes(codes)) for name, codes in item.items()]
+            else:
+                self._everywhere |= _codes(item)
+
+    def by_name(self, columns: list[str]) -> dict[str, frozenset[str]]:
+        """Each column's codes. Capitals and spaces in a name matter only if they tell two apart."""
+        found = dict.fromkeys(columns, self._everywhere)
+        for name, codes in self._by_column:
+            alike = [name] if name in found else [c for c in columns if tidy(c) == tidy(name)]
+            alike = alike or [c for c in columns if tidy(c).casefold() == tidy(name).casefold()]
+            if len(alike) != 1:
+                near = alike or difflib.get_close_matches(name, columns, 5, cutoff=0)
+                raise InputError(
+                    f"missing has codes for {name!r}, but no single column has that name. The "
+                    f"nearest are {', '.join(map(repr, near))}."
+                )
+            found[alike[0]] |= codes
+        return found
+
+
+def _codes(given: object) -> frozenset[str]:
+    if isinstance(given, Mapping):
+        raise InputError(f"missing has {given!r} for a column, but needs a value or a list.")
+    return frozenset(tidy(as_text(code)) for code in one_or_many(given))
 
 
 @dataclass(frozen=True)
 class Options:
+    missing: MissingCodes
     sheet: str | None = None
     encoding: str | None = None
     delimiter: str | None = None
     decimal: str | None = None
     header_row: int | None = None
-    missing: frozenset[str] = frozenset()
     value_labels: bool = True
 
     def __post_init__(self) -> None:

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from survmark.errors import InputError, warn
+from survmark.files import source
 from survmark.files.reading.layout import distinct_names
 from survmark.files.reading.limits import check_bytes, check_shape, expand, refusing_damage
 from survmark.files.reading.options import Options
@@ -42,13 +43,13 @@ def read_statistical(path: Path, options: Options) -> pd.DataFrame:
     if table.empty:
         raise InputError("It has no rows of data. Export the data again.")
     names = distinct_names({at: str(name) for at, name in enumerate(table.columns)})
-    columns = {}
+    columns, codes = {}, options.missing.by_name(names)
     for name, (original, column) in zip(names, table.reset_index(drop=True).items(), strict=True):
         with refusing_damage("a table"):
-            columns[name] = _plain(column, options.missing)
+            columns[name] = _plain(column, codes[name])
         if options.value_labels and labels.get(str(original)):
             columns[name] = _with_labels(name, columns[name], labels[str(original)])
-    return pd.DataFrame(columns)
+    return source.record(pd.DataFrame(columns), labels=table.attrs.get("labels"))
 
 
 def _library(name: str, kind: str) -> Any:
@@ -75,6 +76,7 @@ def _read_with_readstat(path: Path, options: Options) -> Labelled:
         _, about = read(str(path), metadataonly=True, encoding=options.encoding)
         check_shape(about.number_rows or 0, about.number_columns)
         table, about = read(str(path), encoding=options.encoding)
+        table.attrs["labels"] = {k: v for k, v in about.column_names_to_labels.items() if v}
         labels = about.variable_value_labels
         catalogs = (path.with_suffix(".sas7bcat"), path.with_name("formats.sas7bcat"))
         catalog = next((file for file in catalogs if file.is_file()), None)
@@ -90,11 +92,11 @@ def _read_parquet(path: Path, options: Options) -> pd.DataFrame:
     kind = "a Parquet file"
     options.allow_only(kind)
     with refusing_damage(kind), path.open("rb") as file:
-        source = parquet.ParquetFile(file)
-        about = source.metadata
+        reader = parquet.ParquetFile(file)
+        about = reader.metadata
         check_shape(about.num_rows, about.num_columns)
         check_bytes(sum(about.row_group(at).total_byte_size for at in range(about.num_row_groups)))
-        table: pd.DataFrame = source.read().to_pandas(ignore_metadata=True)
+        table: pd.DataFrame = reader.read().to_pandas(ignore_metadata=True)
     return table.drop(columns="__index_level_0__", errors="ignore")
 
 
