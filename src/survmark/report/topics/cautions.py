@@ -4,17 +4,8 @@ from collections.abc import Iterator, Mapping
 
 from survmark.findings.evaluation import Findings
 from survmark.findings.models import Checks
-from survmark.report.document import (
-    Block,
-    Heading,
-    Items,
-)
-from survmark.report.numbers import (
-    fixed,
-    listing,
-    percent,
-    plural,
-)
+from survmark.report.document import Block, Heading, Items
+from survmark.report.numbers import fixed, listing, percent, plural
 from survmark.report.view import View
 
 _FEW_CASES = 100  # the usual minimum for a validation study
@@ -24,7 +15,7 @@ _FEW_EVENTS_EACH = 10  # for each parameter of a model
 
 
 def blocks(view: View, checks: Mapping[str, Checks]) -> list[Block]:
-    """The doubts that apply. `view` has everyone's rows at the main horizon."""
+    """The cautions that apply. `view` has everyone's rows at the main horizon."""
     found = view.findings
     texts = [*_validation(found), *_miscalibration(view)]
     faults = [
