@@ -19,12 +19,16 @@ COMMON = {p.name: p for p in NumpyDocString(f"Parameters\n----------{SHARED}")["
 
 # Members that only the package's own modules use, by the class that introduces them.
 INTERNAL = {
-    "Cohort": {"n_causes", "fingerprint"},
+    "Cohort": {
+        "n_causes", "fingerprint", "simulated", "with_data", "recoded_as_fitted", "guard",
+        "outcome_columns", "outcome_gaps", "outcome_settings", "label",
+    },
     "Scenario": {"even_points", "subjects_at", "cohort_at", "as_cohort", "on_grid"},
-    "Score": {"columns", "name", "prepare", "describe", "check"},
+    "Score": {"columns", "name", "prepare", "describe", "check", "spelled_for", "recoded_columns"},
     "Model": {"to_schema"},
     "FittedModel": {
         "of", "fingerprint", "ranges", "without_rows", "shareable", "withheld", "parse_horizons",
+        "recoded",
     },
     "FittedCox": {"bound_to"},
 }  # fmt: skip
@@ -62,7 +66,7 @@ def part_of(public):
         return "scores" if is_called_by_users(public) else "fitted"
     if not is_called_by_users(public):
         return "results"
-    if module.startswith("survmark.analyses"):
+    if module.startswith("survmark.analyses") and public is not sm.check:
         return "simulation" if "simulation" in module else "analyses"
     return "data"
 

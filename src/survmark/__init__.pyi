@@ -2,6 +2,8 @@ from .analyses.accuracy import brier as brier
 from .analyses.accuracy import calibration as calibration
 from .analyses.accuracy import concordance as concordance
 from .analyses.accuracy import net_benefit as net_benefit
+from .analyses.check import DataCheck as DataCheck
+from .analyses.check import check as check
 from .analyses.covariate.result import CovariateRocResult as CovariateRocResult
 from .analyses.covariate.roc import covariate_roc as covariate_roc
 from .analyses.diagnose import diagnose as diagnose

@@ -56,7 +56,7 @@ def test_status(status, options, expected):
         (["Alive", "Dead"], {}, r"'Alive' \(1 row\), 'Dead' \(1 row\)"),
         ([0, 1, 2], {"event_values": 2}, "leaves 0, 1 unexplained.*censored_values"),
         ([0, 1, 2], {"event_values": 2, "censored_values": 0}, "leaves 1 unexplained"),
-        (["Dead", "Graft"], {"event_values": ["Dead", "graft"]}, "'graft', which never occurs"),
+        (["Dead", "Graft"], {"event_values": ["Dead", "grft"]}, "'grft', which never occurs"),
         ([0, 1], {"event_values": 1, "competing_values": "1.0"}, "named twice"),
         ([0, 1], {"event_values": []}, "event_values is empty"),
         ([0, 0], {}, "No row has an event"),
@@ -69,7 +69,7 @@ def test_status(status, options, expected):
         ([1], {"time": pd.to_datetime(["2020-01-31"])}, "holds dates.*start"),
         ([1, 1], {"time": [1]}, "differ in length"),
         ([1], {"weights": "t"}, "both 't'"),
-        ([1], {"weights": "E"}, "Did you mean 'e'"),
+        ([1], {"weights": "ee"}, "Did you mean 'e'"),
         ([1], {"time_unit": "hours"}, "time_unit"),
         ([1], {"date_order": "dmy"}, "give start"),
         ([], {}, "no rows"),
@@ -210,8 +210,8 @@ def test_columns():
     assert missing_rows(frame, "x").tolist() == [False, False, True, True, False]
     codes, levels = categories(frame, "x", np.array([4, 1, 0]))
     assert (codes.tolist(), levels) == ([1, 0, 1], ["9", "10"])
-    assert categories(frame, "g", np.arange(5))[1] == ["a", "B", "b"]
-    assert describe_rows([2, 6, 8, *range(20, 32)]) == "rows 3, 7, 9 and 12 more"
+    assert categories(frame, "g", np.arange(5))[1] == ["a", "b"]
+    assert describe_rows(frame, [2, 6, 8, *range(20, 32)]) == "rows 3, 7, 9 and 12 more"
     with pytest.raises(InputError, match="like an identifier"):
         categories(pd.DataFrame({"id": [f"P{i}" for i in range(50)]}), "id", np.arange(50))
 

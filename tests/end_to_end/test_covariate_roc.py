@@ -70,7 +70,7 @@ def test_a_covariate_named_like_a_standard_column_is_kept_apart():
         ({"definition": "incident/static"}, "static_time is None"),
         ({"static_time": 60}, "applies only"),
         ({"horizons": 500}, "past the end"),
-        ({"marker": "eGFR"}, "egfr"),
+        ({"marker": "GFR"}, "egfr"),
         ({"marker": "log(upcr - 0.1)"}, "no finite value"),
         ({"marker": "I(egfr > 40)"}, "2 different value"),
         ({"marker": "rcs(egfr, 3)"}, "gives 2 columns"),

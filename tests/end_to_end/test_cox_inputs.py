@@ -192,12 +192,6 @@ def test_correlated_splines_of_skewed_markers_are_not_taken_for_separation():
     assert (sm.Cox(formula).fit(cohort).table()["se"] > 0).all()
 
 
-def test_categories_that_differ_only_in_capitals_are_named():
-    data = random_columns(1).assign(sex=np.resize(["F", "M", "m"], 150))
-    with pytest.warns(sm.SurvmarkWarning, match="'M', 'm', of which some differ only in capitals"):
-        sm.Cox("x + sex").fit(cohort_of(**data))
-
-
 def test_one_patient_needs_no_lists(pbc):
     fitted = sm.Cox("age + sex").fit(pbc)
     row, expected = pbc.data.iloc[0], fitted.risk(pbc.data[:1], 1826).item()

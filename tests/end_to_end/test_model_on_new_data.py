@@ -50,12 +50,12 @@ def test_printed_limits_are_the_ratios_own(kind, pbc):
     assert_allclose(np.array(line.split()[3:6], float), expected, rtol=1e-3)
 
 
-@pytest.mark.parametrize("sex", ["M", "male", 1])
+@pytest.mark.parametrize("sex", ["male", 1])
 def test_a_comparison_refuses_a_category_that_it_never_saw(sex, model):
     patient = {"age": 50, "bili": 2, "albumin": 3.5}
     with pytest.raises(sm.InputError, match=rf"'sex' has the category '?{sex}.*never saw"):
         model.risk(patient | {"sex": sex}, 1826)
-    man, woman = (model.score(patient | {"sex": known}) for known in (" m", "f"))
+    man, woman = (model.score(patient | {"sex": known}) for known in (" M", "f"))
     assert man - woman == pytest.approx(model.table()["estimate"][3])
 
 

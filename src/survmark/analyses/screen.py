@@ -14,9 +14,11 @@ from survmark.analyses.keywords import refusing, with_shared_help
 from survmark.analyses.results.screen import ScreenResult
 from survmark.analyses.screen_jobs import FIELDS, Remark, Screening
 from survmark.analyses.setup import Horizons, Setup
+from survmark.analyses.tables.subjects import source
 from survmark.arrays import Floats
+from survmark.data.checks.codes import may_hold_codes
 from survmark.data.cohort import Cohort
-from survmark.data.columns import numeric_column, require_columns
+from survmark.data.columns import column_name, numeric_column
 from survmark.data.horizons import parse_horizons
 from survmark.data.sample import FEWEST_SUBJECTS, Sample, check_cohort
 from survmark.errors import InputError, check_fraction, collect_warnings, warn
@@ -136,6 +138,7 @@ def screen(
             _shared_rows(cohort, base, times, settings), times, measure, base, settings
         )
         values = _marker_values(cohort.data, columns)
+        cohort.guard(columns[j] for j in np.flatnonzero(may_hold_codes(values)))
 
         def job_for(block: range) -> Callable[[], tuple[Floats, list[Remark]]]:
             at = slice(block.start, block.stop)
@@ -149,8 +152,9 @@ def screen(
         table = _ranked_table(screening, names, numbers, remarks, fdr)
         _warn_of_problems(table, len(names))
     found = ScreenFindings(
-        table, times.tolist(), cohort.time_unit, len(cohort), measure.estimator.name,
-        None if base is None else base.describe(), fdr, settings, warnings,
+        table, times.tolist(), cohort.time_unit, source(cohort), len(cohort),
+        measure.estimator.name, None if base is None else base.describe(), fdr, settings,
+        warnings,
     )  # fmt: skip
     return ScreenResult(found, fdr, tuple(warnings))
 
@@ -175,8 +179,9 @@ def _candidates(cohort: Cohort, markers: Any) -> tuple[list[str], list[str], Flo
     columns: list[Any] = [m.column if isinstance(m, Marker) else m for m in given]
     if not given or not all(isinstance(column, str) for column in columns):
         raise InputError("markers must name one or more columns of the cohort.")
-    require_columns(cohort.data, set(columns) - set(cohort.data.columns.tolist()))
-    if outcome := {cohort.time_name, cohort.event_name}.intersection(columns):
+    known = set(cohort.data.columns.tolist())
+    columns = [name if name in known else column_name(cohort.data, name) for name in columns]
+    if outcome := set(cohort.outcome_columns).intersection(columns):
         raise InputError(f"markers includes {min(outcome)!r}, which is the outcome. Leave it out.")
     names = [str(name) for name in markers] if isinstance(markers, Mapping) else columns
     if len(set(names)) < len(names):
@@ -188,16 +193,14 @@ def _candidates(cohort: Cohort, markers: Any) -> tuple[list[str], list[str], Flo
 
 def _shared_rows(cohort: Cohort, base: Model | None, times: Floats, options: Options) -> Sample:
     """The rows complete in all but the markers, in a cohort without them."""
-    used = [cohort.time_name, cohort.event_name, cohort.weights_name, cohort.start_name]
-    used += [options.leave_out] if isinstance(options.leave_out, str) else []
+    used = [options.leave_out] if isinstance(options.leave_out, str) else []
     if base is not None:
         base.check(cohort)
         used += base.columns
-    kept = [name for name in dict.fromkeys(used) if name is not None]
-    require_columns(cohort.data, kept)
-    settings = cohort.settings()
-    settings["accept"] = [name for name in cohort.accept if name in kept]
-    slim = Cohort({name: cohort.data[name] for name in kept}, **settings)
+    cohort.guard(used)
+    used += [*cohort.outcome_columns, *filter(None, [cohort.weights_name, cohort.start_name])]
+    kept = dict.fromkeys(column_name(cohort.data, name) for name in used)
+    slim = cohort.with_data(cohort.data[list(kept)])
     if base is not None:
         return Setup(slim, base, times, options).sample  # a fault in the base model stops all
     sample = Sample.select(slim)

@@ -7,7 +7,6 @@ import numpy as np
 
 from survmark.analyses.setup import Setup
 from survmark.arrays import Floats
-from survmark.data.cohort import Cohort
 from survmark.data.prediction import Forecast, Prediction
 from survmark.data.sample import Sample
 from survmark.errors import InputError, collect_warnings
@@ -103,7 +102,7 @@ class Screening:
         cohort = self.sample.cohort
         scores: dict[str, Score] = {_CANDIDATE: Marker(values)}
         if self.base is not None:
-            cohort = Cohort(cohort.data.assign(**{column: values}), **cohort.settings())
+            cohort = cohort.with_data(cohort.data.assign(**{column: values}))
             scores = {_BASE: self.base, _CANDIDATE: with_column(self.base, column)}
         setup = Setup(
             cohort, scores, self.horizons, replace(self.options, n_jobs=1, progress=False)

@@ -1,5 +1,6 @@
 """The start that all analyses share: scores named, rows chosen, models fitted."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from copy import copy
 from dataclasses import replace
@@ -51,7 +52,7 @@ class Setup:
     ) -> None:
         check_cohort(cohort)
         self.options, self.censoring = options, censoring
-        self.scores = name_scores(scores)
+        self.scores = {name: s.spelled_for(cohort) for name, s in name_scores(scores).items()}
         self.reference = next(iter(self.scores)) if options.reference is None else options.reference
         if self.reference not in self.scores:
             raise InputError(
@@ -172,7 +173,11 @@ class Setup:
             columns += Formula(self.censoring).columns
         columns += [c for c in (self.options.by, self.options.leave_out) if isinstance(c, str)]
         arrays = {name: values for name, values in given.items() if values is not None}
-        sample = Sample.select(cohort, columns, arrays, for_resampling=self.options.resamples)
+        recoded = Counter(name for score in self.scores.values() for name in score.recoded_columns)
+        unchecked = {name for name, count in recoded.items() if count == columns.count(name)}
+        sample = Sample.select(
+            cohort, columns, arrays, for_resampling=self.options.resamples, unchecked=unchecked
+        )
         if len(sample) < len(cohort) / 2:
             worst = max(sample.missing, key=sample.missing.__getitem__)
             warn(

@@ -11,6 +11,7 @@ from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 
 from survmark.cli import (
     analysis_file,
+    check,
     covariate_roc,
     demo,
     evaluate,
@@ -31,6 +32,7 @@ app = App(
     default_parameter=Parameter(negative=(), json_list=False, json_dict=False),
 )
 app.command(demo.demo)
+app.command(check.check)
 app.command(evaluate.evaluate)
 app.command(covariate_roc.covariate_roc)
 app.command(screen.screen)

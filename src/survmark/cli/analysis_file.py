@@ -1,5 +1,6 @@
 """A whole analysis as a TOML file: `command`, `data`, and that command's options by name."""
 
+import json
 import os
 import re
 import tomllib
@@ -9,6 +10,7 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
+from survmark.cli.by_column import BY_COLUMN, as_table
 from survmark.cli.options import EXAMPLE, Arguments
 from survmark.errors import InputError, check_choice
 
@@ -38,7 +40,7 @@ def run(
         if not re.fullmatch(r"[a-z][a-z0-9-]*", key) or key in ("scheduler", "help", "version"):
             raise InputError(f"In {file}, {key!r} is not an option that a file can set.")
         if f"--{key}" not in replaced:
-            for item in _items(value):
+            for item in _items(key, value):
                 tokens += _tokens(file, key, item)
     return Arguments([*tokens, *overrides])
 
@@ -47,6 +49,13 @@ def analysis_toml(command: str, settings: Mapping[str, Any], folder: Path) -> by
     """The file that repeats a run, to be kept in `folder`."""
     import tomli_w
 
+    header = f"# To repeat this analysis: survmark run {FILE_NAME} --out FOLDER\n"
+    kept = {"command": command} | file_settings(settings, folder)
+    return (header + tomli_w.dumps(kept)).encode(errors="replace")
+
+
+def file_settings(settings: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """The options that were set, as a file in `folder` holds them."""
     from survmark.arguments import as_path
 
     def plain(value: Any) -> Any:
@@ -64,8 +73,10 @@ def analysis_toml(command: str, settings: Mapping[str, Any], folder: Path) -> by
         for key, value in named.items()
         if value is not None and value is not False and key not in _NOT_KEPT
     }
-    header = f"# To repeat this analysis: survmark run {FILE_NAME} --out FOLDER\n"
-    return (header + tomli_w.dumps({"command": command} | kept)).encode(errors="replace")
+    for key in kept.keys() & BY_COLUMN:  # a table goes back as a table; TOML has no null
+        if len(kept[key]) == 1 and "null" not in kept[key][0]:
+            kept[key] = as_table(kept[key][0]) or kept[key]
+    return kept
 
 
 def _read(file: Path) -> dict[str, Any]:
@@ -81,8 +92,10 @@ def _read(file: Path) -> dict[str, Any]:
     raise InputError(f"{file} is over {MAX_BYTES:,} bytes, the limit for an analysis file.")
 
 
-def _items(value: Any) -> list[Any]:
+def _items(key: str, value: Any) -> list[Any]:
     """A list is a repeated option, and a table one that is repeated as NAME=VALUE."""
+    if isinstance(value, dict) and key in BY_COLUMN:
+        return [json.dumps(value, ensure_ascii=False, default=str)] if value else []
     if isinstance(value, dict) and all(isinstance(item, str) for item in value.values()):
         return [f"{name}={item}" for name, item in value.items()]
     return value if isinstance(value, list) else [value]

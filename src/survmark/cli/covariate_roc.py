@@ -26,7 +26,7 @@ def covariate_roc(
     data: Data,
     /,
     *,
-    outcome: Outcome,
+    outcome: Outcome = Outcome(),
     horizon: Horizons,
     marker: list[str],
     covariates: str,

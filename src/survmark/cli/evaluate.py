@@ -25,7 +25,7 @@ def evaluate(
     data: Data,
     /,
     *,
-    outcome: Outcome,
+    outcome: Outcome = Outcome(),
     horizon: Horizons,
     scores: ScoreOptions = ScoreOptions(),
     settings: ModelSettings = ModelSettings(),
@@ -64,7 +64,7 @@ def evaluate(
     cohort = outcome.cohort(reading.table(data))
     named = scores.build(settings, cohort.data.columns)
     for name, score in named.items():
-        if used := {outcome.time, outcome.event}.intersection(score.columns):
+        if used := set(cohort.outcome_columns).intersection(score.spelled_for(cohort).columns):
             raise InputError(f"The score {name!r} uses {min(used)!r}, which is the outcome itself.")
     keywords = given(
         thresholds=numbers("--thresholds", thresholds),

@@ -16,7 +16,7 @@ def fit(
     data: Data,
     /,
     *,
-    outcome: Outcome,
+    outcome: Outcome = Outcome(),
     model: str,
     out: Path | None = None,
     horizon: Annotated[list[str] | None, Parameter(name=["--horizon", "--horizons"])] = None,

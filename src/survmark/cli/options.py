@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
 
 from cyclopts import Parameter
 
+from survmark.cli.by_column import parse_labels, parse_missing, parse_recode
 from survmark.errors import InputError
 
 if TYPE_CHECKING:
@@ -76,7 +77,7 @@ class Reading:
     header_row: int | None = None
     """The row with the column names, counted from 1."""
     missing: Values = None
-    """Further values that mean missing, such as -99,ND."""
+    """Further values that mean missing, such as -99,ND; or in one column, such as hb=999,888."""
     keep_codes: bool = False
     """Keep the codes of labelled SPSS, Stata, SAS and R columns."""
 
@@ -89,47 +90,70 @@ class Reading:
             if self != Reading():
                 raise InputError(f"{path} is example data, which needs no options for reading.")
             return load_dataset(str(path).removeprefix(EXAMPLE))
-        options: dict[str, Any] = vars(self) | {"missing": split(self.missing)}
+        everywhere, by_column = parse_missing(self.missing or [])
+        options: dict[str, Any] = vars(self) | {"missing": [*everywhere, by_column]}
         return read_table(path, value_labels=not options.pop("keep_codes"), **options)
 
 
 @Parameter(name="*", group="Outcome")
 @dataclass(frozen=True, kw_only=True)
 class Outcome:
-    """Which columns hold the outcome."""
+    """Which rows count, and which columns hold their outcome."""
 
-    time: str
+    time: str | None = None
     """The column of follow-up times; with --start, of the dates on which follow-up ended."""
-    event: str
+    event: str | None = None
     """The column that says how follow-up ended."""
     event_values: Values = None
     """Its values that are events, such as 1,2. Only 0/1 and true/false can do without."""
     competing_values: Values = None
     """Its values that are competing events."""
     censored_values: Values = None
-    """Its values that mean censoring, if more than one is left over."""
+    """Its values that mean censoring, if more than one is left over. With nothing after it,
+    --censored-values= names a blank."""
     weights: str | None = None
     """The column of sampling weights."""
     start: str | None = None
     """The column of dates on which follow-up began."""
+    event_date: Values = None
+    """In place of --time and --event: the column with the date of the event, if there was one."""
+    last_contact: str | None = None
+    """With --event-date: the column of dates on which the others are censored."""
+    competing_date: Values = None
+    """With --event-date: columns with the dates of competing events."""
     time_unit: Literal["days", "weeks", "months", "years"] | None = None
     """The unit of the times, which lets horizons such as 5y be used."""
     date_order: Literal["dmy", "mdy"] | None = None
     """How to read a date such as 03/04/2020."""
+    where: str | None = None
+    """A condition that picks rows, such as "PARAMCD == 'OS' & age >= 18"."""
+    recode: list[str] | None = None
+    """COLUMN:OLD=NEW, such as sex:F=Female; with no NEW it is missing. Repeat it for each value."""
+    labels: list[str] | None = None
+    """COLUMN=LABEL, a name to show in the report. Repeat it for each column."""
     accept: Values = None
     """Columns that are right as they stand, whatever a check suspects of them."""
 
     def cohort(self, table: pd.DataFrame) -> Cohort:
         """The cohort in a table."""
+        from survmark.data.cells import distinct
         from survmark.data.cohort import Cohort
+        from survmark.data.columns import find_column
+        from survmark.data.spelling import fold
 
-        settings = dict(vars(self))
+        settings, columns = dict(vars(self)), table.columns
+        settings["recode"] = recode = parse_recode(self.recode or [], columns)
+        settings["labels"] = parse_labels(self.labels or [], columns)
         for name in ("event_values", "competing_values", "censored_values"):
-            doubtful = [value for value in settings[name] or () if "," in value]
-            if doubtful and self.event in table:
-                doubtful = [value for value in doubtful if table[self.event].isin([value]).any()]
-            settings[name] = split(settings[name], doubtful) or None
-        settings["accept"] = split(self.accept, table.columns) or None
+            whole = [value for value in settings[name] or () if "," in value]
+            if whole and self.event and (event := find_column(table, self.event)):
+                made = (new for changes in recode.values() for new in changes.values())
+                statuses = {fold(str(cell)) for cell in (*distinct(table[event])[1], *made)}
+                whole = [value for value in whole if fold(value) in statuses]
+            blank = [value for value in settings[name] or () if not value.strip()]
+            settings[name] = split(settings[name], whole) + blank[:1] or None
+        for name in ("event_date", "competing_date", "accept"):
+            settings[name] = split(settings[name], columns) or None
         return Cohort(table, **settings)
 
 

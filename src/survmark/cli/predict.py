@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import survmark
+from survmark.cli.by_column import parse_recode
 from survmark.cli.fit import check_output
 from survmark.cli.options import Data, Horizons, Reading, Values, split
 from survmark.cli.running import say
@@ -17,6 +18,7 @@ def predict(
     *,
     horizon: Horizons,
     out: Path | None = None,
+    recode: list[str] | None = None,
     accept: Values = None,
     reading: Reading = Reading(),
 ) -> None:
@@ -25,14 +27,17 @@ def predict(
     Args:
         saved_model: A file from `survmark fit`.
         out: The CSV file to write; without it, the CSV is printed, in UTF-8.
+        recode: COLUMN:OLD=NEW, for a spelling that the model does not know. Repeat it for each.
         accept: Columns that are right as they stand, though far from where the model was fitted.
     """
+    from survmark.data.recoding import read_recode, recoded
     from survmark.files.spreadsheets import csv_bytes
     from survmark.files.writing import write_atomically
 
     if out is not None:
         check_output(out, ".csv", data, saved_model)
     model, rows = survmark.load_model(saved_model), reading.table(data)
+    rows = recoded(rows, read_recode(rows, parse_recode(recode or [], rows.columns)))
     table = model.predict(rows, split(horizon), accept=split(accept, rows.columns))
     if out is None:
         if isinstance(sys.stdout, io.TextIOWrapper):

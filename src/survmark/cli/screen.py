@@ -30,7 +30,7 @@ def screen(
     data: Data,
     /,
     *,
-    outcome: Outcome,
+    outcome: Outcome = Outcome(),
     horizon: Horizons,
     markers: Values = None,
     exclude: Values = None,
@@ -70,24 +70,25 @@ def screen(
 def _choose(
     cohort: Cohort, markers: list[str] | None, exclude: list[str] | None, known: tuple[str, ...]
 ) -> list[str]:
-    from survmark.data.columns import is_categorical, require_columns
+    from survmark.data.columns import column_name, find_column, is_categorical
 
     table, columns = cohort.data, dict.fromkeys(cohort.data.columns)
-    taken = {cohort.time_name, cohort.event_name, cohort.weights_name, cohort.start_name, *known}
+    taken = {*cohort.outcome_columns, cohort.weights_name, cohort.start_name}
+    taken |= {find_column(table, name) for name in known}
 
     def expand(option: str, patterns: list[str] | None) -> list[str]:
         names = []
         for pattern in split(patterns, columns):
             if pattern in columns or not set(pattern) & set("*?["):
-                require_columns(table, [pattern])
-                names.append(pattern)
-            elif found := fnmatch.filter((name for name in columns if name not in taken), pattern):
+                names.append(column_name(table, pattern))
+            elif found := _matching([name for name in columns if name not in taken], pattern):
                 names += found
             else:
                 raise InputError(f"{option} has {pattern!r}, which matches no column.")
         return names
 
-    excluded, named = set(expand("--exclude", exclude)), set(split(markers, columns))
+    excluded = set(expand("--exclude", exclude))
+    named = {find_column(table, name) for name in split(markers, columns)}
     kinds = dict(zip(columns, (dtype.kind for dtype in table.dtypes), strict=True))
 
     def holds_numbers(name: str) -> bool:
@@ -97,3 +98,9 @@ def _choose(
     chosen = expand("--markers", markers) if markers else [c for c in columns if c not in taken]
     kept = (name for name in dict.fromkeys(chosen) if name not in excluded)
     return [name for name in kept if name in named or holds_numbers(name)]
+
+
+def _matching(names: list[str], pattern: str) -> list[str]:
+    """The names that fit a pattern as it is typed, or if none does, in any capitals."""
+    exact = [name for name in names if fnmatch.fnmatchcase(name, pattern)]
+    return exact or [name for name in names if fnmatch.fnmatchcase(name.lower(), pattern.lower())]

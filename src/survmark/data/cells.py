@@ -3,7 +3,7 @@
 import math
 import re
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -11,13 +11,16 @@ import pandas as pd
 from survmark.arrays import Indices
 from survmark.errors import InputError
 
+Value: TypeAlias = bool | int | float | str
+
 UNSIGNED_NUMBER = r"(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 TRUTH = {"true": True, "false": False}
 _NUMBER = re.compile(f"[+-]?{UNSIGNED_NUMBER}")
+_NO_VALUE = re.compile(r"\[(?:not (?:available|applicable|evaluated|reported)|unknown)\]", re.I)
 _WHOLE = re.compile(r"[+-]?[0-9]{1,30}")
 
 
-def plain(cell: object) -> bool | int | float | str:
+def plain(cell: object) -> Value:
     """The cell as a JSON value. 1, 1.0 and " 1" all give 1; "TRUE" gives True."""
     if isinstance(cell, bool | np.bool_):
         return bool(cell)
@@ -29,7 +32,7 @@ def plain(cell: object) -> bool | int | float | str:
     if _NUMBER.fullmatch(text):
         number = float(text)
         return int(number) if number.is_integer() and abs(number) < 2**53 else number
-    return TRUTH.get(text.lower(), text)
+    return "" if _NO_VALUE.fullmatch(text) else TRUTH.get(text.lower(), text)
 
 
 def label(cell: object) -> str:
@@ -49,6 +52,8 @@ def distinct(column: "pd.Series[Any]") -> tuple[Indices, list[Any]]:
         return np.asarray(column.cat.codes, dtype=np.intp), column.cat.categories.tolist()
     is_plain = holds_plain_numbers(column) or column.dtype == object
     values: Any = column.to_numpy() if is_plain else column.array
+    if not is_plain and column.dtype.kind == "f":  # these can hold NaN as well as their own null
+        values = column.to_numpy(dtype=getattr(column.dtype, "numpy_dtype", float), na_value=np.nan)
     try:
         codes, cells = pd.factorize(values)
     except (TypeError, NotImplementedError):

@@ -1,150 +1,285 @@
 """The subjects of a study: their data, follow-up, outcome and sampling weights."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from copy import copy, deepcopy
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from survmark.arguments import one_or_many
-from survmark.arrays import Codes, Floats
-from survmark.data.cells import show
+from survmark.arrays import Codes, Flags, Floats, Indices
+from survmark.data.cells import Value, show
+from survmark.data.checks import column_problems
+from survmark.data.checks.repeats import repeated_patients
 from survmark.data.columns import (
+    ColumnNames,
     as_frame,
+    column_name,
     describe_rows,
+    find_column,
     get_column,
+    missing_rows,
     numeric_column,
-    require_columns,
+    take_rows,
 )
-from survmark.data.dates import days_between, holds_dates
 from survmark.data.fingerprint import fingerprint
-from survmark.data.status import Value, read_status
+from survmark.data.formulas.conditions import rows_where
+from survmark.data.outcome import FIRST_EVENT, Outcome, OutcomeReader
+from survmark.data.problem import refuse
+from survmark.data.recoding import Recode, read_recode, recoded, recoded_as_fitted, shareable
+from survmark.data.status import MAX_STATUS_VALUES
 from survmark.errors import InputError, check_choice
+from survmark.files import source
 from survmark.time_units import DAYS_PER_UNIT
 
 _COPY_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
+_MAX_LABEL = 200
+
+
+class Flow(NamedTuple):
+    """What became of the table's rows before any analysis."""
+
+    left_out: tuple[str, ...]
+    """Each row that reading the file left out, such as one of totals, in words."""
+    n_read: int
+    """The rows of the table."""
+    n_filtered: int
+    """Those of them that do not meet `where`."""
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
 class Cohort:
     """Subjects, one per row, with a right-censored outcome. Checked once, then immutable.
 
-    Rows with gaps are kept: `time` and `weights` are NaN there, and `status` is -1. Otherwise
-    `status` is 0 for censored, 1 for the event, and 2, 3, ... for each of `competing_values`.
+    Give the outcome as `time` and `event`, or as the dates `start`, `event_date` and
+    `last_contact`. Capitals and stray spaces in names and values do not matter, unless they tell
+    two apart.
 
     Parameters
     ----------
     data : DataFrame or dict
-        A pandas or polars frame, or a dict of arrays.
-    time : str
+        A pandas, polars or Arrow table, or a dict of arrays.
+    time : str, optional
         The column of follow-up times; with `start`, of the dates on which follow-up ended.
-    event : str
+    event : str, optional
         The column that says how follow-up ended.
     event_values : value or list, optional
         Its values that are events. Only 0/1 and true/false columns can do without.
     competing_values : value or list, optional
         Its values that are competing events, each a cause of its own.
     censored_values : value or list, optional
-        Its values that mean censoring. Needed if more than one is left over.
+        Its values that mean censoring, needed if more than one is left over. ``""`` is a blank.
     weights : str, optional
         The column of sampling weights.
     start : str, optional
         The column of dates on which follow-up began.
+    event_date : str or list of str, optional
+        The column with the date of the event, blank if there was none. Of several, the first date.
+    last_contact : str, optional
+        The column of dates on which subjects with no event are censored.
+    competing_date : str or list of str, optional
+        Columns with the dates of competing events, each a cause of its own.
     time_unit : {"days", "weeks", "months", "years"}, optional
         The unit of `time`, or the unit to convert dates and durations to (by default, days).
     date_order : {"dmy", "mdy"}, optional
-        For dates such as 03/04/2020.
+        How to read a date such as 03/04/2020.
+    where : str, optional
+        A condition in the formula language that picks rows, such as ``"PARAMCD == 'OS'"``.
+    recode : dict, optional
+        For each column, old values and their new ones, such as ``{"sex": {"F": "Female"}}``.
+        ``None`` is missing. It is applied first, and a fitted model applies it to new rows.
+    labels : dict, optional
+        The names to show for columns; by default, the variable labels of the file.
     accept : str or list of str, optional
-        Columns that are right as they stand, whatever a check suspects of them.
+        Columns that are right as they stand, whatever a check suspects. The report names them.
+
+    Attributes
+    ----------
+    data : DataFrame
+        The rows that `where` picks, recoded. Rows with gaps are kept.
+    time : ndarray
+        Each row's follow-up, or NaN.
+    status : ndarray
+        0 for censored, 1 for the event, 2, 3, ... for each competing cause, and -1 if unknown.
+    weights : ndarray or None
+        Each row's sampling weight, or NaN.
+    flow : tuple
+        `left_out` at reading, the `n_read` rows of the table, and the `n_filtered` by `where`.
 
     Raises
     ------
     InputError
-        If a column is missing, or the times, statuses or weights are invalid or ambiguous.
+        If the outcome cannot be read without a guess, or would give a wrong answer: repeated
+        patients, impossible dates, or an event column that is ticked or blank.
+
+    See Also
+    --------
+    check : What is in a table, and what looks wrong.
 
     Examples
     --------
     >>> import survmark as sm
-    >>> pbc = sm.Cohort(sm.load_dataset("pbc"), time="time", event="status", event_values=[1, 2])
-    >>> len(pbc)
-    418
+    >>> pbc = sm.load_dataset("pbc")
+    >>> sm.Cohort(pbc, time="time", event="status", event_values=[1, 2], where="age >= 60")
+    Cohort(88 rows, 47 events, 41 censored, follow-up to 4509)
     """
 
     data: pd.DataFrame
     row_labels: "pd.Index[Any]"
-    """The index of the pandas frame given, which `data` replaces by positions."""
+    """The index of the table given, before `where`."""
+    picked: Indices | None
+    """The positions in that table of the rows that `where` picks."""
+    flow: Flow
     time: Floats
     status: Codes
     weights: Floats | None
     time_name: str
+    """With `event_date`, the column of last contacts."""
     event_name: str
+    """With `event_date`, "first event", whose values below are the names of the date columns."""
     weights_name: str | None
     start_name: str | None
+    from_dates: bool
     time_unit: str | None
     date_order: str | None
     event_values: tuple[Value, ...]
     competing_values: tuple[Value, ...]
     censored_values: tuple[Value, ...]
-    accept: tuple[str, ...]
+    where: str | None
+    recode: Recode
+    shareable_recode: Recode
+    """`recode`, less any old value that could tell of a patient."""
+    labels: dict[str, str]
+    accept: ColumnNames
+    _own_labels: dict[str, str]
+    _cleared: set[str] | None
+    """The columns that have passed the checks, or None if none needs them."""
 
     def __init__(
         self,
         data: object,
         *,
-        time: str,
-        event: str,
+        time: str | None = None,
+        event: str | None = None,
         event_values: object = None,
         competing_values: object = None,
         censored_values: object = None,
         weights: str | None = None,
         start: str | None = None,
+        event_date: str | Iterable[str] | None = None,
+        last_contact: str | None = None,
+        competing_date: str | Iterable[str] | None = None,
         time_unit: str | None = None,
         date_order: str | None = None,
+        where: str | None = None,
+        recode: Mapping[str, Mapping[Any, Any]] | None = None,
+        labels: Mapping[str, str] | None = None,
         accept: str | Iterable[str] | None = None,
     ) -> None:
-        frame = as_frame(data)
-        if not _COPY_ON_WRITE:
-            frame = frame.copy()
-        _check_roles(frame, {"time": time, "event": event, "weights": weights, "start": start})
-        accepted = () if accept is None else tuple(one_or_many(accept))
-        require_columns(frame, accepted)
-        if time_unit is not None:
-            check_choice("time_unit", time_unit, DAYS_PER_UNIT)
-        if date_order is not None:
-            check_choice("date_order", date_order, ("dmy", "mdy"))
-            if start is None:
-                raise InputError("date_order is for dates: give start as well, or leave it out.")
-        follow_up, time_unit = _read_time(frame, time, start, time_unit, date_order)
-        status, coding = read_status(frame, event, event_values, competing_values, censored_values)
-        sampling = None if weights is None else _read_weights(frame, weights)
-        usable = (status == 1) & ~np.isnan(follow_up)
-        if not (usable if sampling is None else usable & (sampling > 0)).any():
-            raise InputError(
-                f"No row with an event has a time in {time!r}"
-                f"{f' and a weight above zero in {weights!r}' if weights else ''}, so there is "
-                "nothing to predict. Is it filled in only for the other subjects?"
-            )
-        vars(self).update(
-            coding._asdict(),
-            data=frame,
-            row_labels=(data if isinstance(data, pd.DataFrame) else frame).index,
-            time=follow_up,
-            status=status,
-            weights=sampling,
-            time_name=time,
-            event_name=event,
-            weights_name=weights,
-            start_name=start,
-            time_unit=time_unit,
-            date_order=date_order,
-            accept=accepted,
+        table = self._set_table(data, where, recode, labels, accept)
+        frame, values = self.data, (event_values, competing_values, censored_values)
+        from_dates = any(part is not None for part in (event_date, last_contact, competing_date))
+        _check_outcome_form(from_dates, time, event, values, start, event_date, last_contact)
+        _check_clock(time_unit, date_order, start)
+        roles = _Roles(frame)
+        weights, start = roles.optional("weights", weights), roles.optional("start", start)
+        reader = OutcomeReader(frame, time_unit, date_order, self.accept, table)
+        if from_dates and start is not None:
+            time, event = roles.one("last_contact", last_contact), FIRST_EVENT
+            events = roles.several("event_date", event_date)
+            competing = roles.several("competing_date", competing_date)
+            outcome = reader.from_dates(start, events, competing, time)
+        else:
+            time, event = roles.one("time", time), roles.one("event", event)
+            outcome = reader.from_status(time, event, start, *values)
+        vars(self).update(start_name=start, date_order=date_order, from_dates=from_dates)
+        self._set_outcome(outcome, time, event, weights)
+        self._refuse_repeats()
+        if not from_dates:
+            refuse(reader.status_problems(outcome, time, event, start))
+        self._require_an_event()
+
+    @classmethod
+    def simulated(
+        cls,
+        data: object,
+        *,
+        time: str,
+        event: str,
+        competing_values: object = None,
+        weights: str | None = None,
+        accept: Iterable[str] = (),
+    ) -> Self:
+        """A cohort of survmark's own making, with 1 for the event, which skips the checks."""
+        cohort = cls.__new__(cls)
+        cohort._set_table(data, None, None, None, accept)
+        vars(cohort).update(start_name=None, date_order=None, from_dates=False, _cleared=None)
+        reader = OutcomeReader(cohort.data, None, None, ())
+        outcome = reader.from_status(time, event, None, 1, competing_values, None)
+        cohort._set_outcome(outcome, time, event, weights)
+        cohort._require_an_event()
+        return cohort
+
+    def with_data(self, data: pd.DataFrame) -> Self:
+        """The same subjects and outcome with other columns, which skip the checks."""
+        cohort = copy(self)
+        vars(cohort).update(data=data, _cleared=None)
+        return cohort
+
+    def recoded_as_fitted(self, recode: Recode, shareable: Recode) -> Self:
+        """The cohort with a fitted model's `recode` too, of which `shareable` may be saved."""
+
+        def joined(model: Recode, own: Recode) -> Recode:
+            named = {column_name(self.data, name): changes for name, changes in model.items()}
+            return own | {name: changes | own.get(name, {}) for name, changes in named.items()}
+
+        cohort = copy(self)
+        vars(cohort).update(
+            data=recoded_as_fitted(self.data, recode),
+            recode=joined(recode, self.recode),
+            shareable_recode=joined(shareable, self.shareable_recode),
+            _cleared=None if self._cleared is None else set(),
         )
+        cohort.guard(recode)
+        return cohort
+
+    def guard(self, columns: Iterable[str]) -> None:
+        """Refuse what `check` would find in these columns, unless they are accepted."""
+        if (cleared := self._cleared) is None:
+            return
+        names = dict.fromkeys(column_name(self.data, name) for name in columns)
+        due = [name for name in names if name not in cleared and name not in self.accept]
+        refuse(problem for name in due for problem in column_problems(self.data, name))
+        cleared.update(due)
 
     @property
     def n_causes(self) -> int:
         """The event, and each competing event."""
         return 1 + len(self.competing_values)
+
+    @property
+    def outcome_columns(self) -> tuple[str, ...]:
+        """The columns that say when and how follow-up ended."""
+        if self.from_dates:
+            return (self.time_name, *map(str, self.event_values + self.competing_values))
+        return self.time_name, self.event_name
+
+    def outcome_gaps(self) -> dict[str, Flags]:
+        """The rows that lack an outcome or a weight, by the column that is at fault."""
+        gaps = {self.time_name: np.isnan(self.time), self.event_name: self.status < 0}
+        if self.from_dates and self.start_name:
+            unstarted = missing_rows(self.data, self.start_name)
+            gaps = {self.start_name: unstarted, self.time_name: self.status < 0}
+        if self.weights is not None:
+            gaps[f"{self.weights_name} (missing or zero)"] = ~(self.weights > 0)
+        return gaps
+
+    def label(self, column: str) -> str:
+        """The name to show for a column."""
+        name = find_column(self.data, column) or column
+        return self.labels.get(name, name)
 
     def settings(self) -> dict[str, Any]:
         """The keywords that make this cohort from its data.
@@ -161,17 +296,38 @@ class Cohort:
         >>> sm.Cohort(table, time="days", event="dead").settings()["time"]
         'days'
         """
-        return {
+        others = {
+            "where": self.where,
+            "recode": deepcopy(self.recode),
+            "labels": dict(self._own_labels),
+        }
+        return self.outcome_settings() | {name: value for name, value in others.items() if value}
+
+    def outcome_settings(self) -> dict[str, Any]:
+        """The `settings` that define the outcome, and `accept`. They name no patient."""
+        outcome = {
             "time": self.time_name,
             "event": self.event_name,
             "event_values": list(self.event_values),
             "competing_values": list(self.competing_values) or None,
             "censored_values": list(self.censored_values) or None,
-            "weights": self.weights_name,
-            "start": self.start_name,
-            "time_unit": self.time_unit,
-            "date_order": self.date_order,
-        } | ({"accept": list(self.accept)} if self.accept else {})
+        }
+        if self.from_dates:
+            outcome = {
+                "event_date": outcome["event_values"],
+                "competing_date": outcome["competing_values"],
+                "last_contact": self.time_name,
+            }
+        return (
+            outcome
+            | {
+                "weights": self.weights_name,
+                "start": self.start_name,
+                "time_unit": self.time_unit,
+                "date_order": self.date_order,
+            }
+            | ({"accept": list(self.accept)} if self.accept else {})
+        )
 
     def fingerprint(self, columns: Iterable[str]) -> str:
         """A hash of the outcome, the weights and `columns`, over all rows.
@@ -199,64 +355,148 @@ class Cohort:
         parts += [f"weighted by {self.weights_name!r}"] * (self.weights is not None)
         return f"Cohort({', '.join(parts)})"
 
+    def _set_table(
+        self, data: object, where: str | None, recode: object, labels: object, accept: Any
+    ) -> pd.DataFrame:
+        """Recode and pick the rows. Returns all of them, recoded."""
+        table = as_frame(data)
+        if not len(table):
+            raise InputError("data has no rows. A cohort needs a row for each subject.")
+        changes, own_labels = read_recode(table, recode), _read_labels(table, labels)
+        whole = recoded(table if _COPY_ON_WRITE else table.copy(), changes)
+        frame, picked = whole, None
+        if where is not None:
+            picked = np.flatnonzero(rows_where(frame, where))
+            frame = take_rows(frame, picked)
+        vars(self).update(
+            data=frame,
+            row_labels=(data if isinstance(data, pd.DataFrame) else table).index,
+            picked=picked,
+            flow=Flow(tuple(source.left_out(table)), len(table), len(table) - len(frame)),
+            where=where,
+            recode=changes,
+            shareable_recode={name: shareable(table[name], own) for name, own in changes.items()},
+            labels=source.labels(table) | own_labels,
+            accept=ColumnNames.of(frame, accept),
+            _own_labels=own_labels,
+            _cleared=set(),
+        )
+        return whole
+
+    def _set_outcome(self, outcome: Outcome, time: str, event: str, weights: str | None) -> None:
+        vars(self).update(
+            outcome.coding._asdict(),
+            time=outcome.time,
+            status=outcome.status,
+            time_unit=outcome.unit,
+            weights=None if weights is None else _read_weights(self.data, weights),
+            time_name=time,
+            event_name=event,
+            weights_name=weights,
+        )
+
+    def _refuse_repeats(self) -> None:
+        """Rows with no part of an outcome, such as those of other forms, repeat nobody."""
+        rows = np.flatnonzero((self.status >= 0) | ~np.isnan(self.time))
+        refuse([repeated_patients(self.data, rows, self.outcome_columns, self.accept)])
+
+    def _require_an_event(self) -> None:
+        usable = (self.status == 1) & ~np.isnan(self.time)
+        if (usable if self.weights is None else usable & (self.weights > 0)).any():
+            return
+        rows = np.arange(len(self))  # a patient's start and end may stand in different rows
+        refuse([repeated_patients(self.data, rows, self.outcome_columns, self.accept)])
+        weighted = f" and a weight above zero in {self.weights_name!r}" * (self.weights is not None)
+        if self.from_dates:
+            raise InputError(
+                f"No row has a date in both {self.start_name!r} and {self.event_values[0]!r}"
+                f"{weighted}, before any competing event, so there is nothing to predict."
+            )
+        raise InputError(
+            f"No row with an event has a time in {self.time_name!r}{weighted}, so there is "
+            "nothing to predict. Is it filled in only for the other subjects?"
+            + " If the events have their own column of dates, name the two as event_date and "
+            "last_contact (--event-date, --last-contact)." * (self.start_name is not None)
+        )
+
+
+class _Roles:
+    """Finds the column for each argument, and gives no column two roles."""
+
+    def __init__(self, frame: pd.DataFrame) -> None:
+        self._frame = frame
+        self._taken: dict[str, str] = {}
+
+    def one(self, role: str, typed: object) -> str:
+        if not isinstance(typed, str):
+            raise InputError(f"{role} is a {type(typed).__name__}, but must be a column's name.")
+        name = column_name(self._frame, typed)
+        if name in self._taken:
+            raise InputError(
+                f"{self._taken[name]} and {role} are both {name!r}. Each needs its own column."
+            )
+        self._taken[name] = role
+        return name
+
+    def optional(self, role: str, typed: object) -> str | None:
+        return None if typed is None else self.one(role, typed)
+
+    def several(self, role: str, typed: object) -> tuple[str, ...]:
+        names = () if typed is None else tuple(self.one(role, t) for t in one_or_many(typed))
+        if len(names) > MAX_STATUS_VALUES or not (names or role == "competing_date"):
+            raise InputError(f"{role} must name from 1 to {MAX_STATUS_VALUES} columns.")
+        return names
+
 
 def _count(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def _check_roles(frame: pd.DataFrame, roles: dict[str, str | None]) -> None:
-    taken: dict[str, str] = {}
-    for role, name in roles.items():
-        if name is None and role in ("weights", "start"):
-            continue
-        if not isinstance(name, str):
-            raise InputError(f"{role} is a {type(name).__name__}, but must be a column's name.")
-        if taken.setdefault(name, role) != role:
-            raise InputError(
-                f"{taken[name]} and {role} are both {name!r}. Each needs its own column."
-            )
-    require_columns(frame, taken)
-    if not len(frame):
-        raise InputError("data has no rows. A cohort needs a row for each subject.")
-
-
-def _read_time(
-    frame: pd.DataFrame, name: str, start: str | None, unit: str | None, date_order: str | None
-) -> tuple[Floats, str | None]:
-    """Follow-up, and its unit."""
-    if start is not None:
-        unit = unit or "days"
-        time = days_between(frame, start, name, date_order) / DAYS_PER_UNIT[unit]
-    else:
-        try:
-            time = numeric_column(frame, name) + 0.0  # a copy, and without -0.0
-        except InputError:
-            if pd.api.types.infer_dtype(frame[name]).startswith("timedelta"):
-                unit = unit or "days"
-                days = pd.to_timedelta(frame[name]) / pd.Timedelta(days=1)
-                time = np.asarray(days / DAYS_PER_UNIT[unit], dtype=np.float64)
-            elif holds_dates(frame, name):
-                raise InputError(
-                    f"The time column {name!r} holds dates, not lengths of follow-up. Name the "
-                    "column of dates on which follow-up began with start (--start)."
-                ) from None
-            else:
-                raise
-    if (rows := np.flatnonzero(time < 0)).size:
-        problem = f"is before {start!r}" if start else "is negative"
+def _check_outcome_form(
+    from_dates: bool, time: object, event: object, values: Iterable[object], *dates: object
+) -> None:
+    """Refuse an outcome that is given in neither way in full, or in both."""
+    if from_dates and any(part is not None for part in (time, event, *values)):
         raise InputError(
-            f"The time column {name!r} {problem} in {describe_rows(rows)} "
-            f"({show(frame[name].iloc[rows].tolist(), 3)}). Follow-up must be zero or more: "
-            "correct these cells, or empty them if the time is unknown."
+            "event_date, last_contact and competing_date stand in place of time, event and the "
+            "event's values. Give the outcome in one way only."
         )
-    return time, unit
+    names = ("start", "event_date", "last_contact") if from_dates else ("time", "event")
+    given = zip(names, dates if from_dates else (time, event), strict=True)
+    if lacking := [f"{n} (--{n.replace('_', '-')})" for n, value in given if value is None]:
+        raise InputError(
+            f"The outcome needs {' and '.join(lacking)}. Name its columns as time and event, or as "
+            "start, event_date and last_contact. `survmark check` suggests them."
+        )
+
+
+def _check_clock(time_unit: str | None, date_order: str | None, start: str | None) -> None:
+    if time_unit is not None:
+        check_choice("time_unit", time_unit, DAYS_PER_UNIT)
+    if date_order is not None:
+        check_choice("date_order", date_order, ("dmy", "mdy"))
+        if start is None:
+            raise InputError("date_order is for dates: give start as well, or leave it out.")
+
+
+def _read_labels(frame: pd.DataFrame, labels: object) -> dict[str, str]:
+    if labels is None:
+        return {}
+    if not isinstance(labels, Mapping) or not all(
+        isinstance(text, str) and 0 < len(text.strip()) <= _MAX_LABEL for text in labels.values()
+    ):
+        raise InputError(
+            f"labels is {labels!r:.60}, but must give columns a text of at most {_MAX_LABEL} "
+            "characters, as in {'bili': 'Bilirubin (mg/dL)'}."
+        )
+    return {column_name(frame, name): " ".join(text.split()) for name, text in labels.items()}
 
 
 def _read_weights(frame: pd.DataFrame, name: str) -> Floats:
     weights = numeric_column(frame, name).copy()
     if (rows := np.flatnonzero(weights < 0)).size:
         raise InputError(
-            f"The weights column {name!r} is negative in {describe_rows(rows)} "
+            f"The weights column {name!r} is negative in {describe_rows(frame, rows)} "
             f"({show(weights[rows].tolist(), 3)}). Sampling weights must be zero or more."
         )
     return weights

@@ -10,7 +10,15 @@ import pandas as pd
 
 from survmark.arrays import Floats
 from survmark.data.cells import label
-from survmark.data.columns import as_frame, categories, is_categorical, missing_rows, numeric_column
+from survmark.data.columns import (
+    as_frame,
+    categories,
+    find_column,
+    get_column,
+    is_categorical,
+    missing_rows,
+    numeric_column,
+)
 from survmark.data.formulas.design import Design
 from survmark.data.sample import Sample
 from survmark.data.small_groups import anonymous
@@ -38,6 +46,8 @@ class Profiles:
         """
         columns = design.formula.columns
         given, titles = _read(at)
+        covariates = pd.DataFrame(columns=list(columns))
+        given = as_frame(given.rename(columns=lambda name: find_column(covariates, name) or name))
         for name in given.columns:
             if name not in columns:
                 raise InputError(
@@ -125,7 +135,7 @@ def _usual(name: str, design: Design, sample: Sample) -> list[Any]:
             median = weighted_quantiles(values[None], sample.sampling[None], np.array([0.5]))
             return [anonymous(values, median.item())]
     first = np.unique(categories(frame, name, sample.rows)[0], return_index=True)[1]
-    cells = frame[name].iloc[sample.rows[first]].tolist()
+    cells = get_column(frame, name).iloc[sample.rows[first]].tolist()
     return [label(cell) if isinstance(cell, str) else cell for cell in cells]
 
 

@@ -1,6 +1,6 @@
 """The rows that an analysis uses, sorted once by time."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +8,7 @@ import pandas as pd
 
 from survmark.arrays import Codes, Flags, Floats, Indices
 from survmark.data.cohort import Cohort
-from survmark.data.columns import missing_rows, numeric_column, require_columns
+from survmark.data.columns import column_name, missing_rows, numeric_column
 from survmark.data.horizons import earliest_cut, earliest_tie, format_horizon, latest_tie
 from survmark.errors import InputError, warn
 from survmark.kernels.rounding import tie_times
@@ -44,23 +44,24 @@ class Sample:
         arrays: Mapping[str, Floats] | None = None,
         *,
         for_resampling: bool = False,
+        unchecked: Collection[str] = (),
     ) -> "Sample":
         """Keep the rows complete in the outcome, `columns` and `arrays`.
 
+        Every analysis and fit starts here, so here the columns are checked, but for `unchecked`.
         `for_resampling` orders tied rows by their values, so that a seed draws the same subjects
         whatever the order of the file.
         """
-        columns, arrays = list(dict.fromkeys(columns)), arrays or {}
-        require_columns(cohort.data, columns)
-        gaps = {cohort.time_name: np.isnan(cohort.time), cohort.event_name: cohort.status < 0}
-        if cohort.weights is not None:
-            gaps[f"{cohort.weights_name} (missing or zero)"] = ~(cohort.weights > 0)
+        columns, arrays = list(columns), arrays or {}
+        cohort.guard(name for name in columns if name not in unchecked)
+        columns = list(dict.fromkeys(column_name(cohort.data, name) for name in columns))
+        gaps = cohort.outcome_gaps()
         gaps |= {name: missing_rows(cohort.data, name) for name in columns if name not in gaps}
         for name, values in arrays.items():  # a score may share its name with a column
             gaps[name] = np.isnan(values) | gaps.get(name, False)
         missing = {name: int(gap.sum()) for name, gap in gaps.items() if gap.any()}
         (rows,), (time,) = sort_rows(cohort.time[None])
-        if cohort.time_name in missing:
+        if np.isnan(time[[0, -1]]).any():
             rows, time = rows[~np.isnan(time)], time[~np.isnan(time)]
         tie_times(time)  # before rows are dropped, so that every analysis has the same times
         if missing:
@@ -171,6 +172,8 @@ def _check_who_is_dropped(cohort: Cohort, dropped: Flags, gaps: Mapping[str, Fla
         f"of the {least}, which distorts every risk. "
     ) + (
         "Give everyone an end of follow-up: for those without an event, their last contact."
+        + " If that is in another column, name the two as event_date and last_contact "
+        "(--event-date, --last-contact)." * bool(cohort.start_name and not cohort.from_dates)
         if in_time
         else "If subjects were measured because of their outcome, give sampling weights."
     )

@@ -41,9 +41,9 @@ def row_numbers(frame: pd.DataFrame, positions: Iterable[int]) -> list[int]:
     rows = _stored(frame).get("rows")
     if not rows or not _has_rows_as_read(frame, rows["count"], rows["checksums"]):
         return [int(position) + 1 for position in positions]
-    starts, numbers = rows["starts"], rows["numbers"]
-    runs = ((at, np.searchsorted(starts, at, "right") - 1) for at in positions)
-    return [int(numbers[run] + at - starts[run]) for at, run in runs]
+    at, starts = np.fromiter(positions, np.intp), np.array(rows["starts"])
+    run = starts.searchsorted(at, "right") - 1
+    return list((np.take(rows["numbers"], run) + at - starts[run]).tolist())
 
 
 def record(

@@ -49,7 +49,8 @@ class ModelFacts:
 
     origin: str
     coefficients: pd.DataFrame
-    """`term, estimate, se, lower, upper, p_value`, and `ancillary` for those with no ratio."""
+    """`term, estimate, se, lower, upper, p_value`, `ancillary` for those with no ratio, and the
+    `label` of a term's columns, if they have one."""
     ratio: str | None
     """What the exponential of a coefficient is called."""
     robust: bool

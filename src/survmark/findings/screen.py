@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from survmark.findings.subjects import Source
 from survmark.options import Options
 
 
@@ -15,6 +16,7 @@ class ScreenFindings:
     table: pd.DataFrame
     horizons: Sequence[float]
     time_unit: str | None
+    source: Source
     n_rows: int
     method: str
     adjusted_for: str | None

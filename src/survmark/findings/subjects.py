@@ -1,6 +1,6 @@
 """Who was studied, and how they fared."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
@@ -19,14 +19,33 @@ class Outcome:
     event_values: tuple[object, ...]
     competing_values: tuple[object, ...]
     censored_values: tuple[object, ...]
+    from_dates: bool
+    """Whether the values are the names of columns of dates, and `time` the last contact."""
+
+
+@dataclass(frozen=True)
+class Source:
+    """What was done to the table before any analysis."""
+
+    left_out: Sequence[str]
+    """Each row that reading the file left out, in words."""
+    n_read: int
+    n_filtered: int
+    where: str | None
+    recoded: Sequence[str]
+    accepted: Sequence[str]
+    labels: Mapping[str, str]
+    """The names to show for columns."""
 
 
 @dataclass(frozen=True)
 class Subjects:
     """The rows that an analysis used."""
 
+    source: Source
     outcome: Outcome
     n_rows: int
+    """Those that meet `where`."""
     n_used: int
     missing: Mapping[str, int]
     """By column, the rows that lack it."""
@@ -54,7 +73,7 @@ class Characteristics:
     sizes: Mapping[str, int]
     """The subjects in each group, "All" first."""
     table: pd.DataFrame
-    """`variable, level, group, count, share, median, lower_quartile, upper_quartile`."""
+    """`variable, label, level, group, count, share, median, lower_quartile, upper_quartile`."""
     fewest: int | None
     """If a group was too small to describe on its own, the size that one needs."""
 

@@ -7,7 +7,6 @@ import numpy as np
 from scipy.special import chdtrc
 
 from survmark.arrays import Floats
-from survmark.data.cohort import Cohort
 from survmark.data.formulas.formula import Formula
 from survmark.data.formulas.tokens import quote
 from survmark.data.normal_scores import NormalScores
@@ -98,7 +97,7 @@ def _with_term(base: Fitter, values: Floats) -> Fitter:
         name += "_"
     column = np.full(len(sample.cohort), np.nan)
     column[sample.rows] = values
-    cohort = Cohort(sample.cohort.data.assign(**{name: column}), **sample.cohort.settings())
+    cohort = sample.cohort.with_data(sample.cohort.data.assign(**{name: column}))
     return with_column(base.model, name).prepare(replace(sample, cohort=cohort))
 
 

@@ -71,8 +71,9 @@ class AFT(Model):
         if sample.time[0] == 0:
             raise InputError(
                 f"The time in {sample.cohort.time_name!r} is 0 in "
-                f"{describe_rows(sample.rows[sample.time == 0])}, but AFT models the logarithm of "
-                "time. Give a small time there (such as half a day), or use Cox."
+                f"{describe_rows(sample.cohort.data, sample.rows[sample.time == 0])}, but AFT "
+                "models the logarithm of time. Give a small time there (such as half a day), or "
+                "use Cox."
             )
         return AftFitter(self, sample)
 

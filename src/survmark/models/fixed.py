@@ -1,7 +1,7 @@
 """Scores that are not fitted: a marker, and risks from an outside model."""
 
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from survmark.arrays import Floats
 from survmark.data.cohort import Cohort
-from survmark.data.columns import as_frame, describe_rows, numeric_column
+from survmark.data.columns import as_frame, describe_rows, find_column, numeric_column
 from survmark.data.horizons import earliest_tie, latest_tie, parse_horizons
 from survmark.data.prediction import Forecast
 from survmark.data.sample import Sample
@@ -63,6 +63,10 @@ class Marker(Score):
     @property
     def columns(self) -> tuple[str, ...]:
         return (self.column,) if isinstance(self.column, str) else ()
+
+    def spelled_for(self, cohort: Cohort) -> "Marker":
+        found = isinstance(self.column, str) and find_column(cohort.data, self.column)
+        return replace(self, column=found) if found else self
 
     def check(self, cohort: Cohort) -> Floats | None:
         return None if isinstance(self.column, str) else _by_row(self.column, cohort)
@@ -221,8 +225,8 @@ def _probabilities(column: Column, sample: Sample) -> Floats:
         remedy = "If they are in percent, divide by 100." if percent else "For a score, use Marker."
         raise InputError(
             f"The risks in {_title(column)} must lie between 0 and 1, but run from "
-            f"{values.min():g} to {values.max():g} ({describe_rows(sample.rows[outside])}). "
-            f"{remedy}"
+            f"{values.min():g} to {values.max():g} "
+            f"({describe_rows(sample.cohort.data, sample.rows[outside])}). {remedy}"
         )
     return values
 
@@ -246,15 +250,19 @@ def _own_copy(column: Any) -> Any:
 
 
 def _by_row(given: ArrayLike, cohort: Cohort) -> Floats:
-    """Values that pair with the cohort's rows by position, unless their index says otherwise."""
-    values = np.asarray(given, float)
+    """Values that pair by position with the cohort's rows, or with its table's before `where`."""
+    values, rows = np.asarray(given, float), cohort.row_labels
+    if cohort.picked is not None and values.size == len(rows):
+        values = values[cohort.picked]
+    elif cohort.picked is not None:
+        rows = rows[cohort.picked]
     if values.size != len(cohort):
         raise InputError(
             f"A score has {values.size} values, but the cohort has {len(cohort)} rows. "
             "Give one value for each row, with NaN where it is missing."
         )
     if isinstance(given, pd.Series):
-        own, rows = given.index, cohort.row_labels
+        own = given.index
         if not own.equals(rows) and set(own) == set(rows):
             raise InputError(
                 "A score is a Series with the index of the cohort's data, but in another order. "

@@ -63,6 +63,15 @@ class Score(ABC):
     def describe(self) -> str:
         """A phrase for a methods section."""
 
+    @property
+    def recoded_columns(self) -> tuple[str, ...]:
+        """The columns that it recodes itself, and so checks itself."""
+        return ()
+
+    def spelled_for(self, cohort: Cohort) -> "Score":
+        """The same score, naming its columns as the cohort's table does."""
+        return self
+
     def check(self, cohort: Cohort) -> Floats | None:
         """Refuse a cohort that lacks what is needed; return any values given outside it."""
         return None

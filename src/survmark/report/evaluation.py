@@ -72,7 +72,11 @@ def study_summary(found: Findings) -> Document:
     blocks = [
         *map(Paragraph, answer.sentences(quoted)),
         headline.table(quoted),
-        *([subjects.rows_used(used)] if used.missing or used.weights else []),
+        *(
+            [subjects.rows_used(used)]
+            if used.missing or used.weights or subjects.preparation(used.source)
+            else []
+        ),
         *_cautions(quoted),
         *notices(found.warnings, found.notes),
         Paragraph(_THE_REST),

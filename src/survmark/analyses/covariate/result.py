@@ -513,7 +513,11 @@ class CovariateRocResult(Presentable):
 
     def _characteristics(self, by: str | None = None) -> Characteristics:
         setup, data, rows = self.setup, self.setup.sample.cohort.data, self.setup.sample.rows
-        few = (c for c in setup.formula.columns if data[c].iloc[rows].nunique() <= _FEW_LEVELS)
+        few = (
+            c
+            for c in setup.formula.columns
+            if get_column(data, c).iloc[rows].nunique() <= _FEW_LEVELS
+        )
         groups, by = {"All": rows}, next(few, None) if by is None else by
         if by is not None:
             if (n := get_column(data, by).iloc[rows].nunique()) > _MOST_LEVELS:
@@ -522,7 +526,8 @@ class CovariateRocResult(Presentable):
             groups = {f"{by} = {level}": rows[codes == k] for k, level in enumerate(levels)}
             if (gaps := missing_rows(data, by)[rows]).any():
                 groups[f"{by} missing"] = rows[gaps]
-        return subjects.characteristics(data, [c for c in setup.columns if c != by], groups)
+        others = [name for name in setup.columns if name != by]
+        return subjects.characteristics(data, others, groups, setup.sample.cohort.labels)
 
     def _definition(self, definition: str | None) -> str:
         if definition is None:

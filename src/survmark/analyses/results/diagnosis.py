@@ -9,6 +9,7 @@ import pandas as pd
 
 from survmark.analyses.results.presentable import Presentable
 from survmark.analyses.tables.checks import checks
+from survmark.analyses.tables.subjects import source
 from survmark.errors import InputError, check_choice
 from survmark.findings.models import Checks
 from survmark.models.cox.model import CoxFitter
@@ -160,7 +161,8 @@ class Diagnosis(Presentable):
         return checks(self.fitter, self.checks)
 
     def _summary(self) -> Document:
-        return diagnostics.document(self._findings, self.fitter.model.describe(), self.warnings)
+        model, table = self.fitter.model.describe(), source(self.fitter.sample.cohort)
+        return diagnostics.document(self._findings, model, table, self.warnings)
 
     def _clouds(self, kind: str) -> Iterator[Cloud]:
         return CLOUDS[kind](self.fitter, Residuals(self.fitter.hazard, self.fitter.event_fit))

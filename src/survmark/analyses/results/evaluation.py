@@ -128,8 +128,8 @@ class Result(Presentable):
         Returns
         -------
         DataFrame
-            `variable, level, group, count, share, median, lower_quartile, upper_quartile`. A
-            category has the `share`, and a number the quartiles. They are unweighted.
+            `variable, label, level, group, count, share, median, lower_quartile, upper_quartile`.
+            A category has the `share`, and a number the quartiles. They are unweighted.
 
         Examples
         --------

@@ -9,6 +9,7 @@ from scipy.special import chdtr, chndtrinc
 from survmark.analyses.setup import Setup
 from survmark.arrays import Floats
 from survmark.data.cohort import Cohort
+from survmark.data.columns import get_column
 from survmark.errors import InputError
 from survmark.models.nested_tests import NestedTest, nested_tests
 
@@ -59,7 +60,9 @@ class Pilot:
         outcomes = {"time": sample.time, "event": sample.status.astype(float)}
         outcomes |= {"weights": sample.sampling} if sample.weighted else {}
         return cls(
-            sample.cohort.data[list(columns)].take(sample.rows[order]),
+            pd.DataFrame({c: get_column(sample.cohort.data, c) for c in columns}).take(
+                sample.rows[order]
+            ),
             {role: values[order] for role, values in outcomes.items()},
             test,
         )
@@ -80,9 +83,8 @@ class Pilot:
         donor = np.where(generator.random(n) < self.shrinkage, own, neighbour)
         drawn = {_OUTCOME[role]: values[donor] for role, values in self.outcomes.items()}
         status = drawn[_OUTCOME["event"]]
-        return Cohort(
+        return Cohort.simulated(
             self.covariates.take(own).assign(**drawn),
-            event_values=1,
             accept=list(self.covariates.columns),  # they were checked in the pilot itself
             competing_values=np.unique(status[status > 1]).tolist() or None,
             **{role: _OUTCOME[role] for role in self.outcomes},

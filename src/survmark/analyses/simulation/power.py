@@ -22,6 +22,7 @@ from survmark.analyses.simulation.trials import (
     portable_scores,
 )
 from survmark.analyses.simulation.truth import large_setups
+from survmark.analyses.tables.subjects import source as source_of
 from survmark.data.cohort import Cohort
 from survmark.data.horizons import parse_horizons
 from survmark.errors import InputError, check_choice, check_count, check_fraction, collect_warnings
@@ -30,6 +31,7 @@ from survmark.models.cox.model import Cox
 from survmark.options import Options, Progress, Seed, make_seed
 from survmark.report.document import Document
 from survmark.report.topics import power as topic
+from survmark.report.topics.subjects import preparation
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -253,6 +255,8 @@ def power(
     if counter.counts.empty:
         raise InputError(counter.notes[0])
     notes = (*(drawn.notes() if isinstance(drawn, Pilot) else ()), *counter.notes)
+    if isinstance(source, Cohort):
+        notes += tuple(preparation(source_of(source)))
     table = power_table(counter.counts)
     return PowerResult(trial, table, target, alpha, notes, tuple(warnings))
 

@@ -379,11 +379,10 @@ class Scenario:
         """Covariates with a `time`, a `status` and perhaps a `weight`."""
         if not (outcome["status"] == 1).any():
             raise InputError("Nobody has the event. Raise n, the scenario's rate or the horizon.")
-        return Cohort(
+        return Cohort.simulated(
             {name: frame[name].to_numpy() for name in frame} | outcome,
             time="time",
             event="status",
-            event_values=1,
             competing_values=2 if (outcome["status"] == 2).any() else None,
             weights="weight" if "weight" in outcome else None,
         )

@@ -1,10 +1,13 @@
 """The scores and the fitted models: coefficients, equations and baseline risks."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
 
 from survmark.analyses.setup import Setup
+from survmark.data.cohort import Cohort
+from survmark.data.columns import column_name
 from survmark.data.formulas.tokens import unquote
 from survmark.findings.models import ModelFacts, NestedPair, ScoreFacts, Search
 from survmark.inference.overfitting import n_parameters
@@ -71,6 +74,7 @@ def model_facts(
         origin = f"{model.describe()} and held fixed here"
     table = model.table(setup.options.confidence_level)
     table["ancillary"] = np.arange(len(table)) >= len(table) - model.summary.n_ancillary
+    table["label"] = _labels(setup.sample.cohort, model, table["term"].tolist())
     hidden = withheld.rows if withheld else np.zeros(len(table), np.bool_)
     facts = ModelFacts(
         origin,
@@ -88,6 +92,22 @@ def model_facts(
     baseline = baseline_table(model.encoding, model.fit, coarse, horizons, unit)
     has_numbers = len(baseline) and baseline.columns.size > len(["horizon", "interpolated"])
     return replace(facts, risk_rules=rules, baseline=baseline if has_numbers else None)
+
+
+def _labels(cohort: Cohort, model: FittedModel, terms: list[str]) -> list[str]:
+    """For each coefficient, the labels of its columns; nothing if none of them has one."""
+    design = model.encoding.design
+    labels: dict[str, str] = {}
+    for factors, place in zip(design.formula.factors, design.terms.values(), strict=True):
+        columns = dict.fromkeys(name for node in factors for name in node.columns)
+        labelled = any(column_name(cohort.data, name) in cohort.labels for name in columns)
+        labels |= dict.fromkeys(
+            design.names[place], ", ".join(map(cohort.label, columns)) * labelled
+        )
+    # A competing cause or a function of time adds words of its own to a coefficient's name.
+    known = sorted(labels, key=len, reverse=True) if any(labels.values()) else []
+    patterns = {name: rf"(?<!\w){re.escape(name)}(?!\w)" for name in known}
+    return [next((labels[n] for n in known if re.search(patterns[n], term)), "") for term in terms]
 
 
 def _search(setup: Setup, fitter: AutoCoxFitter) -> Search:

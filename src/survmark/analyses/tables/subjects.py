@@ -8,10 +8,11 @@ import pandas as pd
 
 from survmark.analyses.setup import Setup
 from survmark.arrays import Codes, Floats, Indices
-from survmark.data.columns import categories, is_categorical, numeric_column
+from survmark.data.cohort import Cohort
+from survmark.data.columns import categories, column_name, is_categorical, numeric_column
 from survmark.data.sample import Sample
 from survmark.data.small_groups import FEWEST_IN_QUARTILES, anonymous, merge_small
-from survmark.findings.subjects import Characteristics, FollowUp, Outcome, Subjects
+from survmark.findings.subjects import Characteristics, FollowUp, Outcome, Source, Subjects
 from survmark.kernels.kaplan_meier import product_limit
 from survmark.time_units import format_time
 
@@ -20,14 +21,20 @@ _FEW_VALUES = 4  # a number with no more is described as a category
 _QUARTILES = {"median": 0.5, "lower_quartile": 0.25, "upper_quartile": 0.75}
 
 
+def source(cohort: Cohort) -> Source:
+    """What was done to the cohort's table."""
+    return Source(*cohort.flow, cohort.where, list(cohort.recode), cohort.accept, cohort.labels)
+
+
 def subjects(sample: Sample) -> Subjects:
     """The rows used, and the definition of their outcome."""
     cohort = sample.cohort
     outcome = Outcome(
         cohort.time_name, cohort.start_name, cohort.time_unit, cohort.event_name,
-        cohort.event_values, cohort.competing_values, cohort.censored_values,
+        cohort.event_values, cohort.competing_values, cohort.censored_values, cohort.from_dates,
     )  # fmt: skip
     return Subjects(
+        source(cohort),
         outcome,
         n_rows=len(cohort),
         n_used=len(sample),
@@ -74,11 +81,14 @@ def characteristics_by_outcome(setup: Setup, horizon: float) -> Characteristics:
         "Event-free": sample.rows[stop:],
         "Censored earlier" if when else "Censored": rows[status == 0],
     }
-    return characteristics(sample.cohort.data, columns, groups)
+    return characteristics(sample.cohort.data, columns, groups, sample.cohort.labels)
 
 
 def characteristics(
-    data: pd.DataFrame, columns: Iterable[str], groups: Mapping[str, Indices]
+    data: pd.DataFrame,
+    columns: Iterable[str],
+    groups: Mapping[str, Indices],
+    labels: Mapping[str, str] | None = None,
 ) -> Characteristics:
     """Median and quartiles, or count and share, of each column in all and in each group.
 
@@ -86,7 +96,9 @@ def characteristics(
         data: The cohort's table.
         columns: The columns to describe. They must be complete in the rows of the groups.
         groups: For each group's name, the positions of its rows in `data`. They do not overlap.
+        labels: The names to show for columns.
     """
+    columns, labels = [column_name(data, name) for name in columns], labels or {}
     names, members = list(groups), list(groups.values())
     merged = merge_small(np.array([rows.size for rows in members]), FEWEST_IN_QUARTILES)
     shown = {"All": np.concatenate(members)}
@@ -96,8 +108,12 @@ def characteristics(
         shown[name] = np.concatenate([members[k] for k in group])
     described = dict.fromkeys(columns) if shown["All"].size >= FEWEST_IN_QUARTILES else ()
     table = pd.DataFrame(
-        [{"variable": name} | line for name in described for line in _describe(data, name, shown)],
-        columns=["variable", "level", "group", "count", "share", *_QUARTILES],
+        [
+            {"variable": name, "label": labels.get(name, name)} | line
+            for name in described
+            for line in _describe(data, name, shown)
+        ],
+        columns=["variable", "label", "level", "group", "count", "share", *_QUARTILES],
     )
     has_small = any(0 < rows.size < FEWEST_IN_QUARTILES for rows in members)
     sizes = {name: rows.size for name, rows in shown.items()}

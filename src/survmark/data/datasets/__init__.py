@@ -27,6 +27,11 @@ def load_dataset(name: str) -> pd.DataFrame:
     DataFrame
         A row for each subject.
 
+    Raises
+    ------
+    InputError
+        If there is no data set of that name.
+
     Examples
     --------
     >>> import survmark as sm

@@ -12,7 +12,7 @@ import pandas as pd
 from survmark.arrays import Floats, Indices
 from survmark.data.cells import label
 from survmark.data.formulas.expressions import Node
-from survmark.data.formulas.factors import Interpreter, Learned, cut_labels
+from survmark.data.formulas.factors import Interpreter, Learned, cut_labels, find_level
 from survmark.data.formulas.formula import Formula
 from survmark.data.formulas.tokens import unquote
 from survmark.errors import InputError
@@ -205,7 +205,7 @@ def _is_sound(node: Node, values: list[Any]) -> bool:
     if node.op == "cut" and values != [level for level in cut_labels(node) if level in values]:
         return False
     reference = node.options[0] if node.op == "C" else None
-    return len(values) >= 2 and reference in (None, values[0])
+    return len(values) >= 2 and (reference is None or find_level(reference, values) == values[0])
 
 
 def _are_levels(values: object) -> bool:
@@ -222,7 +222,9 @@ def _are_categories(saved: object, nodes: Iterable[Node]) -> bool:
     return (
         isinstance(saved, dict)
         and set(saved) == {name for name, _ in named}
-        and all(_are_levels(saved[name]) and level in saved[name] for name, level in named)
+        and all(
+            _are_levels(saved[name]) and find_level(level, saved[name]) for name, level in named
+        )
     )
 
 

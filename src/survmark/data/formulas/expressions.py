@@ -132,9 +132,9 @@ class _Reader:
                 return Node(text, "number", options=(value,))
             case ast.Call(func=function) if name := self.word(function, "name"):
                 return self.read_call(name, tree, text, outermost)
-            case ast.Compare(left, [ast.Eq() | ast.NotEq() as operator], [right]) if self.word(
-                left, "name"
-            ) and (level := self.word(right, "text")):
+            case ast.Compare(left, [ast.Eq() | ast.NotEq() as operator], [right]) if (
+                self.word(left, "name") and (level := self.word(right, "text")) is not None
+            ):
                 equal = isinstance(operator, ast.Eq)
                 return Node(text, "is", (self.read(left),), (label(level), equal))
             case ast.BinOp(left, operator, right) | ast.Compare(left, [operator], [right]):

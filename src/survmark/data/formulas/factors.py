@@ -1,6 +1,5 @@
 """The values of a formula's factors on some rows of a table."""
 
-from collections import Counter
 from dataclasses import dataclass, field
 from functools import reduce
 from itertools import pairwise
@@ -15,11 +14,14 @@ from survmark.data.columns import (
     categories,
     category_codes,
     describe_rows,
+    get_column,
     is_categorical,
     numeric_column,
     unseen_category,
+    usual_spellings,
 )
 from survmark.data.formulas.expressions import ARITHMETIC, Node
+from survmark.data.spelling import spelling_keys
 from survmark.data.splines import anonymous_knots, rcs_basis
 from survmark.errors import InputError, warn
 
@@ -74,7 +76,7 @@ class Interpreter:
         ):
             levels = categories(self.frame, factor.columns[0], self.rows)[1]
             if factor.op == "C" and (reference := factor.options[0]) is not None:
-                _require_level(factor, reference, levels)
+                reference = _require_level(factor, reference, levels)
                 levels.sort(key=lambda level: level != reference)
             self._keep_levels(factor, levels)
 
@@ -108,12 +110,6 @@ class Interpreter:
                 f"{node.label} has only the category {show(levels)} in the rows used, but a term "
                 "needs at least two. Remove it from the formula."
             )
-        spellings = Counter(map(str.casefold, levels))
-        if alike := [level for level in levels if spellings[level.casefold()] > 1]:
-            warn(
-                f"{node.label} has the categories {show(alike, 10)}, of which some differ only in "
-                "capitals. Each counts as its own: if they mean the same, spell them alike."
-            )
         self.learned.levels[node.label] = levels
 
     def columns(self, factor: Node) -> Floats:
@@ -140,7 +136,7 @@ class Interpreter:
         codes = pd.Index(levels).get_indexer(pd.Index(labels))[groups]
         if (unseen := codes < 0).any():
             found = [labels[group] for group in np.unique(groups[unseen])]
-            raise unseen_category(node.label, found, self.rows[unseen], levels)
+            raise unseen_category(self.frame, node.label, found, self.rows[unseen], levels)
         return codes
 
     def numbers(self, node: Node) -> Floats:
@@ -155,7 +151,9 @@ class Interpreter:
         if node.op == "is":
             level, equal = node.options
             levels = self.learned.categories.get(node.columns[0]) or self._likely_levels(node)
-            holds = (self.codes(node, levels) == levels.index(level)) == equal
+            holds = (
+                self.codes(node, levels) == levels.index(find_level(level, levels) or level)
+            ) == equal
             return np.asarray(holds, dtype=np.float64)
         args = [self.numbers(arg) for arg in node.args]
         with np.errstate(all="ignore"):
@@ -179,8 +177,9 @@ class Interpreter:
         name, level = node.columns[0], node.options[0]
         if level in (known := self.learned.levels.get(name, [])):
             return known
-        found = dict.fromkeys(map(label, distinct(self.frame[name])[1]))
-        if level in found:
+        usual = usual_spellings(*distinct(get_column(self.frame, name)))
+        found = list(dict.fromkeys(map(str, usual)))
+        if find_level(level, found):
             return [other for other in found if other]
 
         def is_respelling(other: str) -> bool:
@@ -193,28 +192,38 @@ class Interpreter:
 
     def _refuse_gaps(self, node: Node, missing: Flags) -> None:
         if missing.any():
+            rows = describe_rows(self.frame, self.rows[missing])
             raise InputError(
-                f"Column {node.columns[0]!r} is missing in {describe_rows(self.rows[missing])}, "
-                "but the formula needs a value. Fill in or remove these rows."
+                f"Column {node.columns[0]!r} is missing in {rows}, but the formula needs a value. "
+                "Fill in or remove these rows."
             )
 
     def non_finite(self, text: str, columns: tuple[str, ...], values: Floats) -> InputError:
         """The refusal of the rows where `values`, computed from `columns`, is not finite."""
         rows = np.sort(self.rows[~np.isfinite(values)])
         causes = "".join(
-            f", where column {name!r} is {show(self.frame[name].iloc[rows].unique().tolist(), 3)}"
+            f", where column {name!r} is "
+            + show(get_column(self.frame, name).iloc[rows].unique().tolist(), 3)
             for name in columns[:3]
         )
         return InputError(
-            f"{text} has no finite value in {describe_rows(rows)}{causes}. A logarithm needs "
-            "values above zero, a root zero or more, and a divisor cannot be zero. Correct the "
-            "data, or change the term, as in log(x + 1)."
+            f"{text} has no finite value in {describe_rows(self.frame, rows)}{causes}. A "
+            "logarithm needs values above zero, a root zero or more, and a divisor cannot be zero. "
+            "Correct the data, or change the term, as in log(x + 1)."
         )
 
 
-def _require_level(node: Node, level: str, levels: list[str]) -> None:
-    if level not in levels:
+def find_level(level: str, levels: list[str]) -> str | None:
+    """The one of `levels` that a formula names, in whatever spelling."""
+    keys = spelling_keys([*levels, level])
+    same = [known for known in levels if keys[known] == keys[level]]
+    return level if level in levels else next(iter(same), None)
+
+
+def _require_level(node: Node, level: str, levels: list[str]) -> str:
+    if (found := find_level(level, levels)) is None:
         raise InputError(
             f"{node.label} names the category {level!r}, but the rows used have only "
             f"{show(levels, 20)}. Use one of these."
         )
+    return found

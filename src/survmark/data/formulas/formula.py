@@ -7,7 +7,7 @@ from functools import lru_cache
 
 import pandas as pd
 
-from survmark.data.columns import require_columns
+from survmark.data.columns import find_column, require_columns
 from survmark.data.formulas.expressions import Node
 from survmark.data.formulas.tokens import MAX_LENGTH, quote
 from survmark.errors import InputError
@@ -48,7 +48,7 @@ class Formula:
     def check(self, frame: pd.DataFrame) -> None:
         """Refuse a column that `frame` lacks, or a name that needs backticks and has none."""
         for name in _could_be_names(self.text):
-            if name in frame.columns:
+            if find_column(frame, name):
                 raise InputError(
                     f"In the formula, {name} could be the column of that name or an operation. "
                     f"Write the column in backticks, {quote(name)}, or put spaces around the sign."
@@ -57,7 +57,7 @@ class Formula:
             require_columns(frame, self.columns)
         except InputError as error:
             bare = _QUOTED.sub(" ", self.text)
-            lost = [name for name in self.columns if name not in frame.columns]
+            lost = [name for name in self.columns if not find_column(frame, name)]
             for name in map(str, frame.columns):
                 if name in bare and quote(name) != name and any(part in name for part in lost):
                     raise InputError(

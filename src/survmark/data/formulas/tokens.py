@@ -6,6 +6,7 @@ or respell.
 
 import keyword
 import re
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from survmark.data.cells import UNSIGNED_NUMBER, label
@@ -18,7 +19,7 @@ BACKTICK_HINT = (
 )
 
 _TOKEN = re.compile(
-    rf"""(?P<quoted>`(?:[^`]|``)+`)
+    rf"""(?P<quoted>`(?:[^`]|``)+`|Q\((?:'[^']+'|"[^"]+")\))
     | (?P<text>"[^"]*"|'[^']*')
     | (?P<number>{UNSIGNED_NUMBER}(?![\w.]))
     | (?P<name>[\w.]+)
@@ -27,6 +28,7 @@ _TOKEN = re.compile(
     re.VERBOSE,
 )
 _PLAIN_NAME = re.compile(r"[^\W\d][\w.]*")
+_AFTER_OTHER_NAMES = re.compile(r"\s*(?:\(|=(?!=))")  # those of functions and of arguments
 _PLACEHOLDER = re.compile(r"_\d+")
 
 
@@ -43,7 +45,19 @@ def unquote(text: str) -> str:
 
 
 def _bare(quoted: str) -> str:
-    return quoted[1:-1].replace("``", "`")
+    """The name in `name`, or in Q('name'), which every shell passes on."""
+    return quoted[3:-2] if quoted.startswith("Q") else quoted[1:-1].replace("``", "`")
+
+
+def rename(text: str, names: Mapping[str, str]) -> str:
+    """The formula with other names for some of its columns."""
+
+    def renamed(token: re.Match[str]) -> str:
+        name = _bare(token[0]) if token["quoted"] else token["name"]
+        is_column = name in names and not _AFTER_OTHER_NAMES.match(text, token.end())
+        return quote(names[name]) if is_column else token[0]
+
+    return _TOKEN.sub(renamed, text)
 
 
 class Word(NamedTuple):

@@ -8,6 +8,7 @@ import numpy as np
 
 from survmark.arrays import Floats
 from survmark.data.cohort import Cohort
+from survmark.data.columns import find_column
 from survmark.data.formulas.design import Design
 from survmark.data.formulas.formula import Formula
 from survmark.data.formulas.tokens import unquote
@@ -46,7 +47,7 @@ class MeasuredMarker:
         self.given, self.columns = marker.check(cohort), marker.columns
         self.text = text = marker.columns[0] if marker.columns else name
         self._formula = None
-        if self.columns and text not in cohort.data.columns and re.search(r"[(`*/^+]", text):
+        if self.columns and not find_column(cohort.data, text) and re.search(r"[(`*/^+]", text):
             self._formula = Formula(text if re.fullmatch(r"\w+\(.*\)", text) else f"I({text})")
             self._formula.check(cohort.data)
             self.columns, self.text = self._formula.columns, unquote(text)
@@ -77,7 +78,7 @@ class MeasuredMarker:
                 f"{distinct[counts.argmax()]:g}. The location model cannot hold such a heap in "
                 "place as the covariates change; roc(..., by=column) needs no model."
             )
-            accepted = not set(self.columns).isdisjoint(sample.cohort.accept)
+            accepted = any(name in sample.cohort.accept for name in self.columns)
             if counts.max() > _REFUSED_HEAP * values.size and not accepted:
                 raise InputError(f"{message} To go on, name its column in accept (--accept).")
             warn(message)

@@ -153,6 +153,7 @@ class FittedCox(FittedModel):
             return cast("CoxFitter", self.fitter)
         check_cohort(cohort)
         self.check(cohort)
+        cohort = self.recoded(cohort)
         sample = Sample.select(cohort, self.model.columns)
         if cohort.fingerprint(self.model.columns) != self.fingerprint:
             raise InputError(

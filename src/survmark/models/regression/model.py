@@ -23,11 +23,19 @@ from survmark.arguments import one_or_many
 from survmark.arrays import Floats, Indices
 from survmark.data.cells import show
 from survmark.data.cohort import Cohort
-from survmark.data.columns import as_frame, describe_rows, missing_rows, require_columns
+from survmark.data.columns import (
+    ColumnNames,
+    as_frame,
+    describe_rows,
+    find_column,
+    missing_rows,
+    require_columns,
+)
 from survmark.data.formulas.formula import Formula
-from survmark.data.formulas.tokens import unquote
+from survmark.data.formulas.tokens import rename, unquote
 from survmark.data.horizons import earliest_cut, format_horizon, parse_horizons
 from survmark.data.prediction import Forecast
+from survmark.data.recoding import Recode, recoded_as_fitted
 from survmark.data.sample import Sample, check_cohort
 from survmark.docstrings import shared_parameters
 from survmark.errors import InputError, check_fraction, warn
@@ -64,7 +72,7 @@ class _Subjects(NamedTuple):
     frame: pd.DataFrame
     rows: Indices
     inputs: Inputs
-    accept: tuple[str, ...]
+    accept: Collection[str]
     unusual: dict[str, Indices]
 
 
@@ -101,7 +109,9 @@ class FittedModel(Score):
     @classmethod
     def of(cls, fitter: "Fitter") -> "FittedModel":
         """Wrap a fitter's point estimate."""
-        sample, settings = fitter.sample, fitter.sample.cohort.settings()
+        sample, settings = fitter.sample, fitter.sample.cohort.outcome_settings()
+        if recode := _own(sample.cohort.shareable_recode, fitter.encoding.columns):
+            settings["recode"] = recode
         origin = Origin(
             len(sample),
             sample.n_events(),
@@ -120,6 +130,17 @@ class FittedModel(Score):
     @property
     def name(self) -> str:
         return self.model.name
+
+    @property
+    def recode(self) -> Recode:
+        """The fitting cohort's `recode` of its columns, which new rows get too."""
+        if self.fitter is None:
+            return _own(self.origin.settings.get("recode") or {}, self.columns)
+        return _own(self.fitter.sample.cohort.recode, self.columns)
+
+    @property
+    def recoded_columns(self) -> tuple[str, ...]:
+        return tuple(self.recode)
 
     @cached_property
     def fingerprint(self) -> str | None:
@@ -287,7 +308,7 @@ class FittedModel(Score):
         1   60   4.0   1.06       0.61
         """
         times, subjects = self.parse_horizons(horizons), self._subjects(data, accept)
-        frame, risks = subjects.frame, self._risks(subjects, times)
+        frame, risks = _frame_of(data), self._risks(subjects, times)
         columns: dict[str, Any]
         if self.fit.varies:
             columns = {f"score_{time:.10g}": self._scores(subjects, time) for time in times}
@@ -300,10 +321,12 @@ class FittedModel(Score):
                 marks[rows] = [f"{mark}, {name}" if mark else name for mark in marks[rows]]
         if subjects.rows.size < len(frame):
             gaps = np.delete(np.arange(len(frame)), subjects.rows)
-            lacking = ", ".join(repr(c) for c in self.columns if missing_rows(frame, c).any())
+            lacking = ", ".join(
+                repr(c) for c in self.columns if missing_rows(subjects.frame, c).any()
+            )
             warn(
                 f"{gaps.size:,} of {len(frame):,} rows have no prediction, as they lack a value in "
-                f"{lacking} ({describe_rows(gaps)})."
+                f"{lacking} ({describe_rows(frame, gaps)})."
             )
         for name, values in columns.items():
             while name in frame.columns:
@@ -439,7 +462,7 @@ class FittedModel(Score):
     def describe(self) -> str:
         return f"{self.model.describe()}, fitted on {self.origin.n_subjects:,} subjects"
 
-    def check(self, cohort: Cohort) -> None:
+    def check(self, cohort: Cohort) -> Floats | None:
         self.encoding.design.formula.check(cohort.data)
         units = (self.origin.time_unit, cohort.time_unit)
         if None not in units and units[0] != units[1]:
@@ -448,9 +471,22 @@ class FittedModel(Score):
                 f"{units[1]}. Convert {cohort.time_name!r} to {units[0]}, or for dates, set "
                 "time_unit (--time-unit) to that."
             )
+        if not any(None in changes.values() for changes in self.recode.values()):
+            return None
+        frame = recoded_as_fitted(cohort.data, self.recode)
+        made = [missing_rows(frame, c) & ~missing_rows(cohort.data, c) for c in self.recode]
+        return np.where(np.any(made, axis=0), np.nan, 0.0) if np.any(made) else None
+
+    def recoded(self, cohort: Cohort) -> Cohort:
+        """The cohort with this model's `recode`."""
+        if not self.recode:
+            return cohort
+        return cohort.recoded_as_fitted(self.recode, self.origin.settings.get("recode") or {})
 
     def prepare(self, sample: Sample) -> Predictor:
-        cohort = sample.cohort
+        cohort = self.recoded(sample.cohort)
+        if cohort is not sample.cohort:
+            sample = replace(sample, cohort=cohort)
         if cohort.fingerprint(self.model.columns) == self.fingerprint:
             return self.model.prepare(sample)
         unusual = check_ranges(self.ranges, cohort.data, sample.rows, cohort.accept)
@@ -464,7 +500,7 @@ class FittedModel(Score):
             )
         elif self._was_fitted_on(sample, inputs):
             return self._refitted(sample)
-        _warn_of_unusual(unusual)
+        _warn_of_unusual(cohort.data, unusual)
         return HeldFixed(self, inputs, cohort.accept)
 
     def parse_horizons(self, horizons: Any) -> Floats:
@@ -485,6 +521,8 @@ class FittedModel(Score):
         if origin.missing:
             gaps = ", ".join(f"{name} ({count:,})" for name, count in origin.missing.items())
             title.append(f"Rows were left out for gaps in: {gaps}.")
+        if accepted := origin.settings.get("accept"):
+            title.append(f"The checks of the data were waived for: {', '.join(accepted)}.")
         if origin.provenance is not None:
             title.append(self._kind_of_file())
         hidden = withheld and withheld.rows
@@ -585,17 +623,19 @@ class FittedModel(Score):
         return predictor
 
     def _subjects(self, data: Any, accept: str | Iterable[str] | None) -> _Subjects:
-        frame = _frame_of(data)
-        accepted = () if accept is None else tuple(one_or_many(accept))
-        require_columns(frame, (*self.columns, *accepted))
-        accepted += data.accept if isinstance(data, Cohort) else ()
+        frame = recoded_as_fitted(_frame_of(data), self.recode)
+        require_columns(frame, self.columns)
+        given = [*(() if accept is None else one_or_many(accept))]
+        accepted = ColumnNames.of(
+            frame, given + list(data.accept if isinstance(data, Cohort) else ())
+        )
         gaps = np.zeros(len(frame), np.bool_)
         for name in self.columns:
             gaps |= missing_rows(frame, name)
         rows = np.flatnonzero(~gaps)
         unusual = check_ranges(self.ranges, frame, rows, accepted)
         inputs = self.encoding.apply(frame, rows)
-        _warn_of_unusual(unusual)
+        _warn_of_unusual(frame, unusual)
         return _Subjects(frame, rows, inputs, accepted, unusual)
 
     def _scores(self, subjects: _Subjects, time: float | None) -> Floats:
@@ -624,7 +664,8 @@ class FittedModel(Score):
             short = past_follow_up(self.fit, self.encoding, inputs, time, self.origin.time_unit)
             if short and self.encoding.strata not in accept:
                 result[rows[short[0]], k] = np.nan
-                warn(f"{short[1]}, so these have no risk by then: {describe_rows(rows[short[0]])}.")
+                lost = describe_rows(frame, rows[short[0]])
+                warn(f"{short[1]}, so these have no risk by then: {lost}.")
         return result
 
     def _is_before_any_event(self, time: float, risks: Floats) -> bool:
@@ -636,11 +677,18 @@ class FittedModel(Score):
         )
 
 
-def _warn_of_unusual(unusual: Mapping[str, Indices]) -> None:
+def _own(recode: Recode, columns: Collection[str]) -> Recode:
+    """The part of `recode` that concerns these columns, under their spelling."""
+    known = pd.DataFrame(columns=list(recode)) if recode else None
+    found = ((name, None if known is None else find_column(known, name)) for name in columns)
+    return {name: dict(recode[own]) for name, own in found if own and recode[own]}
+
+
+def _warn_of_unusual(frame: pd.DataFrame, unusual: Mapping[str, Indices]) -> None:
     for name, rows in unusual.items():
         warn(
             f"The column {name!r} is far beyond all that the model was fitted on in "
-            f"{describe_rows(rows)}. Check the value and its unit; if they are right, "
+            f"{describe_rows(frame, rows)}. Check the value and its unit; if they are right, "
             f"accept={[name]} (--accept) says so."
         )
 
@@ -698,6 +746,21 @@ class Model(Score):
     @abstractmethod
     def prepare(self, sample: Sample) -> "Fitter": ...
 
+    def spelled_for(self, cohort: Cohort) -> Self:
+        found = ((name, find_column(cohort.data, name)) for name in self.columns)
+        if not (names := {name: own for name, own in found if own and own != name}):
+            return self
+        changes: dict[str, Any] = {"formula": rename(self.formula, names)}
+        if (strata := getattr(self, "strata", None)) in names:
+            changes["strata"] = names[strata]
+        if varying := getattr(self, "time_varying", None):
+            terms = [rename(term, names) for term in varying]
+            is_shaped = isinstance(varying, Mapping)
+            changes["time_varying"] = (
+                dict(zip(terms, varying.values(), strict=True)) if is_shaped else terms
+            )
+        return replace(self, **changes)
+
     def check(self, cohort: Cohort) -> None:
         Formula(self.formula).check(cohort.data)
 
@@ -739,7 +802,8 @@ class Model(Score):
         """
         check_cohort(cohort)
         self.check(cohort)
-        return self.prepare(Sample.select(cohort, self.columns)).fitted()
+        model = self.spelled_for(cohort)
+        return model.prepare(Sample.select(cohort, model.columns)).fitted()
 
 
 class Fitter(Predictor):

@@ -23,7 +23,7 @@ class Origin:
     time_unit: str | None
     missing: dict[str, int]
     settings: dict[str, Any]
-    """The keywords of `Cohort` that defined the outcome."""
+    """The keywords of `Cohort` that defined the outcome, and the shareable part of `recode`."""
 
     # A model that still has its rows works these out when they are needed.
     fingerprint: str | None = None

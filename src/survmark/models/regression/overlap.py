@@ -12,7 +12,7 @@ from scipy.special import chdtr
 
 from survmark.arrays import Floats, Indices
 from survmark.data.cohort import Cohort
-from survmark.data.columns import missing_rows
+from survmark.data.columns import get_column, missing_rows
 from survmark.data.fingerprint import row_hashes
 from survmark.data.horizons import earliest_tie
 from survmark.data.round_numbers import roundest
@@ -79,7 +79,7 @@ def _bands(
     cohort: Cohort, rows: Indices, columns: Sequence[str], edges: Sequence[float]
 ) -> list[Indices]:
     """The hashes of the rows in each band of follow-up."""
-    values = [cohort.data[name] for name in sorted(set(columns))]
+    values = [get_column(cohort.data, name) for name in sorted(set(columns))]
     hashes = row_hashes([cohort.time, cohort.status == 1], values)[rows] >> np.uint64(33)
     band = np.searchsorted([earliest_tie(edge) for edge in edges], cohort.time[rows], "right")
     return [hashes[band == k].astype(np.intp) for k in range(len(edges) + 1)]

@@ -213,6 +213,8 @@ class Statuses(OpenBlock):
     event_values: list[Status] | None = None
     competing_values: list[Status] | None = None
     censored_values: list[Status] | None = None
+    accept: list[str] | None = None
+    recode: dict[str, dict[str, Status | None]] | None = None
 
 
 class Cohort(OpenBlock):

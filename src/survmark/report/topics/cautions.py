@@ -116,8 +116,8 @@ def _data(view: View) -> list[str]:
             f"{percent(censored, 0)} of the subjects were censored before {when}. The estimates "
             "assume that they fared like similar subjects who stayed."
         )
-    if len(subjects.outcome.censored_values) > 1:
-        values = listing(map(str, subjects.outcome.censored_values))
+    if len(named := [value for value in subjects.outcome.censored_values if value != ""]) > 1:
+        values = listing(map(str, named))
         texts.append(
             f"The values {values} of {subjects.outcome.event} all count as censoring. If one of "
             "them rules out the event, it is a competing event, and risks are overstated."

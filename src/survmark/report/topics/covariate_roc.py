@@ -31,7 +31,7 @@ from survmark.report.numbers import (
     significant,
 )
 from survmark.report.style import GUIDE, band, label, legend, line, points, time_label
-from survmark.report.topics.subjects import characteristics_table
+from survmark.report.topics.subjects import characteristics_table, preparation
 from survmark.time_units import format_time
 
 if TYPE_CHECKING:
@@ -164,7 +164,8 @@ def _opening(found: CovariateFindings) -> list[Block]:
     horizon, definition = found.horizons[-1], found.definitions[0]
     rows = table[(table["horizon"] == horizon) & (table["definition"] == definition)]
     answer = Notice(_answer(rows, definition, _when(found, horizon)), "answer")
-    return [Heading("The answer"), answer, *notices(found.warnings, found.notes)]
+    notes = [*found.notes, *preparation(found.subjects.source)]
+    return [Heading("The answer"), answer, *notices(found.warnings, notes)]
 
 
 def _auc_tables(found: CovariateFindings, definition: str, measures: Sequence[str]) -> list[Block]:

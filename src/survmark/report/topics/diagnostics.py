@@ -9,6 +9,7 @@ import pandas as pd
 
 from survmark.findings.evaluation import Findings
 from survmark.findings.models import FAULT_LEVEL, Checks, Trend
+from survmark.findings.subjects import Source
 from survmark.report.document import (
     Block,
     Document,
@@ -33,6 +34,7 @@ from survmark.report.numbers import (
 )
 from survmark.report.references import Citations
 from survmark.report.style import GREY, GUIDE, label, line, points, styled, time_label
+from survmark.report.topics.subjects import preparation
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -53,9 +55,11 @@ _CAPTIONS = {
 }
 
 
-def document(checks: Checks, model: str, warnings: Sequence[str]) -> Document:
+def document(checks: Checks, model: str, source: Source, warnings: Sequence[str]) -> Document:
     """The page of one model, which is given in words."""
-    return Document("Diagnostics", [*notices(warnings), *_blocks(checks)], model)
+    return Document(
+        "Diagnostics", [*notices(warnings, preparation(source)), *_blocks(checks)], model
+    )
 
 
 def of_study(found: Findings, checks: Mapping[str, Checks]) -> list[Block]:

@@ -8,7 +8,7 @@ from survmark.options import Options
 from survmark.report.document import Block, Heading, Items, Paragraph
 from survmark.report.numbers import level, listing, plural
 from survmark.report.references import Citations
-from survmark.report.topics.subjects import outcome_definition
+from survmark.report.topics.subjects import outcome_definition, preparation
 from survmark.report.view import View
 
 _SCALES = {
@@ -42,7 +42,7 @@ def _data(view: View, cite: Citations) -> list[str]:
     texts = [f"We analysed all {total:,} subjects."]
     if used < total:
         texts = [f"We analysed the {used:,} of {total:,} subjects with complete data."]
-    texts.append(outcome_definition(subjects))
+    texts = [*preparation(subjects.source), *texts, outcome_definition(subjects)]
     texts.append(f"Median follow-up was estimated by reverse Kaplan-Meier {cite('schemper')}.")
     if "completed" in view.distinct("method"):
         texts.append(

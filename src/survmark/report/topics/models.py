@@ -27,6 +27,9 @@ def _coefficients(view: View, name: str, model: ModelFacts) -> Table:
     table, ratio = model.coefficients, model.ratio
     ends = table[["estimate", "lower", "upper"]].to_numpy(copy=True)
     columns = {"Term": table["term"].tolist()}
+    if table["label"].any():
+        columns["Variable"] = table["label"].tolist()
+    stub = len(columns)
     if ratio is None:
         columns[f"Coefficient ({view.ci})"] = [interval(a, b, c, significant) for a, b, c in ends]
     else:
@@ -37,7 +40,7 @@ def _coefficients(view: View, name: str, model: ModelFacts) -> Table:
         columns[f"{ratio.capitalize()} ({view.ci})"] = [_ratio(*row) for row in ends]
     columns["p"] = list(map(p_value, table["p_value"]))
     note = "Standard errors are robust (sandwich)." if model.robust else ""
-    return Table(f"Coefficients of “{name}”", pd.DataFrame(columns), note)
+    return Table(f"Coefficients of “{name}”", pd.DataFrame(columns), note, stub)
 
 
 def _ratio(estimate: float, lower: float, upper: float) -> str:

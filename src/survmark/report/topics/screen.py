@@ -20,6 +20,7 @@ from survmark.report.document import (
     notices,
 )
 from survmark.report.numbers import interval, level, p_value, plural
+from survmark.report.topics.subjects import labelled, preparation
 from survmark.time_units import format_time
 
 if TYPE_CHECKING:
@@ -39,10 +40,11 @@ def document(found: ScreenFindings, *, top: int, plots: bool) -> Document:
     blocks = [Notice(answers, "answer"), *notices(found.warnings, [caution])]
     for k, (when, table) in enumerate(tables.items()):
         blocks.append(Heading(f"At {when}"))
-        blocks.append(_top_table(table.head(top), when, found.options.confidence_level))
+        blocks.append(_top_table(table.head(top), when, found))
         if plots and k < _PLOTTED_HORIZONS:
             blocks += _plots(table, when, fdr, top=top)
-    blocks += [Heading("Methods"), Paragraph(_methods(found))]
+    methods = " ".join([*preparation(found.source), _methods(found)])
+    blocks += [Heading("Methods"), Paragraph(methods)]
     return Document(f"A screen of {plural(len(found.table) // len(tables), 'marker')}", blocks)
 
 
@@ -94,13 +96,13 @@ def _answer(table: pd.DataFrame, when: str, fdr: float) -> str:
     )
 
 
-def _top_table(table: pd.DataFrame, when: str, confidence_level: float) -> Table:
+def _top_table(table: pd.DataFrame, when: str, found: ScreenFindings) -> Table:
     """The leading markers."""
     heading = _quantity(table)
     if table["lower"].notna().any():
-        heading += f" ({level(confidence_level)} CI)"
+        heading += f" ({level(found.options.confidence_level)} CI)"
     columns = {
-        "Marker": table["score"].to_list(),
+        "Marker": [labelled(found.source, name) for name in table["score"]],
         "n": table["n"].to_list(),
         "Cases": table["n_cases"].to_list(),
         heading: list(map(interval, table["estimate"], table["lower"], table["upper"])),

@@ -1,11 +1,12 @@
 """Who was studied: the rows used, their characteristics, and their follow-up."""
 
+from collections import Counter
 from math import isnan
 
 import pandas as pd
 
 from survmark.findings.evaluation import Findings
-from survmark.findings.subjects import Characteristics, Subjects
+from survmark.findings.subjects import Characteristics, Source, Subjects
 from survmark.report.document import (
     Block,
     Heading,
@@ -34,7 +35,11 @@ def blocks(view: View) -> list[Block]:
     return [
         Heading("Subjects and follow-up"),
         rows_used(subjects),
-        *([_flow(subjects)] if subjects.missing else []),
+        *(
+            [_flow(subjects)]
+            if subjects.missing or subjects.source.where or subjects.source.left_out
+            else []
+        ),
         characteristics_table(found.characteristics()),
         Paragraph(text),
         _events(view),
@@ -59,17 +64,41 @@ def headcount(subjects: Subjects) -> str:
     return ", ".join(_counts(subjects))
 
 
+def labelled(source: Source, name: str) -> str:
+    """A column's label with its name, or else the name."""
+    return f"{source.labels[name]} ({name})" if source.labels.get(name, name) != name else name
+
+
+def preparation(source: Source) -> list[str]:
+    """A sentence on each thing that was done to the table."""
+    texts = []
+    if source.left_out:
+        texts.append(f"Reading the file left out {listing(source.left_out)}.")
+    if source.where:
+        n_met = source.n_read - source.n_filtered
+        texts.append(f"Of {source.n_read:,} rows read, {n_met:,} meet {source.where}.")
+    if source.recoded:
+        texts.append(f"Values of {listing(source.recoded)} were recoded.")
+    if source.accepted:
+        texts.append(
+            f"The checks of the data were waived for {listing(source.accepted)}, which the analyst "
+            "accepted as right."
+        )
+    return texts
+
+
 def rows_used(subjects: Subjects) -> Paragraph:
-    """The rows used and dropped, in a sentence."""
+    """The way from the file to the rows used, in a few sentences."""
     total, used = subjects.n_rows, subjects.n_used
-    text = f"All {total:,} rows are used."
+    is_whole = not (subjects.source.where or subjects.source.left_out)
+    text = f"{'All' if is_whole else 'The remaining'} {total:,} rows are used."
     if used < total:
         gaps = ", ".join(f"{name} {number:,}" for name, number in subjects.missing.items())
         text = f"Of {total:,} rows, {used:,} are used and {total - used:,} dropped"
         text += f" for missing values (by column: {gaps})."
     if subjects.weights:
         text += f" Estimates are weighted by {subjects.weights}."
-    return Paragraph(text)
+    return Paragraph(" ".join([*preparation(subjects.source), text]))
 
 
 def outcome_definition(subjects: Subjects) -> str:
@@ -78,7 +107,15 @@ def outcome_definition(subjects: Subjects) -> str:
     events, competing = (
         " or ".join(map(str, values)) for values in (outcome.event_values, outcome.competing_values)
     )
+    if outcome.from_dates:
+        return (
+            f"The event was dated by {events}"
+            + f", with {competing} as a competing event" * bool(competing)
+            + f"; follow-up ran from {outcome.start} to the first such date, or else to "
+            f"{outcome.time}, in {outcome.unit}."
+        )
     text = f"The event was {outcome.event} = {events}"
+    text += " (a blank counted as censored)" if "" in outcome.censored_values else ""
     text += f", with {competing} as a competing event" if competing else ""
     span = f"from {outcome.start} to" if outcome.start else "in the column"
     unit = f", in {outcome.unit}" if outcome.unit else ""
@@ -94,7 +131,11 @@ def characteristics_table(found: Characteristics) -> Table:
         if not cell and row["count"]:
             cell = f"{row['count']:,} ({percent(row['share'])})"
         described.setdefault((row["variable"], row["level"]), []).append(cell)
-    body = [[*key, *cells] for part in (lines, described) for key, cells in part.items()]
+    labels = dict(found.table[["variable", "label"]].to_numpy())
+    shared = Counter(labels.values())
+    shown = {n: text if shared[text] == 1 else f"{text} ({n})" for n, text in labels.items()}
+    body = [[*key, *cells] for key, cells in lines.items()]
+    body += [[shown[name], level, *cells] for (name, level), cells in described.items()]
     note = "Median (quartiles), or count (percent); unweighted."
     if found.fewest:
         note += f" For privacy, no group of under {found.fewest} is described on its own."
@@ -108,10 +149,18 @@ def _counts(subjects: Subjects) -> list[str]:
 
 
 def _flow(subjects: Subjects) -> Table:
-    total = subjects.n_rows
+    source = subjects.source
+    total = source.n_read + len(source.left_out)
     steps = [("In the data", total)]
-    steps += [(f"Missing {name}", number) for name, number in subjects.missing.items()]
-    steps += [("Dropped", total - subjects.n_used), ("Used", subjects.n_used)]
+    if source.left_out:
+        steps += [("Left out at reading", len(source.left_out))]
+    if source.where:
+        steps += [(f"Filtered out by {source.where}", source.n_filtered)]
+        steps += [("Eligible", subjects.n_rows)]
+    steps += [
+        (f"Missing {source.labels.get(name, name)}", n) for name, n in subjects.missing.items()
+    ]
+    steps += [("Dropped", subjects.n_rows - subjects.n_used), ("Used", subjects.n_used)]
     lines = [(step, number, percent(number / total)) for step, number in steps]
     frame = pd.DataFrame(lines, columns=["Rows", "Number", "Share"])
     return Table("Flow of rows and missing data", frame, "A row can lack more than one value.")
