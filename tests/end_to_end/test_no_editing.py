@@ -264,6 +264,17 @@ def test_a_model_recodes_the_cohort_that_validates_it(tmp_path):
     )
 
 
+def test_a_saved_model_keeps_many_centres_and_a_rare_code(tmp_path):
+    grade = np.r_[12, np.resize([1, 2, 3], 417)]
+    data = PBC.assign(centre=[f"H{k % 60}" for k in range(418)], grade=grade)
+    recode = {"centre": {f"H{k}": "NS"[k % 2] for k in range(60)}, "grade": {12: 3}}
+    fitted = sm.Cox("centre + grade").fit(cohort(data, recode=recode))
+    fitted.save(tmp_path / "model.json", 1826)
+    np.testing.assert_allclose(
+        sm.load_model(tmp_path / "model.json").score(data), fitted.score(data)
+    )
+
+
 def test_a_saved_model_names_no_patient(tmp_path):
     types = ["adeno, see Mrs Quill", "adneo", *np.resize(["adeno", "squamous", "SCC"], 416)]
     data = PBC.assign(id=[f"NHS{k:04}" for k in PBC["id"]], type=types)

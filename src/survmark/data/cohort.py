@@ -375,7 +375,7 @@ class Cohort:
             flow=Flow(tuple(source.left_out(table)), len(table), len(table) - len(frame)),
             where=where,
             recode=changes,
-            shareable_recode={name: shareable(table[name], own) for name, own in changes.items()},
+            shareable_recode=shareable(table, picked, changes),
             labels=source.labels(table) | own_labels,
             accept=ColumnNames.of(frame, accept),
             _own_labels=own_labels,

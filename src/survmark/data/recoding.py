@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_scalar
 
+from survmark.arrays import Indices
 from survmark.data.cells import Value, distinct, label, plain, show
+from survmark.data.checks.repeats import id_columns
 from survmark.data.columns import column_name, get_column, with_source
 from survmark.data.round_numbers import FEWEST_SHARING
 from survmark.data.spelling import SYNONYMS, fold, is_slip, spelling_keys, without_joiners
@@ -22,6 +24,8 @@ Recode: TypeAlias = dict[str, Changes]
 MAX_CHANGES = 10_000
 _DONE = "survmark_recoded"  # in a frame's attrs, so that a swap of two codes is not made twice
 _IMPERSONAL = re.compile(r"-?(?:\d|([789])\1+(?:\.9+)?)|[<>≤≥]=? ?[\d.]+")
+_SHORT_CODE = re.compile(r"\d\d|\w")
+_FEW_CODES = 20  # a column with no more values holds codes, and not measurements
 _COMMON_WORDS = {word for family in SYNONYMS for answer in family for word in answer} | {
     *("unknown", "unk", "missing", "other", "none", "nd", "not done", "not known", "?"),
 }
@@ -77,19 +81,30 @@ def recoded_as_fitted(frame: pd.DataFrame, recode: Mapping[str, Changes]) -> pd.
     return _still_named(frame, before)
 
 
-def shareable(original: "pd.Series[Any]", changes: Changes) -> Changes:
-    """The changes that tell of no patient, given the column as it was before them.
+def shareable(table: pd.DataFrame, picked: Indices | None, recode: Recode) -> Recode:
+    """The changes that tell of no patient, given the table before them and the rows in use.
 
-    An old value that few rows have may be an identifier, a remark or one patient's measurement.
-    It is kept only if it is a usual code or word, or a mere respelling of its new value.
+    An old value that few subjects have may be an identifier, a remark or one's measurement. It is
+    kept only if it is a usual code or word, or a mere respelling of its new value.
     """
-    codes, cells = distinct(original)
+    identifiers = id_columns(table) if recode else []
+    return {
+        name: _impersonal(table[name], picked, changes)
+        for name, changes in recode.items()
+        if name not in identifiers
+    }
+
+
+def _impersonal(column: "pd.Series[Any]", picked: Indices | None, changes: Changes) -> Changes:
+    codes, cells = distinct(column)
+    counts = np.bincount(
+        codes[slice(None) if picked is None else picked] + 1, minlength=len(cells) + 1
+    )
     rows = dict.fromkeys(map(fold, changes), 0)
-    for cell, count in zip(cells, np.bincount(codes + 1)[1:].tolist(), strict=False):
+    for cell, count in zip(cells, counts[1:].tolist(), strict=True):
         if (key := fold(_label(cell))) in rows:
-            rows[key] += count
-    if len(cells) > max(20, len(codes) / 10) and original.dtype.kind not in "biuf":
-        rows = dict.fromkeys(rows, 1)  # identifiers or free text, though some may repeat
+            rows[key] += max(count, 1)  # a row that is not in use is still a patient's
+    is_coded = len(cells) <= _FEW_CODES
     targets = {fold(label(new)) for new in changes.values() if new is not None}
 
     def is_personal(old: str) -> bool:
@@ -99,7 +114,9 @@ def shareable(original: "pd.Series[Any]", changes: Changes) -> Changes:
         respelled = isinstance(new, str) and (
             is_slip(old, new) or without_joiners(new).startswith(without_joiners(old))
         )
-        return not (respelled or _IMPERSONAL.fullmatch(key))
+        return not (
+            respelled or _IMPERSONAL.fullmatch(key) or (is_coded and _SHORT_CODE.fullmatch(key))
+        )
 
     personal = set(filter(is_personal, changes))
     if not any(rows[fold(old)] or re.search(r"\d", old) for old in personal):
