@@ -1,5 +1,6 @@
 """The start that all analyses share: scores named, rows chosen, models fitted."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import copy
@@ -53,7 +54,7 @@ class Setup:
     ) -> None:
         check_cohort(cohort)
         self.options, self.censoring = options, censoring
-        self.scores = name_scores(scores)
+        self.scores = {name: s.spelled_for(cohort) for name, s in name_scores(scores).items()}
         self.reference = next(iter(self.scores)) if options.reference is None else options.reference
         if self.reference not in self.scores:
             raise InputError(
@@ -182,6 +183,9 @@ class Setup:
         others += [name for name in (options.by, options.leave_out) if isinstance(name, str)]
         kept = imputed_columns(cohort, self.scores.values(), options.impute)
         arrays = {name: values for name, values in given.items() if values is not None}
+        columns = [*(name for score in self.scores.values() for name in score.columns), *others]
+        recoded = Counter(name for score in self.scores.values() for name in score.recoded_columns)
+        unchecked = {name for name, count in recoded.items() if count == columns.count(name)}
         for name in (name for name in arrays if options.impute and np.isnan(arrays[name]).any()):
             raise InputError(
                 f"The score {name!r} is an array with gaps, but impute fills only columns. Put "
@@ -189,10 +193,11 @@ class Setup:
             )
         sample = Sample.select(
             cohort,
-            [*(column for score in self.scores.values() for column in score.columns), *others],
+            columns,
             arrays,
             for_resampling=options.resamples or options.impute is not None,
             keep_gaps=[name for name in kept if name not in others],
+            unchecked=unchecked,
         )
         if len(sample) < len(cohort) / 2:
             worst = max(sample.missing, key=sample.missing.__getitem__)

@@ -23,7 +23,7 @@ class Origin:
     time_unit: str | None
     missing: dict[str, int]
     settings: dict[str, Any]
-    """The keywords of `Cohort` that defined the outcome."""
+    """The keywords of `Cohort` that defined the outcome, and the shareable part of `recode`."""
     imputed: Mapping[str, int] = field(default_factory=dict)
     """For each column, how many of its values were imputed."""
 

@@ -9,7 +9,7 @@ from survmark.report.document import Block, Heading, Items, Paragraph
 from survmark.report.numbers import level, listing, plural
 from survmark.report.references import Citations
 from survmark.report.topics import missing
-from survmark.report.topics.subjects import outcome_definition
+from survmark.report.topics.subjects import outcome_definition, preparation
 from survmark.report.view import View
 
 _SCALES = {
@@ -47,7 +47,7 @@ def _data(view: View, cite: Citations) -> list[str]:
             "who lacked only what could be imputed" if subjects.imputation else "with complete data"
         )
         texts = [f"We analysed the {used:,} of {total:,} subjects {had}."]
-    texts.append(outcome_definition(subjects))
+    texts = [*preparation(subjects.source), *texts, outcome_definition(subjects)]
     texts.append(f"Median follow-up was estimated by reverse Kaplan-Meier {cite('schemper')}.")
     if "completed" in view.distinct("method"):
         texts.append(

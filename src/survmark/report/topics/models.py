@@ -27,6 +27,9 @@ def _coefficients(view: View, name: str, model: ModelFacts) -> Table:
     table, ratio = model.coefficients, model.ratio
     ends = table[["estimate", "lower", "upper"]].to_numpy(copy=True)
     columns = {"Term": table["term"].tolist()}
+    if table["label"].any():
+        columns["Variable"] = table["label"].tolist()
+    stub = len(columns)
     if ratio is None:
         columns[f"Coefficient ({view.ci})"] = [interval(a, b, c, significant) for a, b, c in ends]
     else:
@@ -39,7 +42,7 @@ def _coefficients(view: View, name: str, model: ModelFacts) -> Table:
     if "missing_information" in table:
         columns["Missing information"] = [percent(x, 0) for x in table["missing_information"]]
     note = "Standard errors are robust (sandwich)." if model.robust else ""
-    return Table(f"Coefficients of “{name}”", pd.DataFrame(columns), note)
+    return Table(f"Coefficients of “{name}”", pd.DataFrame(columns), note, stub)
 
 
 def _ratio(estimate: float, lower: float, upper: float) -> str:
