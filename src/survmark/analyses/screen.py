@@ -19,6 +19,7 @@ from survmark.arrays import Floats
 from survmark.data.checks.codes import may_hold_codes
 from survmark.data.cohort import Cohort
 from survmark.data.columns import column_name, numeric_column
+from survmark.data.detection_limits import as_ranked
 from survmark.data.horizons import parse_horizons
 from survmark.data.sample import FEWEST_SUBJECTS, Sample, check_cohort
 from survmark.errors import InputError, check_fraction, collect_warnings, warn
@@ -135,12 +136,26 @@ def screen(
             f"{len(names):,} markers at {times.size} horizons are over the limit of "
             f"{MAX_ESTIMATES:,} estimates. Screen them in parts, or at fewer horizons."
         )
+    if base is None:  # a marker that only ranks takes cells such as <0.01 as they are
+        cohort = cohort.with_limits_read(
+            cohort.data[columns].select_dtypes(exclude="number").columns
+        )
+    elif cohort.beyond_limit == "impute" and (
+        limited := cohort.limits.keys() & {*columns, *base.columns}
+    ):
+        raise InputError(
+            f"screen cannot impute the values of {min(limited)!r} that are beyond a detection "
+            "limit. Give the cohort beyond_limit='limit'."
+        )
     with collect_warnings() as warnings:
         screening = Screening(
             _shared_rows(cohort, base, times, settings), times, measure, base, settings
         )
         values = _marker_values(cohort.data, columns)
         cohort.guard(columns[j] for j in np.flatnonzero(may_hold_codes(values)))
+        if base is None and cohort.limits:
+            sides = (cohort.limits.get(name, np.zeros(len(cohort), np.int8)) for name in columns)
+            values = as_ranked(values, np.array(list(sides)))
 
         def job_for(block: range) -> Callable[[], tuple[Floats, list[Remark]]]:
             at = slice(block.start, block.stop)

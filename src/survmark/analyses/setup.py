@@ -12,7 +12,7 @@ import numpy as np
 
 from survmark.arrays import Flags, Floats
 from survmark.data.cohort import Cohort
-from survmark.data.columns import categories
+from survmark.data.columns import categories, column_name
 from survmark.data.formulas.formula import Formula
 from survmark.data.horizons import parse_horizons
 from survmark.data.prediction import Prediction
@@ -27,10 +27,10 @@ from survmark.measures.censoring import CensoringModel
 from survmark.measures.measure import Measure
 from survmark.measures.outcomes import Outcomes, Weights
 from survmark.models.fixed import Marker
-from survmark.models.imputation.imputation import Imputation, has_gaps
+from survmark.models.imputation.imputation import Imputation
 from survmark.models.nested import Nesting, find_nestings
-from survmark.models.score import Predictor, Score, imputed_columns
-from survmark.options import Options
+from survmark.models.score import Predictor, Score, gaps_of, imputable_columns
+from survmark.options import Impute, Options
 
 Scores: TypeAlias = Score | str | Floats | Mapping[str, Any] | Iterable[Any]
 Horizons: TypeAlias = float | str | Iterable[float | str]
@@ -181,7 +181,14 @@ class Setup:
             Formula(self.censoring).check(cohort.data)
             others += Formula(self.censoring).columns
         others += [name for name in (options.by, options.leave_out) if isinstance(name, str)]
-        kept = imputed_columns(cohort, self.scores.values(), options.impute)
+        others = [column_name(cohort.data, name) for name in others]
+        imputable = imputable_columns(cohort, self.scores.values(), options.impute)
+        imputable = [name for name in imputable if name not in others]
+        modelled = [
+            c for score in self.scores.values() if not score.takes_limits for c in score.columns
+        ]
+        markers = (c for score in self.scores.values() if score.takes_limits for c in score.columns)
+        ranked = set(markers) - {column_name(cohort.data, name) for name in [*modelled, *others]}
         arrays = {name: values for name, values in given.items() if values is not None}
         columns = [*(name for score in self.scores.values() for name in score.columns), *others]
         recoded = Counter(name for score in self.scores.values() for name in score.recoded_columns)
@@ -192,11 +199,15 @@ class Setup:
                 "it in the cohort's table."
             )
         sample = Sample.select(
-            cohort,
+            cohort.with_limits_read(ranked),
             columns,
             arrays,
-            for_resampling=options.resamples or options.impute is not None,
-            keep_gaps=[name for name in kept if name not in others],
+            for_resampling=options.resamples
+            or bool(options.impute)
+            or cohort.beyond_limit == "impute",
+            keep_gaps=imputable if options.impute else (),
+            imputing=imputable,
+            ranked=ranked,
             unchecked=unchecked,
         )
         if len(sample) < len(cohort) / 2:
@@ -213,11 +224,12 @@ class Setup:
         """Bind the scores without gaps, and then impute for the others."""
         predictors = {}
         for name, score in self.scores.items():
-            if not has_gaps(score, self.sample):
+            if not gaps_of(score, self.sample):
                 with self._naming(name):
                     predictors[name] = score.prepare(self.sample)
-        if (settings := self.options.impute) and len(predictors) < len(self.scores):
+        if len(predictors) < len(self.scores):
             groups = [c for c in (self.options.by, self.options.leave_out) if isinstance(c, str)]
+            settings = self.options.impute or Impute()
             self.imputation = Imputation(self.resampling, settings, self.scores, predictors, groups)
             predictors |= self.imputation.predictors
         for name, predictor in predictors.items():

@@ -6,6 +6,7 @@ import survmark
 from survmark.cli.options import (
     Data,
     Horizons,
+    Imputing,
     Intervals,
     Outcome,
     Output,
@@ -41,6 +42,7 @@ def evaluate(
     sensitivity: Values = None,
     specificity: Values = None,
     output: Output = Output(),
+    imputing: Imputing = Imputing(),
     validating: Validating = Validating(),
     intervals: Intervals = Intervals(),
     running: Running = Running(),
@@ -81,6 +83,7 @@ def evaluate(
         specificity=numbers("--specificity", specificity),
     )
     keywords |= validating.keywords() | intervals.keywords() | running.keywords()
+    keywords |= imputing.keywords(cohort.data.columns)
     return survmark.evaluate(cohort, named, split(horizon), **keywords)
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from survmark.cli.options import Data, Outcome, Reading, split
+from survmark.cli.options import DEFAULT_SEED, Data, Imputing, Outcome, Reading, split
 from survmark.cli.running import say
 from survmark.cli.scores import ModelSettings
 from survmark.errors import InputError
@@ -21,6 +21,8 @@ def fit(
     out: Path | None = None,
     horizon: Annotated[list[str] | None, Parameter(name=["--horizon", "--horizons"])] = None,
     exact: bool = False,
+    seed: int | None = None,
+    imputing: Imputing = Imputing(),
     settings: ModelSettings = ModelSettings(),
     reading: Reading = Reading(),
 ) -> None:
@@ -32,12 +34,16 @@ def fit(
         horizon: The times at which the saved model's risks are exact, such as 1y,5y.
         exact: Save every step of the baseline. Patients' values can be worked out from such a
             file, so keep it inside the study.
+        seed: For imputing; 1 by default.
     """
     if out is not None:
         check_output(out, ".json", data)
     elif horizon or exact:
         raise InputError("--horizon and --exact say how to save the model, so they need --out.")
-    fitted = settings.build(model).fit(outcome.cohort(reading.table(data)))
+    cohort = outcome.cohort(reading.table(data))
+    if seed is None and (imputing.impute or outcome.beyond_limit == "impute"):
+        seed = DEFAULT_SEED
+    fitted = settings.build(model).fit(cohort, rng=seed, **imputing.keywords(cohort.data.columns))
     if out is not None:
         fitted.save(out, split(horizon) if horizon else None, exact)
     if horizon:  # so that the printed baseline has them too

@@ -133,6 +133,8 @@ class Outcome:
     """COLUMN=LABEL, a name to show in the report. Repeat it for each column."""
     accept: Values = None
     """Columns that are right as they stand, whatever a check suspects of them."""
+    beyond_limit: Literal["limit", "impute"] | None = None
+    """What a model does with cells such as <0.01: take the limit, or impute a value beyond it."""
 
     def cohort(self, table: pd.DataFrame) -> Cohort:
         """The cohort in a table."""
@@ -155,6 +157,35 @@ class Outcome:
         for name in ("event_date", "competing_date", "accept"):
             settings[name] = split(settings[name], columns) or None
         return Cohort(table, **settings)
+
+
+@Parameter(name="*", group="Missing values")
+@dataclass(frozen=True, kw_only=True)
+class Imputing:
+    """Whether and how gaps are imputed."""
+
+    impute: bool = False
+    """Impute missing predictors, in place of dropping their rows."""
+    imputations: int | None = None
+    """How many; by default the percentage of incomplete rows, and at least 20."""
+    auxiliary: Values = None
+    """Further columns that tell of the missing values."""
+    no_impute_outcome: bool = False
+    """Judge the scores with gaps as in practice, not as if everything were measured."""
+
+    def keywords(self, columns: Collection[str]) -> dict[str, Any]:
+        """As the library's keywords."""
+        from survmark.options import Impute
+
+        if not self.impute:
+            if self != Imputing():
+                raise InputError(
+                    "--imputations, --auxiliary and --no-impute-outcome say how to impute, so they "
+                    "need --impute."
+                )
+            return {}
+        auxiliary = split(self.auxiliary, columns) or None
+        return {"impute": Impute(self.imputations, auxiliary, not self.no_impute_outcome)}
 
 
 @Parameter(name="*", group="Running")

@@ -24,6 +24,7 @@ from survmark.data.columns import (
     numeric_column,
     take_rows,
 )
+from survmark.data.detection_limits import BeyondLimit, Sides, read_limits
 from survmark.data.fingerprint import fingerprint
 from survmark.data.formulas.conditions import rows_where
 from survmark.data.outcome import FIRST_EVENT, Outcome, OutcomeReader
@@ -94,6 +95,9 @@ class Cohort:
         The names to show for columns; by default, the variable labels of the file.
     accept : str or list of str, optional
         Columns that are right as they stand, whatever a check suspects. The report names them.
+    beyond_limit : {"limit", "impute"}, optional
+        What a model does with cells such as `<0.01` and `>35000`: take the limit, or impute a value
+        beyond it. A marker that only ranks takes them as they are.
 
     Attributes
     ----------
@@ -153,6 +157,9 @@ class Cohort:
     """`recode`, less any old value that could tell of a patient."""
     labels: dict[str, str]
     accept: ColumnNames
+    beyond_limit: BeyondLimit | None
+    limits: Sides
+    """For each column that had cells such as <0.01, which rows; `data` has the limits."""
     _own_labels: dict[str, str]
     _cleared: set[str] | None
     """The columns that have passed the checks, or None if none needs them."""
@@ -177,8 +184,9 @@ class Cohort:
         recode: Mapping[str, Mapping[Any, Any]] | None = None,
         labels: Mapping[str, str] | None = None,
         accept: str | Iterable[str] | None = None,
+        beyond_limit: BeyondLimit | None = None,
     ) -> None:
-        table = self._set_table(data, where, recode, labels, accept)
+        table = self._set_table(data, where, recode, labels, accept, beyond_limit)
         frame, values = self.data, (event_values, competing_values, censored_values)
         from_dates = any(part is not None for part in (event_date, last_contact, competing_date))
         _check_outcome_form(from_dates, time, event, values, start, event_date, last_contact)
@@ -228,6 +236,16 @@ class Cohort:
         vars(cohort).update(data=data, _cleared=None)
         return cohort
 
+    def with_limits_read(self, columns: Iterable[str]) -> Self:
+        """The cohort with numbers in those of these columns that have cells such as <0.01."""
+        data, sides = read_limits(self.data, [column_name(self.data, name) for name in columns])
+        if not sides:
+            return self
+        cohort = copy(self)
+        cleared = None if self._cleared is None else set(self._cleared)
+        vars(cohort).update(data=data, limits={**self.limits, **sides}, _cleared=cleared)
+        return cohort
+
     def recoded_as_fitted(self, recode: Recode, shareable: Recode) -> Self:
         """The cohort with a fitted model's `recode` too, of which `shareable` may be saved."""
 
@@ -251,7 +269,11 @@ class Cohort:
             return
         names = dict.fromkeys(column_name(self.data, name) for name in columns)
         due = [name for name in names if name not in cleared and name not in self.accept]
-        refuse(problem for name in due for problem in column_problems(self.data, name))
+        for name in due:
+            data = self.data
+            if name in self.limits:  # a limit of 99 is no code for unknown
+                data = data.assign(**{name: data[name].mask(self.limits[name] != 0)})
+            refuse(column_problems(data, name))
         cleared.update(due)
 
     @property
@@ -327,6 +349,7 @@ class Cohort:
                 "date_order": self.date_order,
             }
             | ({"accept": list(self.accept)} if self.accept else {})
+            | ({"beyond_limit": self.beyond_limit} if self.beyond_limit else {})
         )
 
     def fingerprint(self, columns: Iterable[str]) -> str:
@@ -356,7 +379,13 @@ class Cohort:
         return f"Cohort({', '.join(parts)})"
 
     def _set_table(
-        self, data: object, where: str | None, recode: object, labels: object, accept: Any
+        self,
+        data: object,
+        where: str | None,
+        recode: object,
+        labels: object,
+        accept: Any,
+        beyond_limit: BeyondLimit | None = None,
     ) -> pd.DataFrame:
         """Recode and pick the rows. Returns all of them, recoded."""
         table = as_frame(data)
@@ -364,10 +393,14 @@ class Cohort:
             raise InputError("data has no rows. A cohort needs a row for each subject.")
         changes, own_labels = read_recode(table, recode), _read_labels(table, labels)
         whole = recoded(table if _COPY_ON_WRITE else table.copy(), changes)
+        sides: Sides = {}
+        if beyond_limit is not None:
+            check_choice("beyond_limit", beyond_limit, ("limit", "impute"))
+            whole, sides = read_limits(whole, whole.columns)
         frame, picked = whole, None
         if where is not None:
             picked = np.flatnonzero(rows_where(frame, where))
-            frame = take_rows(frame, picked)
+            frame, sides = take_rows(frame, picked), {n: own[picked] for n, own in sides.items()}
         vars(self).update(
             data=frame,
             row_labels=(data if isinstance(data, pd.DataFrame) else table).index,
@@ -378,12 +411,19 @@ class Cohort:
             shareable_recode=shareable(table, picked, changes),
             labels=source.labels(table) | own_labels,
             accept=ColumnNames.of(frame, accept),
+            beyond_limit=beyond_limit,
+            limits=sides,
             _own_labels=own_labels,
             _cleared=set(),
         )
         return whole
 
     def _set_outcome(self, outcome: Outcome, time: str, event: str, weights: str | None) -> None:
+        if limited := self.limits.keys() & {time, event, weights}:
+            raise InputError(
+                f"Column {min(limited)!r} has cells such as >5, but beyond_limit is for "
+                "predictors. Give each subject's follow-up and weight as a number."
+            )
         vars(self).update(
             outcome.coding._asdict(),
             time=outcome.time,

@@ -208,12 +208,17 @@ def _stray_text(
     if not len(rows := np.flatnonzero(np.isin(codes, text))):
         return None
     found = show([cells[code] for code in pd.unique(codes[rows])])
+    if any(_BOUND.match(label(cells[code])) for code in text):
+        hint = (
+            " For cells beyond a detection limit, give the cohort beyond_limit='impute' or 'limit' "
+            f"(--beyond-limit).{hint}"
+        )
     return Problem(
         name,
         f"must hold numbers, but has {found} in {describe_rows(frame, rows)}",
         rows.size,
         "If the value is unknown, name it in missing (--missing). Or give it a number with recode "
-        f"(--recode): past a detection limit, the limit is a common choice.{hint}",
+        f"(--recode).{hint}",
     )
 
 

@@ -37,6 +37,8 @@ class Sample:
     """For each column that cost rows, how many it lacks."""
     imputed: dict[str, int] = field(default_factory=dict)
     """For each column whose gaps were kept to be imputed, how many it has."""
+    beyond: tuple[str, ...] = ()
+    """The columns whose values beyond a detection limit are to be imputed."""
 
     @classmethod
     def select(
@@ -48,10 +50,14 @@ class Sample:
         for_resampling: bool = False,
         keep_gaps: Collection[str] = (),
         unchecked: Collection[str] = (),
+        imputing: Collection[str] = (),
+        ranked: Collection[str] = (),
     ) -> "Sample":
         """Keep the rows complete in the outcome, `columns` and `arrays`, `keep_gaps` aside.
 
         Every analysis and fit starts here, so here the columns are checked, but for `unchecked`.
+        Under `beyond_limit="impute"`, a column with limits must be one that the caller is
+        `imputing`, or one that is only `ranked`.
         `for_resampling` orders tied rows by their values, so that a seed draws the same subjects
         whatever the order of the file.
         """
@@ -86,7 +92,16 @@ class Sample:
         if cohort.weights is not None:
             sampling = cohort.weights[rows] / cohort.weights[rows].mean()
         imputed = {name: count for name, gap in kept.items() if (count := int(gap[rows].sum()))}
-        return cls(cohort, rows, time, status, sampling, missing, imputed)
+        limited = (name for name in columns if name in cohort.limits and name not in ranked)
+        beyond = tuple(
+            n for n in limited if cohort.beyond_limit == "impute" and cohort.limits[n][rows].any()
+        )
+        if refused := [name for name in beyond if name not in imputing]:
+            raise InputError(
+                f"Column {refused[0]!r} has values beyond a detection limit, which cannot be "
+                "imputed for this use of it. Give the cohort beyond_limit='limit'."
+            )
+        return cls(cohort, rows, time, status, sampling, missing, imputed, beyond)
 
     def take(self, at: Indices) -> "Sample":
         """Some of the subjects."""
@@ -105,6 +120,11 @@ class Sample:
     def competing(self) -> bool:
         """Whether any subject has a competing event."""
         return bool(self.status.max() > 1)
+
+    def sides(self, name: str) -> Codes:
+        """For each subject: -1 if the column's value is below a limit, 1 if above, and else 0."""
+        own = self.cohort.limits.get(name)
+        return np.zeros(len(self), np.int8) if own is None else own[self.rows]
 
     def ones(self) -> Floats:
         """The block whose one row gives the point estimate."""

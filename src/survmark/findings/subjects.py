@@ -1,7 +1,7 @@
 """Who was studied, and how they fared."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pandas as pd
 
@@ -72,6 +72,8 @@ class Subjects:
     imputation: Imputing | None = None
     could_impute: bool = False
     """Whether `impute` would have kept some of the dropped rows."""
+    at_limit: Mapping[str, int] = field(default_factory=dict)
+    """By column, how many values beyond a detection limit were not imputed."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from survmark.arrays import Floats
 from survmark.data.cohort import Cohort
 from survmark.data.columns import as_frame, describe_rows, find_column, numeric_column
+from survmark.data.detection_limits import as_ranked
 from survmark.data.horizons import earliest_tie, latest_tie, parse_horizons
 from survmark.data.prediction import Forecast
 from survmark.data.sample import Sample
@@ -50,6 +51,7 @@ class Marker(Score):
 
     column: Column
     direction: Literal["higher", "lower"] = "higher"
+    takes_limits = True
 
     def __post_init__(self) -> None:
         check_choice("direction", self.direction, ("higher", "lower"))
@@ -73,6 +75,8 @@ class Marker(Score):
 
     def prepare(self, sample: Sample) -> Predictor:
         values = _in_sample(self.column, sample)
+        if isinstance(self.column, str) and self.column in sample.cohort.limits:
+            values = as_ranked(values, sample.sides(self.column))
         sign = -1.0 if self.direction == "lower" else 1.0
         predictor = Predictor(Forecast(len(sample), sign * values[None]))
         predictor.sign = sign

@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 
 from survmark.arrays import Floats
+from survmark.data.detection_limits import Substitute
 from survmark.data.formulas.design import Design
 from survmark.data.round_numbers import rounded_up
 from survmark.data.sample import Sample
@@ -108,6 +109,14 @@ def load_model(path: str | os.PathLike[str]) -> FittedModel:
 def build(saved: schema.SavedModel) -> FittedModel:
     """The model that the blocks describe."""
     encoding, clock = _with_imputer(_encoding(saved.design), saved.imputer), saved.time
+    if saved.beyond_limit is not None:
+        substitutes = {
+            name: [
+                Substitute(-1 if one.side == "below" else 1, one.factor, one.shift) for one in own
+            ]
+            for name, own in saved.beyond_limit.items()
+        }
+        encoding = replace(encoding, substitutes=substitutes)
     fit, curves = _fit(saved.prediction, encoding)
     require(len(curves) in (0, fit.n_causes * (len(encoding.stratum_levels) or 1)), "baselines")
     require(encoding.strata is None or isinstance(fit, CoxFit | CompetingFit), "strata")

@@ -2,10 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from functools import partial
 
 from survmark.arrays import Floats, Indices
 from survmark.data.cohort import Cohort
-from survmark.data.columns import require_columns
+from survmark.data.columns import column_name
 from survmark.data.prediction import Forecast
 from survmark.data.sample import Sample
 from survmark.errors import InputError
@@ -49,6 +50,9 @@ class Predictor:
 class Score(ABC):
     """Anything that ranks the subjects of a cohort."""
 
+    takes_limits = False
+    """Whether it takes cells such as <0.01 as they are."""
+
     @property
     @abstractmethod
     def columns(self) -> tuple[str, ...]:
@@ -81,23 +85,30 @@ class Score(ABC):
         return None
 
 
-def imputed_columns(cohort: Cohort, scores: Iterable[Score], settings: Impute | None) -> list[str]:
-    """The columns whose gaps are imputed, and so cost no rows. Strata are never imputed."""
-    if settings is None:
-        return []
-    scores = list(scores)
-    require_columns(cohort.data, settings.auxiliary_columns)
-    outcome = {cohort.time_name, cohort.event_name}
-    if named := outcome.intersection(settings.auxiliary_columns):
+def imputable_columns(
+    cohort: Cohort, scores: Iterable[Score], settings: Impute | None
+) -> list[str]:
+    """The table's names of the columns that imputation may fill. Strata are never imputed."""
+    scores, auxiliary = list(scores), settings.auxiliary_columns if settings else ()
+    spelled = partial(column_name, cohort.data)
+    outcome = {*cohort.outcome_columns, cohort.start_name}
+    if named := outcome.intersection(map(spelled, auxiliary)):
         raise InputError(
-            f"auxiliary has {min(named)!r}, but the imputation has the outcome already. "
+            f"auxiliary has {named.pop()!r}, but the imputation has the outcome already. "
             "Leave it out."
         )
-    strata = set(map(strata_of, scores))
-    columns = [*(name for score in scores for name in score.columns), *settings.auxiliary_columns]
-    return [name for name in dict.fromkeys(columns) if name not in strata | outcome]
+    never = outcome | {cohort.weights_name, *map(spelled, filter(None, map(strata_of, scores)))}
+    columns = map(spelled, [*(name for score in scores for name in score.columns), *auxiliary])
+    return [name for name in dict.fromkeys(columns) if name not in never]
 
 
 def strata_of(score: Score) -> str | None:
     """The column of a model's strata, whether it is fitted or not."""
     return getattr(getattr(score, "model", score), "strata", None)
+
+
+def gaps_of(score: Score, sample: Sample) -> list[str]:
+    """The score's columns that have values to impute, by the table's names."""
+    lacking = {*sample.imputed, *(() if score.takes_limits else sample.beyond)}
+    columns = (column_name(sample.cohort.data, name) for name in score.columns) if lacking else ()
+    return [name for name in columns if name in lacking]

@@ -489,7 +489,7 @@ class CovariateRocResult(Presentable):
         return CovariateFindings(
             self.table(),
             setup.options,
-            subjects.subjects(setup.sample),
+            subjects.subjects(setup.sample, setup.columns),
             {name: f"{one.text} ({one.direction} is worse)" for name, one in markers.items()},
             unquote(setup.formula.text),
             setup.profiles.names,

@@ -8,7 +8,7 @@ import pandas as pd
 from survmark.analyses.added_value import added_value
 from survmark.analyses.catalogue import CATALOGUE, Estimators
 from survmark.analyses.setup import Setup
-from survmark.analyses.tables.subjects import characteristics, subjects
+from survmark.analyses.tables.subjects import characteristics, columns_of, subjects
 from survmark.arrays import Flags
 from survmark.data.columns import missing_rows
 from survmark.data.small_groups import FEWEST_IN_QUARTILES
@@ -24,7 +24,7 @@ _MOST_PATTERNS = 10
 def missing_data(setup: Setup) -> MissingData:
     """Among the rows used if gaps are imputed, and otherwise among all the cohort's."""
     sample, cohort = setup.sample, setup.sample.cohort
-    columns = list(dict.fromkeys(c for score in setup.scores.values() for c in score.columns))
+    columns = columns_of(setup)
     rows = np.arange(len(cohort))
     gaps = {name: missing_rows(cohort.data, name) for name in columns}
     complete = np.isin(rows, sample.rows)
@@ -39,7 +39,7 @@ def missing_data(setup: Setup) -> MissingData:
     imputed = setup.imputation.variables if setup.imputation else ()
     return MissingData(
         _patterns({name: gap for name, gap in gaps.items() if gap.any()}),
-        characteristics(data, [*columns, event], groups),
+        characteristics(data, [*columns, event], groups, cohort.labels),
         {one.name: _values(setup, one) for one in imputed if _can_be_described(one)},
     )
 
@@ -71,7 +71,9 @@ def _values(setup: Setup, variable: Variable) -> Characteristics:
     everyone = np.arange(codes.size)
     groups = {"Observed": everyone[: observed.size], "Imputed": everyone[observed.size :]}
     data = variable.support.take(codes).reset_index(drop=True)
-    found = characteristics(data, variable.columns, groups, copied_from="Observed")
+    found = characteristics(
+        data, variable.columns, groups, setup.sample.cohort.labels, copied_from="Observed"
+    )
     table = found.table[found.table["group"] != "All"]
     m = np.where(table["group"] == "Imputed", setup.imputation.m, 1)
     sizes = {"Observed": observed.size, "Imputed": variable.rows.size}
@@ -82,7 +84,8 @@ def imputed_values(setup: Setup) -> pd.DataFrame:
     """See `Result.imputed_values`."""
     parts = [pd.DataFrame(columns=["row", "column", "imputation", "value"])]
     for variable, codes in setup.imputation.imputed.items() if setup.imputation else ():
-        rows = setup.sample.cohort.row_labels[setup.sample.rows[variable.rows]]
+        cohort, at = setup.sample.cohort, setup.sample.rows[variable.rows]
+        rows = cohort.row_labels[at if cohort.picked is None else cohort.picked[at]]
         numbers = np.arange(1, len(codes) + 1).repeat(rows.size)
         for name in variable.columns if len(variable.columns) == 1 else ():
             values = variable.support[name].to_numpy()[codes[:, variable.rows].ravel()]

@@ -28,7 +28,7 @@ from survmark.findings.subjects import (
     Subjects,
 )
 from survmark.kernels.kaplan_meier import product_limit
-from survmark.models.score import imputed_columns
+from survmark.models.score import imputable_columns
 from survmark.options import Impute
 from survmark.time_units import format_time
 
@@ -42,13 +42,14 @@ def source(cohort: Cohort) -> Source:
     return Source(*cohort.flow, cohort.where, list(cohort.recode), cohort.accept, cohort.labels)
 
 
-def subjects(sample: Sample) -> Subjects:
-    """The rows used, and the definition of their outcome."""
+def subjects(sample: Sample, columns: Iterable[str] = ()) -> Subjects:
+    """The rows used, the definition of their outcome, and any limits in the `columns` used."""
     cohort = sample.cohort
     outcome = Outcome(
         cohort.time_name, cohort.start_name, cohort.time_unit, cohort.event_name,
         cohort.event_values, cohort.competing_values, cohort.censored_values, cohort.from_dates,
     )  # fmt: skip
+    limited = [n for n in columns if n in cohort.limits and n not in sample.beyond]
     return Subjects(
         source(cohort),
         outcome,
@@ -59,14 +60,15 @@ def subjects(sample: Sample) -> Subjects:
         n_competing=int(np.count_nonzero(sample.status > 1)),
         weights=cohort.weights_name,
         last_time=sample.time[-1],
+        at_limit={name: n for name in limited if (n := int(np.count_nonzero(sample.sides(name))))},
     )
 
 
 def subjects_of(setup: Setup) -> Subjects:
     """The same, with what was imputed or could have been."""
-    found, imputation = subjects(setup.sample), setup.imputation
+    found, imputation = subjects(setup.sample, columns_of(setup)), setup.imputation
     if imputation is None:
-        columns = imputed_columns(setup.sample.cohort, setup.scores.values(), Impute())
+        columns = imputable_columns(setup.sample.cohort, setup.scores.values(), Impute())
         return replace(found, could_impute=not found.missing.keys().isdisjoint(columns))
     variables, settings = imputation.variables, imputation.settings
     imputing = Imputing(
@@ -78,6 +80,12 @@ def subjects_of(setup: Setup) -> Subjects:
         tuple(variable.name for variable in variables if variable.side.any()),
     )
     return replace(found, imputation=imputing)
+
+
+def columns_of(setup: Setup) -> list[str]:
+    """The table's names of the columns that the scores use."""
+    names = (name for score in setup.scores.values() for name in score.columns)
+    return list(dict.fromkeys(column_name(setup.sample.cohort.data, name) for name in names))
 
 
 def incidence_curve(status: Codes, weights: Floats) -> Floats:
@@ -104,7 +112,7 @@ def follow_up(sample: Sample, horizons: Sequence[float]) -> FollowUp:
 def characteristics_by_outcome(setup: Setup, horizon: float) -> Characteristics:
     """The columns that the scores and subgroups use, by the outcome at a horizon."""
     sample = setup.sample
-    columns = [column for score in setup.scores.values() for column in score.columns]
+    columns = columns_of(setup)
     columns += filter(None, [setup.options.by])
     when = f" by {format_time(horizon, sample.cohort.time_unit)}" if horizon < np.inf else ""
     stop = sample.stop(horizon)

@@ -7,7 +7,8 @@ from typing import NamedTuple, TypeGuard
 import numpy as np
 
 from survmark.arrays import Floats
-from survmark.data.columns import categories, missing_rows
+from survmark.data.columns import categories, column_name, missing_rows
+from survmark.data.detection_limits import as_ranked
 from survmark.data.formulas.design import Design
 from survmark.data.formulas.expressions import Node
 from survmark.data.formulas.formula import Formula
@@ -30,10 +31,11 @@ from survmark.models.imputation.variables import (
     Imputed,
     Variable,
     make_variable,
+    spelled,
 )
 from survmark.models.regression.encoding import Encoding, Inputs
 from survmark.models.regression.model import FittedModel, Fitter, HeldFixed, Model
-from survmark.models.score import Predictor, Score, strata_of
+from survmark.models.score import Predictor, Score, gaps_of, strata_of
 from survmark.options import Impute
 
 FEWEST_IMPUTATIONS = 20
@@ -93,6 +95,12 @@ class Imputation:
         bare += [c for name, p in complete.items() if p not in known for c in scores[name].columns]
         strata = list(filter(None, map(strata_of, scores.values())))
         bare += [name for name in strata if _n_levels(sample, name) <= MAX_LEVELS]
+        bare = list(dict.fromkeys(column_name(sample.cohort.data, name) for name in bare))
+        if sample.beyond and not settings.outcome:
+            raise InputError(
+                "Impute(outcome=False) does not work with beyond_limit='impute'. Use "
+                "beyond_limit='limit'."
+            )
         variables = _variables(sample, designs, bare)
         self.variables = [variable for variable in variables.values() if variable.rows.size]
         own = {
@@ -104,7 +112,7 @@ class Imputation:
             [
                 *own.values(),
                 *(Columns.of_values(predictor.inputs.x) for predictor in known),
-                *(Columns.of_variable(variables[name,]) for name in dict.fromkeys(bare)),
+                *(Columns.of_variable(variables[name,]) for name in bare),
                 *(Columns.of_values(values) for values in _given_as_values(scores, complete)),
             ]
         )
@@ -154,27 +162,28 @@ class Imputation:
             inputs = Inputs(np.empty(0), encoding.stratum_of(sample.cohort.data, sample.rows))
             return ImputedHeldFixed(source.known, sample, inputs, columns, self.imputed, **how)
         if source.known is not None:
-            variable = variables[score.columns]
+            variable = variables[spelled(sample, score.columns)]
             values = source.known.sign * variable.numbers()
             values = 1 - values if isinstance(score, Risk) and score.survival else values
             columns = Columns.of_table(variable, values[None])
-            return ImputedColumn(source.known, sample, columns, self.imputed, **how)
+            sides = sample.sides(variable.name) * score.takes_limits
+            kept = source.known.sign * as_ranked(sample.column(variable.name), sides)
+            kept[sides == 0] = np.nan
+            return ImputedColumn(source.known, sample, columns, kept, self.imputed, **how)
         assert isinstance(score, Model)
         assert columns is not None
         assert source.design is not None
         columns = columns.standardised(self.imputed, sample.sampling)
         encoding = Encoding(source.design, np.asarray(columns.centre), np.asarray(columns.spread))
+        if limited := [variables[c,] for c in score.columns if c in sample.beyond]:
+            substitutes = {one.name: one.substitutes(self.imputed[one]) for one in limited}
+            encoding = replace(encoding, substitutes=substitutes)
         encoding, stratum = encoding.with_strata(strata_of(score), sample)
         inputs = Inputs(np.empty(0), stratum)
         try:
             return ImputedFitter(score, sample, encoding, inputs, columns, self.imputed, **how)
         except InputError as error:
             raise InputError(f"In an imputed data set, for {name!r}: {error}") from None
-
-
-def has_gaps(score: Score, sample: Sample) -> bool:
-    """Whether the score reads a value that must be imputed."""
-    return not sample.imputed.keys().isdisjoint(score.columns)
 
 
 def fit_imputed(model: Model, sample: Sample, settings: Impute, seed: int) -> Fitter:
@@ -212,7 +221,7 @@ def _source(name: str, score: Score, sample: Sample) -> _Source:
         return _Source(score, None, known)
     model = score.model if isinstance(score, FittedModel) else score
     assert isinstance(model, Model)
-    model.refuse_imputation([column for column in model.columns if column in sample.imputed])
+    model.refuse_imputation(gaps_of(model, sample))
     design = Design.learn(Formula(model.formula), sample.cohort.data, sample.rows, with_gaps=True)
     return _Source(model, design, None)
 
@@ -224,8 +233,15 @@ def _variables(
     uses: dict[tuple[str, ...], list[tuple[Design, Node]]] = {}
     for design in designs:
         for factor in dict.fromkeys(node for term in design.formula.factors for node in term):
-            if not sample.imputed.keys().isdisjoint(factor.columns):
-                uses.setdefault(tuple(sorted(factor.columns)), []).append((design, factor))
+            if not {*sample.imputed, *sample.beyond}.isdisjoint(
+                own := spelled(sample, factor.columns)
+            ):
+                if len(own) > 1 and not set(own).isdisjoint(sample.beyond):
+                    raise InputError(
+                        f"beyond_limit='impute' takes one column at a time, but {factor.label} has "
+                        "several. Give them terms of their own, or use beyond_limit='limit'."
+                    )
+                uses.setdefault(own, []).append((design, factor))
     uses |= {(name,): [] for name in bare if (name,) not in uses}
     for name in sample.imputed:
         if len(sharing := [columns for columns in uses if name in columns]) > 1:

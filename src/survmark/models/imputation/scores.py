@@ -80,12 +80,8 @@ class ImputedFitter(WithGaps, Fitter):
         with collect_warnings(quiet=True):  # the first has raised them
             others = [model.prepare_encoded(sample, encoding, own) for own in inputs[1:]]
         self.completed = [first, *others]
-        weights = np.broadcast_to(sample.sampling, (len(x), len(sample))).copy()
-        covariance = gram_matrices(x, weights).mean(axis=0) / len(sample)
         fit = first.fit.mean_of([one.fit for one in self.completed])
-        Fitter.__init__(
-            self, model, sample, replace(encoding, covariance=covariance), inputs[0], fit
-        )
+        Fitter.__init__(self, model, sample, encoding, inputs[0], fit)
         self.flexible, self.apparent = first.flexible, self._forecast_of(imputed)
 
     def estimate(self, counts: Floats) -> Fit:
@@ -133,14 +129,15 @@ class ImputedColumn(WithGaps):
     Args:
         known: The score on the subjects who have it.
         columns: Its one column, as it is ranked.
+        kept: (n,) the values beyond a limit, which it takes as they are; NaN for the others.
     """
 
     def __init__(
-        self, known: Predictor, sample: Sample, columns: Columns, imputed: Imputed, *,
-        as_in_practice: bool,
+        self, known: Predictor, sample: Sample, columns: Columns, kept: Floats, imputed: Imputed,
+        *, as_in_practice: bool,
     ) -> None:  # fmt: skip
         self._bind(sample, columns, as_in_practice)
-        self._known, self.sign = known, known.sign
+        self._known, self._kept, self.sign = known, kept, known.sign
         super().__init__(self._forecast_of(imputed))
 
     def check_horizons(self, horizons: Floats) -> None:
@@ -148,7 +145,7 @@ class ImputedColumn(WithGaps):
 
     def _fit(self, counts: Floats, xs: Sequence[Floats]) -> Callable[[Floats], Forecast]:
         def predict(x: Floats) -> Forecast:
-            values = np.ascontiguousarray(x[:, 0])
+            values = np.where(np.isnan(self._kept), x[:, 0], self._kept)
             risk = partial(_at_any_horizon, values) if self._known.has_risk else None
             return Forecast(values.shape[1], values, risk, failed=np.zeros(len(x), np.bool_))
 

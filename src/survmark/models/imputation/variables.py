@@ -13,7 +13,14 @@ import numpy as np
 import pandas as pd
 
 from survmark.arrays import Codes, Flags, Floats, Indices
-from survmark.data.columns import categories, is_categorical, missing_rows, numeric_column
+from survmark.data.columns import (
+    categories,
+    column_name,
+    is_categorical,
+    missing_rows,
+    numeric_column,
+)
+from survmark.data.detection_limits import Substitute
 from survmark.data.formulas.design import Design
 from survmark.data.formulas.expressions import Node
 from survmark.data.formulas.factors import Interpreter
@@ -65,9 +72,27 @@ class Variable:
         """The support of one column, as numbers."""
         return numeric_column(self.support, self.columns[0])
 
+    def substitutes(self, codes: Indices) -> list[Substitute]:
+        """For each side that has limits, how far beyond its limit the mean imputed value lies."""
+        found = []
+        for side in np.unique(self.side[self.side != 0]).tolist():
+            rows, numbers, working = self.rows[self.side == side], self.numbers(), self.working[0]
+            values = np.interp(working[codes[:, rows]].mean(axis=0), working, numbers)
+            limits = numbers[self.start[rows]]
+            if numbers[0] > 0:
+                found.append(Substitute(side, factor=float(np.exp(np.log(values / limits).mean()))))
+            else:
+                found.append(Substitute(side, shift=float((values - limits).mean())))
+        return found
+
     def lacks(self) -> Flags:
         """(n,) whose value is imputed."""
         return np.bincount(self.rows, minlength=self.start.size) > 0
+
+
+def spelled(sample: Sample, names: Iterable[str]) -> tuple[str, ...]:
+    """The table's own names of some columns, in order."""
+    return tuple(sorted(column_name(sample.cohort.data, name) for name in names))
 
 
 def make_variable(
@@ -75,6 +100,8 @@ def make_variable(
 ) -> Variable:
     """The variable of some `columns`, given the factors that use them."""
     sides = np.zeros(len(sample), np.int8)
+    for column in set(columns).intersection(sample.beyond):
+        sides = sample.sides(column)
     frame, name = sample.cohort.data, " and ".join(map(repr, columns))
     gap = np.logical_or.reduce([missing_rows(frame, column)[sample.rows] for column in columns])
     seen = np.flatnonzero(~gap)
@@ -204,7 +231,7 @@ class Columns:
             for factor, column in recipe:
                 if factor not in values:
                     frame, rows = sample.cohort.data, sample.rows
-                    if variable := by_columns.get(frozenset(factor.columns)):
+                    if variable := by_columns.get(frozenset(spelled(sample, factor.columns))):
                         frame, rows = variable.support, np.arange(len(variable.support))
                     interpreter = Interpreter(frame, rows, design.learned)
                     values[factor] = variable, interpreter.columns(factor)

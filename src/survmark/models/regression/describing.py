@@ -90,3 +90,12 @@ def clock_block(origin: Origin, coarse: Coarse | None) -> schema.Clock:
     if coarse is None:
         return schema.Clock("follow_up", unit, origin.follow_up, True)
     return schema.Clock("follow_up", unit, coarse.follow_up, False, list(coarse.exact_at))
+
+
+def substitutes_block(encoding: Encoding) -> dict[str, list[schema.Substitute]] | None:
+    if encoding.substitutes is None:
+        return None
+    return {
+        name: [schema.Substitute("below" if side < 0 else "above", *rest) for side, *rest in own]
+        for name, own in encoding.substitutes.items()
+    }

@@ -1,5 +1,6 @@
 """From a table to the standardised numbers that a regression model sees."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 
 from survmark.arrays import Flags, Floats, Indices
 from survmark.data.columns import categories, category_codes, with_text_coded
+from survmark.data.detection_limits import Substitute
 from survmark.data.formulas.design import Design
 from survmark.data.formulas.formula import Formula
 from survmark.data.sample import Sample
@@ -45,6 +47,8 @@ class Encoding:
     stratum_levels: tuple[str, ...] = ()
     covariance: Floats | None = None
     """Of the standardised columns, if the model fills gaps."""
+    substitutes: Mapping[str, Sequence[Substitute]] | None = None
+    """By column, if the model takes cells beyond a detection limit."""
 
     @classmethod
     def learn(

@@ -26,11 +26,13 @@ from survmark.data.cohort import Cohort
 from survmark.data.columns import (
     ColumnNames,
     as_frame,
+    column_name,
     describe_rows,
     find_column,
     missing_rows,
     require_columns,
 )
+from survmark.data.detection_limits import Sides, Substitute, read_limits, substituted
 from survmark.data.formulas.formula import Formula
 from survmark.data.formulas.tokens import rename, unquote
 from survmark.data.horizons import earliest_cut, format_horizon, parse_horizons
@@ -49,7 +51,7 @@ from survmark.models.regression.ranges import Range, check_ranges, check_time_sc
 from survmark.models.regression.refusals import past_follow_up, refuse_short_strata
 from survmark.models.regression.withholding import Withheld, rare_groups, withheld
 from survmark.models.saving import files, schema
-from survmark.models.score import Predictor, Score, imputed_columns
+from survmark.models.score import Predictor, Score, gaps_of, imputable_columns
 from survmark.options import Impute, Seed, make_seed
 
 _SAME_COHORT_P = 1e-7  # independent cohorts agree this well about once in a million times
@@ -75,6 +77,7 @@ class _Subjects(NamedTuple):
     inputs: Inputs
     accept: Collection[str]
     unusual: dict[str, Indices]
+    sides: Sides
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -121,9 +124,19 @@ class FittedModel(Score):
             sample.cohort.time_unit,
             sample.missing,
             {name: tuple(v) if isinstance(v, list) else v for name, v in settings.items()},
-            {name: n for name, n in sample.imputed.items() if name in fitter.model.columns},
+            {
+                name: sample.imputed.get(name, 0)
+                + (name in sample.beyond) * int(np.count_nonzero(sample.sides(name)))
+                for name in gaps_of(fitter.model, sample)
+            },
         )
-        return cls(fitter.model, fitter.encoding, fitter.fit, fitter.summarise(), origin, fitter)
+        encoding = fitter.encoding
+        if sample.cohort.beyond_limit == "limit":
+            at_limit = Substitute(-1), Substitute(1)
+            encoding = replace(
+                encoding, substitutes=dict.fromkeys(encoding.design.numeric_columns, at_limit)
+            )
+        return cls(fitter.model, encoding, fitter.fit, fitter.summarise(), origin, fitter)
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -163,8 +176,9 @@ class FittedModel(Score):
         fitter = self.fitter
         if fitter is None or not fitter.comparable or self.encoding.covariance is not None:
             return self
-        x, weights = fitter.inputs.x, fitter.sample.sampling
-        covariance = (x * weights) @ x.T / weights.sum()
+        xs = [one.inputs.x for one in fitter.completed or [fitter]]
+        weights = fitter.sample.sampling / fitter.sample.sampling.sum()
+        covariance = np.mean([(x * weights) @ x.T for x in xs], axis=0)
         return replace(self, encoding=replace(self.encoding, covariance=covariance))
 
     def without_rows(self) -> Self:
@@ -329,10 +343,15 @@ class FittedModel(Score):
         columns |= {f"risk_{time:.10g}": risk for time, risk in zip(times, risks.T, strict=True)}
         if subjects.unusual:
             columns["unusual"] = _marks(len(frame), subjects.unusual)
-        if self.encoding.covariance is not None:
-            rows = subjects.rows
-            filled = {name: rows[missing_rows(frame, name)[rows]] for name in self.columns}
-            columns["imputed"] = _marks(len(frame), filled)
+        if self.encoding.covariance is not None or subjects.sides:
+            rows, beyond = subjects.rows, subjects.sides
+            lacks = {name: missing_rows(subjects.frame, name) for name in self.columns}
+            lacks |= {
+                name: missing_rows(subjects.frame, name) | (s != 0) for name, s in beyond.items()
+            }
+            columns["imputed"] = _marks(
+                len(frame), {n: rows[own[rows]] for n, own in lacks.items()}
+            )
         if subjects.rows.size < len(frame):
             gaps = np.delete(np.arange(len(frame)), subjects.rows)
             lacking = ", ".join(
@@ -472,6 +491,7 @@ class FittedModel(Score):
             describing.cohort_block(origin, exact),
             {**(origin.provenance or {}), "written_by": f"survmark {metadata.version('survmark')}"},
             describing.imputer_block(self.encoding),
+            describing.substitutes_block(self.encoding),
         )
 
     def describe(self) -> str:
@@ -652,6 +672,9 @@ class FittedModel(Score):
     def _subjects(self, data: Any, accept: str | Iterable[str] | None) -> _Subjects:
         frame = recoded_as_fitted(_frame_of(data), self.recode)
         require_columns(frame, self.columns)
+        frame, sides = self._with_substitutes(
+            frame, data.limits if isinstance(data, Cohort) else {}
+        )
         given = [*(() if accept is None else one_or_many(accept))]
         accepted = ColumnNames.of(
             frame, given + list(data.accept if isinstance(data, Cohort) else ())
@@ -663,7 +686,17 @@ class FittedModel(Score):
         unusual = check_ranges(self.ranges, frame, rows, accepted)
         inputs = self.encoding.apply(frame, rows)
         _warn_of_unusual(frame, unusual)
-        return _Subjects(frame, rows, inputs, accepted, unusual)
+        return _Subjects(frame, rows, inputs, accepted, unusual, sides)
+
+    def _with_substitutes(self, frame: pd.DataFrame, known: Sides) -> tuple[pd.DataFrame, Sides]:
+        """The table with numbers for its cells beyond a limit, and which cells those were."""
+        names = {column_name(frame, name): name for name in self.encoding.design.numeric_columns}
+        sides = {name: own for name, own in known.items() if name in names}
+        if self.encoding.substitutes is None:  # a cohort's own `beyond_limit` has settled them
+            return frame, {}
+        frame, found = read_limits(frame, names)
+        substitutes = {own: self.encoding.substitutes.get(name, ()) for own, name in names.items()}
+        return substituted(frame, sides | found, substitutes), sides | found
 
     def _scores(self, subjects: _Subjects, time: float | None) -> Floats:
         result = np.full(len(subjects.frame), np.nan)
@@ -671,7 +704,7 @@ class FittedModel(Score):
         return result
 
     def _risks(self, subjects: _Subjects, times: Floats) -> Floats:
-        frame, rows, inputs, accept, _ = subjects
+        frame, rows, inputs, accept, *_ = subjects
         result = np.full((len(frame), times.size), np.nan)
         if not rows.size:
             return result
@@ -861,21 +894,27 @@ class Model(Score):
         check_cohort(cohort)
         self.check(cohort)
         model = self.spelled_for(cohort)
-        if (settings := Impute.of(impute)) is None:
+        settings, limits = Impute.of(impute), cohort.beyond_limit == "impute"
+        if settings is None and not limits:
             if rng is not None:
                 raise InputError("rng applies only with impute. Leave it out.")
             return model.prepare(Sample.select(cohort, model.columns)).fitted()
-        if not settings.outcome:
+        if settings and not settings.outcome:
             raise InputError(
                 "Impute(outcome=False) says how to judge a model, but a fit always imputes with "
                 "the outcome, and always predicts without it. Leave it out."
             )
-        kept = imputed_columns(cohort, [model], settings)
-        sample = Sample.select(cohort, model.columns, for_resampling=True, keep_gaps=kept)
-        if not (gaps := [name for name in model.columns if name in sample.imputed]):
-            return model.prepare(replace(sample, imputed={})).fitted().filling_gaps()
-        model.refuse_imputation(gaps)
-        return model.prepare_imputed(sample, settings, make_seed(rng)).fitted()
+        imputable = imputable_columns(cohort, [model], settings)
+        sample = Sample.select(
+            cohort, model.columns, for_resampling=True, keep_gaps=imputable if settings else (),
+            imputing=imputable,
+        )  # fmt: skip
+        if gaps := gaps_of(model, sample):
+            model.refuse_imputation(gaps)
+            fitted = model.prepare_imputed(sample, settings or Impute(), make_seed(rng)).fitted()
+        else:
+            fitted = model.prepare(sample).fitted()
+        return fitted.filling_gaps() if settings else fitted
 
 
 class Fitter(Predictor):

@@ -170,6 +170,14 @@ class Imputer(Block):
     covariance: list[list[Number]]
 
 
+class Substitute(Block):
+    """A cell on this side of a detection limit stands for limit * factor + shift."""
+
+    side: Literal["below", "above"]
+    factor: Positive
+    shift: Number
+
+
 class Estimates(Block):
     """The table of coefficients."""
 
@@ -264,3 +272,4 @@ class SavedModel(Block):
     provenance: dict[str, Any]
     """Any keys, such as labels or a citation. The checksum leaves it out."""
     imputer: Imputer | None = None
+    beyond_limit: dict[str, list[Substitute]] | None = None

@@ -30,8 +30,8 @@ def blocks(view: View) -> list[Block]:
     shown.append(_comparison(found.comparison, imputed=subjects.imputation is not None))
     if found.values:
         frames = [characteristics_table(own).frame for own in found.values.values()]
-        for frame, name in zip(frames, found.values, strict=True):
-            frame.iloc[0, :2] = name, "subjects"
+        for frame in frames:
+            frame.loc[0, "Variable"], frame.loc[0, ""] = frame["Variable"][1], "subjects"
         note = (
             "Median (quartiles), or count (percent), over all the imputations. The two may rightly "
             "differ, as far as complete and incomplete subjects do."

@@ -96,6 +96,9 @@ def rows_used(subjects: Subjects) -> Paragraph:
         gaps = ", ".join(f"{name} {number:,}" for name, number in subjects.missing.items())
         text = f"Of {total:,} rows, {used:,} are used and {total - used:,} dropped"
         text += f" for missing values (by column: {gaps})."
+    if subjects.at_limit:
+        cells = ", ".join(f"{name} {number:,}" for name, number in subjects.at_limit.items())
+        text += f" Values beyond a detection limit are taken at that limit (by column: {cells})."
     if subjects.could_impute:
         text += " To keep rows that lack a predictor, use impute=True (--impute)."
     if (imputation := subjects.imputation) is not None:

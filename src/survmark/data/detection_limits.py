@@ -1,0 +1,84 @@
+"""Cells such as <0.01 and >35000, which say only that a value lies beyond a limit."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from survmark.arrays import Codes, Floats
+from survmark.data.cells import distinct, label, number, show
+from survmark.errors import InputError
+
+BeyondLimit: TypeAlias = Literal["limit", "impute"]
+Sides: TypeAlias = Mapping[str, Codes]
+"""By column, for each row: -1 below a limit, 1 above one, and else 0."""
+
+_CELL = re.compile(r"(?:([<≤])|([>≥]))?=?\s*(.*)", re.DOTALL)
+_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}(?:,[0-9]{3})+(?:\.[0-9]*)?")
+
+
+class Substitute(NamedTuple):
+    """What a fitted model takes a cell on one side of a limit to be: limit * factor + shift."""
+
+    side: int
+    factor: float = 1.0
+    shift: float = 0.0
+
+
+def read_limits(frame: pd.DataFrame, names: Iterable[str]) -> tuple[pd.DataFrame, dict[str, Codes]]:
+    """Turn each of these columns that holds only numbers and limits into numbers and sides."""
+    sides = {}
+    for name in names:
+        if frame[name].dtype.kind in "biufmM" or isinstance(frame[name].dtype, pd.CategoricalDtype):
+            continue
+        codes, cells = distinct(frame[name])
+        parts = [found.groups() for cell in cells if (found := _CELL.fullmatch(label(cell)))]
+        side = np.array([bool(above) - bool(below) for below, above, _ in parts] + [0], np.int8)
+        if side.any() and (values := _numbers(name, [text for *_, text in parts])) is not None:
+            frame = frame.copy(deep=False)
+            frame[name], sides[name] = np.append(values, np.nan)[codes], side[codes]
+    return frame, sides
+
+
+def as_ranked(values: Floats, sides: Codes) -> Floats:
+    """With each value that is beyond a limit just past it, so that only its like tie with it."""
+    return np.where(sides == 0, values, np.nextafter(values, np.where(sides < 0, -np.inf, np.inf)))
+
+
+def substituted(
+    frame: pd.DataFrame, sides: Sides, substitutes: Mapping[str, Iterable[Substitute]]
+) -> pd.DataFrame:
+    """The frame with a fitted model's values for the cells beyond a limit."""
+    frame = frame.copy(deep=False)
+    for name, own in sides.items():
+        values, left = frame[name].to_numpy(float), own != 0
+        for side, factor, shift in substitutes.get(name, ()):
+            values, left = (
+                np.where(own == side, values * factor + shift, values),
+                left & (own != side),
+            )
+        if left.any():
+            raise InputError(
+                f"Column {name!r} has values {'below' if own[left][0] < 0 else 'above'} a "
+                "detection limit, but the model was fitted on none. Give these cells a number, or "
+                "fit it with beyond_limit='limit'."
+            )
+        frame[name] = values
+    return frame
+
+
+def _numbers(name: str, texts: list[str]) -> Floats | None:
+    """The numbers, with NaN for a blank; None if any is other text."""
+    with_commas = [text for text in texts if "," in text]
+    decimal = not all(map(_THOUSANDS.fullmatch, with_commas))
+    values = np.array([number(text.replace(",", "." if decimal else "")) for text in texts])
+    if (np.isnan(values) & np.array(list(map(bool, texts)))).any():
+        return None
+    if with_commas and decimal == any("." in text for text in texts):
+        raise InputError(
+            f"In column {name!r}, the comma in {show(with_commas, 3)} could mark decimals or "
+            "thousands. Write these cells with a decimal point and no separator, or recode them."
+        )
+    return values
