@@ -130,6 +130,11 @@ def test_a_patient_named_max_stays_above_a_total(read):
         assert read(NAMED + "Max,4,50,1.5\nTotal,70,,\n")["name"].iloc[-1] == "Max"
 
 
+def test_a_patient_named_max_stays_above_a_row_of_maxima(read):
+    with pytest.warns(sm.SurvmarkWarning, match="data: line 14 .*line 15 "):
+        assert len(read(NAMED + "Max,6,46,6.5\nMean,6,46,6.5\nMax,11,51,11.5\n")) == 12
+
+
 def test_a_total_that_totals_nothing_is_kept_and_named(read):
     with pytest.warns(sm.SurvmarkWarning, match="Kept line 13 "):
         assert len(read(NAMED + "Total,4,50,1.5\n")) == 12

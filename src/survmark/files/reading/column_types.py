@@ -16,19 +16,21 @@ from survmark.arrays import Floats
 from survmark.errors import InputError
 from survmark.files.reading.spellings import (
     MISSING,
+    are_codes,
     as_text,
     decimal_marks,
+    is_bracketed_gap,
     is_number,
     means_missing,
     readings,
     tidy,
-    without_codes,
 )
 
 Column: TypeAlias = Any  # Arrow's text from a text file; NumPy's floats or objects from a sheet
 Place: TypeAlias = Callable[[int], str]
 
 _TRUTH = {"true": True, "false": False}
+_TIMES = {datetime.date: "datetime64[us]", datetime.timedelta: "timedelta64[us]"}
 _PADDED = re.compile(r"0\d+")
 
 
@@ -63,7 +65,8 @@ def typed_column(
         values = _from_distinct_cells(name, column, notation, missing, place)
     if not (isinstance(values, np.ndarray) and values.dtype == float):
         return values
-    values = without_codes(values, missing)
+    if (coded := are_codes(values, missing)).any():
+        values = np.where(coded, np.nan, values)
     if values[0].is_integer() and ((abs(values) < 2**53) & (values == np.floor(values))).all():
         return values.astype(np.int64)
     return values
@@ -108,8 +111,10 @@ def _from_distinct_cells(
         codes, distinct = encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary
     tidied = (tidy(cell) if isinstance(cell, str) else cell for cell in distinct.tolist())
     absent = MISSING | missing
-    # The last is for empty cells, whose code is -1.
-    cells: list[Any] = [*(None if cell in absent else cell for cell in tidied), None]
+    cells: list[Any] = [
+        None if (text := as_text(cell)) in absent or is_bracketed_gap(text) else cell
+        for cell in (*tidied, None)  # the last is for empty cells, whose code is -1
+    ]
 
     def values() -> Iterator[Any]:
         return (cell for cell in cells if cell is not None and not means_missing(str(cell)))
@@ -119,16 +124,17 @@ def _from_distinct_cells(
     ):
         flags = pd.array([_TRUTH.get(str(cell).lower()) for cell in cells], "boolean")[codes]
         return flags if flags.isna().any() else flags.to_numpy(bool)
-    if any(values()) and all(isinstance(cell, datetime.date) for cell in values()):
-        dates = [cell if isinstance(cell, datetime.date) else None for cell in cells]
-        return np.array(dates, dtype="datetime64[us]")[codes]
+    for kind, dtype in _TIMES.items():
+        if next(values(), None) is not None and all(isinstance(cell, kind) for cell in values()):
+            times = np.array([cell if isinstance(cell, kind) else None for cell in cells], dtype)
+            return times[np.where(are_codes(times, missing)[codes], -1, codes)]
     words = len([*islice(filterfalse(is_number, values()), 1001)])
     if words > min(1000, len(distinct) / 2) or (words and not any(map(is_number, values()))):
         return _text_array(cells)[codes]
     texts = [as_text(cell) for cell in values()]
     if all(map(str.isdecimal, texts)) and any(map(_PADDED.fullmatch, texts)):  # IDs such as 007
-        digits = [cell if as_text(cell).isdecimal() else None for cell in cells]
-        gaps = np.isnan(without_codes(np.array(digits, dtype=float), missing))
+        digits = np.array([cell if as_text(cell).isdecimal() else None for cell in cells], float)
+        gaps = np.isnan(digits) | are_codes(digits, missing)
         return _text_array(cells)[np.where(gaps[codes], -1, codes)]
     own = decimal_marks(cells)
     if not own <= notation.allowed:
@@ -150,17 +156,14 @@ def _from_distinct_cells(
                 "does not settle it. Give the decimal mark: decimal='.' for the first or "
                 "decimal=',' for the second (--decimal on the command line)."
             )
-    if any(isinstance(cell, str | datetime.date) for cell in cells) or words:
+    numbers = np.array([cell if isinstance(cell, int | float) else None for cell in cells], float)
+    codes = np.where(are_codes(numbers, missing)[codes], -1, codes)
+    if words or any(isinstance(cell, str) for cell in cells):
         return _text_array(cells)[codes]
-    return _number_array(cells, codes, missing)
-
-
-def _number_array(cells: list[Any], codes: Any, missing: frozenset[str]) -> Any:
-    """Floats, unless whole numbers would lose digits: those stay integers, or past 2^63 text."""
-    numbers = without_codes(np.array(cells, dtype=float), missing)
-    if not (abs(numbers) >= 2**53).any() or any(isinstance(cell, float) for cell in cells):
+    is_long = any(isinstance(cell, int) and abs(cell) >= 2**53 for cell in cells)
+    if not is_long or np.isinf(numbers).any() or (numbers % 1 > 0).any():
         return numbers[codes]
-    whole = [None if gap else cell for cell, gap in zip(cells, np.isnan(numbers), strict=True)]
+    whole = [None if cell is None else int(cell) for cell in cells]  # floats would lose digits
     if np.nanmax(abs(numbers)) >= 2**63:
         return _text_array(whole)[codes]
     integers = pd.array(whole, "Int64")[codes]

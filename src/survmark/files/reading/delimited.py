@@ -6,7 +6,7 @@ import io
 import re
 import statistics
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 
 import chardet
@@ -120,6 +120,8 @@ def _skip_lines(content: bytes, count: int) -> bytes:
 def _delimiter(content: bytes) -> str:
     lines = [line[:1000].decode(errors="ignore") for line in islice(io.BytesIO(content), 100)]
     lines = [line.strip(" \n") for line in lines if line.strip()]
+    comments = len([*takewhile(lambda line: line.startswith("#"), lines)])
+    lines = lines[comments - 1 :] if 1 < comments < len(lines) else lines
     # A delimiter also stands between names, unlike the comma in a lone column of 1,5 and 2,5.
     names = "".join(lines[:1] + [line for line in lines if not is_value(line.strip('"'))])
     candidates = [character for character in ",;\t| " if character in names]

@@ -5,7 +5,7 @@ import statistics
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import zip_longest
+from itertools import takewhile, zip_longest
 
 import numpy as np
 import pandas as pd
@@ -23,7 +23,9 @@ JUDGED_COLUMNS = 100  # the layout is judged from these
 HEAD_ROWS = 200  # the header is looked for within these
 _FOOT_ROWS = 100  # and totals and notes within these
 _LETTER = re.compile(r"[^\W\d_]")
-_DATE = re.compile(r"\d{1,4}([-/. ])\w{1,9}\1\d{2,4}\b|\d{1,2}[A-Za-z]{3}\d{4}\b")
+_DATE = re.compile(
+    r"\d{1,4}([-/. ])\w{1,9}\1\d{2,4}\b|\d{1,2}[A-Za-z]{3}\d{4}\b|(\d+ days?, )?\d+:\d\d"
+)
 # The label of a summary row. Each group is named after the pandas method that computes the row.
 _SUMMARY = re.compile(
     r"(?:(?P<sum>(grand |sub)?totals?( \w+)?|totale|totaal|sum|summe|suma|somme|gesamt)"
@@ -69,20 +71,31 @@ def find_header(cells: Iterable[Sequence[object]]) -> int:
     rows = {at: row for at, row in enumerate(head) if any(row)}
     if not rows:
         raise InputError("It holds no table: it is empty. Export the data again.")
+    # Of comments at the top, only the last can be the header, as in "#id,time".
+    comments = [*takewhile(lambda at: rows[at][0].startswith("#"), rows)]
+    if len(comments) == len(rows):
+        comments = []
+    rows = {at: row for at, row in rows.items() if at not in comments}
     filled = {at: sum(map(bool, row)) for at, row in rows.items()}
     usual = statistics.median_high(filled.values())
     start = next((at for at in rows if filled[at] >= usual and _is_data(rows[at])), None)
     if start is None:
+        if comments and sum(map(bool, head[comments[-1]])) == usual > 1 and len(comments) == 1:
+            return comments[0]
         return next(at for at in rows if 2 * filled[at] > max(filled.values()))
     numeric = value_columns(head[start:])
 
-    def merit(at: int) -> tuple[int, int, int]:
+    for at in comments[-1:]:
+        rows[at], filled[at] = head[at], sum(map(bool, head[at]))
+
+    def merit(at: int) -> tuple[int, bool, int, int]:
         names = {column: text for column, text in enumerate(rows[at]) if is_label(text)}
-        return len({names[column] for column in numeric if column in names}), len(names), filled[at]
+        of_numbers = {names[column] for column in numeric if column in names}
+        return len(of_numbers), at not in comments, len(names), filled[at]
 
     best = max((at for at in rows if at <= start), key=merit)
     is_title = filled[best] == 1 and usual > 2
-    if is_title or not merit(best)[0 if best == start else 1]:
+    if is_title or not merit(best)[0 if best == start else 2]:
         raise InputError(
             f"No row of column names stands above the data ({excerpt(rows[start])}). Add one, or "
             "if the names are numbers, give their row as header_row (--header-row)."
@@ -168,7 +181,8 @@ class Grid:
         """
         end = count = len(self.lines)
         spacing = np.diff(self.lines).min(initial=2)  # some files have a blank after every row
-        above_summary = False
+        seen: list[str] = []  # the summary labels so far
+        in_doubt = False  # whether the row below has such a label, yet may be a patient
         for at in range(count - 1, max(first, count - _FOOT_ROWS), -1):
             row = self.row(at)
             filled = [position for position, text in enumerate(row) if not means_missing(text)]
@@ -177,20 +191,21 @@ class Grid:
             label, column = row[filled[0]], self.columns[filled[0]]
             is_apart = self.lines[at] - self.lines[at - 1] > spacing
             among_numbers = is_label(label) and filled[0] in numeric
-            if summary := _SUMMARY.fullmatch(label):
-                labels = column[: at + 1].tolist()
-                if labels.pop() in labels:  # a category
-                    break
-                statistic = str(summary.lastgroup)
+            if (summary := _SUMMARY.fullmatch(label)) and label not in seen:
+                labels, statistic = column[: at + 1].tolist(), str(summary.lastgroup)
                 # One patient can well have a column's least, middle or greatest value.
-                needed = 3 if statistic in ("min", "median", "max") and not above_summary else 1
+                needed = 3 if statistic in ("min", "median", "max") and not seen else 1
                 is_plain = among_numbers or is_apart or label.lower().startswith("grand")
-                if is_plain or self._evidence(at, statistic) >= needed:
+                is_category = labels.pop() in labels
+                if not is_category and (is_plain or self._evidence(at, statistic) >= needed):
                     self._refuse_subtotals(labels if statistic == "sum" else [])
                     end = at
-                elif statistic in ("sum", "mean") and " " not in label:
+                elif statistic in ("sum", "mean") and not is_category and " " not in label:
                     warn(f"Kept {self._quoted(at)} as a patient: it is no {statistic} of the rest.")
-                above_summary = True
+                seen.append(label)
+                in_doubt = end > at
+            elif summary or in_doubt:
+                break
             elif not any(is_value(text) or text.startswith(("<", ">")) for text in row):
                 is_note = is_apart or self.lines[at] in self.ragged or _NOTE.match(label)
                 end = at if is_note or (among_numbers and len(filled) == 1) else end

@@ -6,16 +6,25 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+import pandas as pd
+
+from survmark.arrays import Flags
 
 _ABBREVIATIONS = r". NA na N/A n/a N/a N.A. n.a. <NA> NaN nan NAN NaT NULL null \N"
 _ERRORS = "N/A NA NULL! DIV/0! VALUE! REF! NAME? NUM! NV WERT! ZAHL! BEZUG! N/D N/B VALEUR! ¡VALOR!"
-MISSING = frozenset(["", *_ABBREVIATIONS.split(), *(f"#{error}" for error in _ERRORS.split())])
+_WORDS = (
+    r"n[./]?a\.?|nan|null|missing|unk(nown)?"
+    r"|not (available|applicable|done|known|measured|recorded|reported|evaluated)"
+)
+_TCGA = ["[Not Available]", "[Not Applicable]", "[Not Evaluated]", "[Unknown]", "'--"]
+MISSING = frozenset(
+    ["", *_ABBREVIATIONS.split(), *(f"#{error}" for error in _ERRORS.split()), *_TCGA]
+)
+# In brackets, a word is a program's note in place of a value.
+_BRACKETED = re.compile(rf"[\[(<] ?({_WORDS}|discrepancy|pending|blank) ?[\])>]", re.IGNORECASE)
 # Among text these may be categories. "None" and "ND" are absent, since they can mean zero.
 _MISSING_AMONG_NUMBERS = re.compile(
-    r"[-\u2010-\u2015\u2212?]+|\.[a-z]|n[./]?[ak]\.?|nan|null|missing|unk(nown)?"
-    r"|not (available|applicable|done|known|measured|recorded)",
-    re.IGNORECASE,
+    rf"[-\u2010-\u2015\u2212?]+|\.[a-z]|n[./]?k\.?|{_WORDS}|{_BRACKETED.pattern}", re.IGNORECASE
 )
 # Full-width points and minus signs become plain ones; invisible marks go.
 _LOOKALIKES = str.maketrans("\uff0e\uff0d", ".-", "\u200b\u200e\u200f\u2060\ufeff")
@@ -60,6 +69,11 @@ def means_missing(text: str) -> bool:
     return text in MISSING or bool(_MISSING_AMONG_NUMBERS.fullmatch(text))
 
 
+def is_bracketed_gap(text: str) -> bool:
+    """Whether this is a note such as [Not Available], which is missing in any column."""
+    return text[:1] in "[(<" and bool(_BRACKETED.fullmatch(text))
+
+
 def decimal_marks(cells: Iterable[object]) -> set[str]:
     """The decimal marks that these cells prove: "1,5" and "1.234,5" do, "1,234" does not."""
     marks = set()
@@ -71,12 +85,20 @@ def decimal_marks(cells: Iterable[object]) -> set[str]:
     return marks
 
 
-def without_codes(numbers: NDArray[Any], missing: Collection[str]) -> NDArray[Any]:
-    """The numbers, with NaN for the user's own codes for missing."""
-    codes = [value for code in missing for value in readings(code, ["."]).values()]
-    if codes and (hit := np.isin(numbers, codes)).any():
-        return np.where(hit, np.nan, numbers)
-    return numbers
+def are_codes(values: Any, missing: Collection[str]) -> Flags:
+    """Which of these numbers or dates are the user's own codes for missing."""
+    if values.dtype.kind == "M":
+        days = [code[:10] for code in missing if re.match(r"\d{4}-\d\d-\d\d", code)]
+        if not days:
+            return np.zeros(len(values), dtype=bool)
+        clock = pd.DatetimeIndex(values).tz_localize(None).to_numpy()
+        return np.isin(clock.astype("datetime64[D]").astype(str), days)
+    codes = [v for code in missing for v in (readings(code, ".") or readings(code, ",")).values()]
+    # Stata and Parquet can hold 99.9 in single precision, which is 99.9000015.
+    codes += [float(np.float32(code)) for code in codes if not code.is_integer()]
+    if not codes or values.dtype.kind == "m":
+        return np.zeros(len(values), dtype=bool)
+    return np.isin(pd.Series(values).to_numpy(float, na_value=np.nan), codes)
 
 
 def as_text(cell: object) -> str:
