@@ -38,12 +38,11 @@ def row_numbers(frame: pd.DataFrame, positions: Iterable[int]) -> list[int]:
 
     Once rows have been filtered or sorted, they are the positions counted from 1.
     """
-    rows = _stored(frame).get("rows")
+    rows, at = _stored(frame).get("rows"), np.fromiter(positions, np.intp)
     if not rows or not _has_rows_as_read(frame, rows["count"], rows["checksums"]):
-        return [int(position) + 1 for position in positions]
-    at, starts = np.fromiter(positions, np.intp), np.array(rows["starts"])
-    run = starts.searchsorted(at, "right") - 1
-    return list((np.take(rows["numbers"], run) + at - starts[run]).tolist())
+        return list((at + 1).tolist())
+    offsets = np.subtract(rows["numbers"], rows["starts"])
+    return list((at + offsets[np.searchsorted(rows["starts"], at, "right") - 1]).tolist())
 
 
 def record(
