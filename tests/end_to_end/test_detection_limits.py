@@ -105,7 +105,7 @@ def test_a_saved_model_puts_them_where_the_draws_lay(tmp_path):
     [
         (["<0,01", "1,5", "2"], [0.01, 1.5, 2]),
         ([">35,000", "1.5", ""], [35000, 1.5, np.nan]),
-        (["<=1e-3", 2, None], [0.001, 2, np.nan]),
+        (["<=1e-3", 2, "not done"], [0.001, 2, np.nan]),
     ],
 )
 def test_spellings(cells, expected):

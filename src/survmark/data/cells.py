@@ -10,13 +10,13 @@ import pandas as pd
 
 from survmark.arrays import Indices
 from survmark.errors import InputError
+from survmark.files.spellings import is_bracketed_gap
 
 Value: TypeAlias = bool | int | float | str
 
 UNSIGNED_NUMBER = r"(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 TRUTH = {"true": True, "false": False}
 _NUMBER = re.compile(f"[+-]?{UNSIGNED_NUMBER}")
-_NO_VALUE = re.compile(r"\[(?:not (?:available|applicable|evaluated|reported)|unknown)\]", re.I)
 _WHOLE = re.compile(r"[+-]?[0-9]{1,30}")
 
 
@@ -32,7 +32,7 @@ def plain(cell: object) -> Value:
     if _NUMBER.fullmatch(text):
         number = float(text)
         return int(number) if number.is_integer() and abs(number) < 2**53 else number
-    return "" if _NO_VALUE.fullmatch(text) else TRUTH.get(text.lower(), text)
+    return "" if is_bracketed_gap(text) else TRUTH.get(text.lower(), text)
 
 
 def label(cell: object) -> str:

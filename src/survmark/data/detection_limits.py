@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 
 from survmark.arrays import Codes, Floats
-from survmark.data.cells import distinct, label, number, show
+from survmark.data.cells import distinct, show
 from survmark.errors import InputError
+from survmark.files.spellings import decimal_marks, is_number, means_missing, readings
 
 BeyondLimit: TypeAlias = Literal["limit", "impute"]
 Sides: TypeAlias = Mapping[str, Codes]
 """By column, for each row: -1 below a limit, 1 above one, and else 0."""
 
-_CELL = re.compile(r"(?:([<≤])|([>≥]))?=?\s*(.*)", re.DOTALL)
-_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}(?:,[0-9]{3})+(?:\.[0-9]*)?")
+_CELL = re.compile(r"(?:([<≤](?!.*>))|([>≥]))?=?\s*(.*)", re.DOTALL)
 
 
 class Substitute(NamedTuple):
@@ -34,7 +34,7 @@ def read_limits(frame: pd.DataFrame, names: Iterable[str]) -> tuple[pd.DataFrame
         if frame[name].dtype.kind in "biufmM" or isinstance(frame[name].dtype, pd.CategoricalDtype):
             continue
         codes, cells = distinct(frame[name])
-        parts = [found.groups() for cell in cells if (found := _CELL.fullmatch(label(cell)))]
+        parts = [found.groups() for cell in cells if (found := _CELL.fullmatch(str(cell).strip()))]
         side = np.array([bool(above) - bool(below) for below, above, _ in parts] + [0], np.int8)
         if side.any() and (values := _numbers(name, [text for *_, text in parts])) is not None:
             frame = frame.copy(deep=False)
@@ -71,14 +71,13 @@ def substituted(
 
 def _numbers(name: str, texts: list[str]) -> Floats | None:
     """The numbers, with NaN for a blank; None if any is other text."""
-    with_commas = [text for text in texts if "," in text]
-    decimal = not all(map(_THOUSANDS.fullmatch, with_commas))
-    values = np.array([number(text.replace(",", "." if decimal else "")) for text in texts])
-    if (np.isnan(values) & np.array(list(map(bool, texts)))).any():
+    if not all(is_number(text) for text in texts if not means_missing(text)):
         return None
-    if with_commas and decimal == any("." in text for text in texts):
+    marks = decimal_marks(texts) or ({".", ","} if any("," in text for text in texts) else {"."})
+    found = [set(readings(text, marks).values()) for text in texts]
+    if unclear := [text for text, values in zip(texts, found, strict=True) if len(values) > 1]:
         raise InputError(
-            f"In column {name!r}, the comma in {show(with_commas, 3)} could mark decimals or "
+            f"In column {name!r}, the mark in {show(unclear, 3)} could be for decimals or "
             "thousands. Write these cells with a decimal point and no separator, or recode them."
         )
-    return values
+    return np.array([values.pop() if values else np.nan for values in found])

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from survmark.arrays import Floats
 from survmark.errors import InputError
-from survmark.files.reading.spellings import (
+from survmark.files.spellings import (
     MISSING,
     are_codes,
     as_text,

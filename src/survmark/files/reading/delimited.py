@@ -32,7 +32,7 @@ from survmark.files.reading.layout import (
 )
 from survmark.files.reading.limits import MAX_BYTES, check_shape, expand, refusing_damage
 from survmark.files.reading.options import Options
-from survmark.files.reading.spellings import MISSING
+from survmark.files.spellings import MISSING
 
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 _WESTERN = ("cp1252", "mac-roman")

@@ -15,7 +15,7 @@ from survmark.errors import InputError, warn
 from survmark.files import source
 from survmark.files.reading.column_types import Column, Notation, typed_column
 from survmark.files.reading.options import MissingCodes
-from survmark.files.reading.spellings import as_text, is_number, means_missing, tidy
+from survmark.files.spellings import as_text, is_number, means_missing, tidy
 
 Row = list[str]
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 
 from survmark.arguments import one_or_many
 from survmark.errors import InputError, check_choice
-from survmark.files.reading.spellings import as_text, tidy
+from survmark.files.spellings import as_text, tidy
 
 
 class MissingCodes:

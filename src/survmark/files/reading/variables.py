@@ -14,7 +14,7 @@ from survmark.files import source
 from survmark.files.reading.layout import distinct_names
 from survmark.files.reading.limits import refusing_damage
 from survmark.files.reading.options import Options
-from survmark.files.reading.spellings import are_codes, as_text, is_bracketed_gap, tidy
+from survmark.files.spellings import are_codes, as_text, is_bracketed_gap, tidy
 
 
 @dataclass(frozen=True)
