@@ -14,6 +14,8 @@ def one_or_many(given: Any) -> Iterable[Any]:
     """The values of an argument that takes one or several. Text is one value."""
     if isinstance(given, np.ndarray) and given.ndim == 0:
         return [given[()]]
+    if isinstance(given, set | frozenset):  # whose order changes from run to run
+        return sorted(given, key=str)
     return given if isinstance(given, Iterable) and not isinstance(given, str | bytes) else [given]
 
 

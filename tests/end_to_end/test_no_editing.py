@@ -98,9 +98,9 @@ def test_the_outcome_from_dates_by_hand():
         data, start="in", event_date="event", competing_date="other", last_contact="seen"
     )
     np.testing.assert_array_equal(made.time, [10, 7, 20, 5, np.nan, 3, np.nan])
-    assert made.status.tolist() == [1, 0, 2, 1, -1, 2, 1]
+    assert made.status.tolist() == [1, 0, 2, 1, 0, 2, 1]
     either = sm.Cohort(data, start="in", event_date=["event", "other"], last_contact="seen")
-    assert either.status.tolist() == [1, 0, 1, 1, -1, 1, 1]
+    assert either.status.tolist() == [1, 0, 1, 1, 0, 1, 1]
     np.testing.assert_array_equal(sm.Cohort(data, **made.settings()).status, made.status)
 
 

@@ -143,7 +143,7 @@ def test_the_folder(saved, study):
     assert len(pictures) == page.count("<img") == len(list((saved / "figures").glob("*.svg")))
     with Image.open(pictures[0]) as picture:
         assert picture.info["dpi"] == pytest.approx((300, 300), abs=0.1)
-    assert "survmark evaluate 'my data.csv' --model a=x/y --out=out" in html.unescape(page)
+    assert 'survmark evaluate "my data.csv" --model a=x/y --out=out' in html.unescape(page)
     assert "random seed 7" in page
     assert str(saved.parent) not in page
 

@@ -44,7 +44,7 @@ def python_call(function: str, /, **arguments: Any) -> str:
     """A script that calls `sm.<function>`, after making any cohort."""
     lines = ["import survmark as sm", ""]
     for cohort in (value for value in arguments.values() if isinstance(value, Cohort)):
-        settings = ", ".join(["data", *_keywords(cohort.settings())])
+        settings = ", ".join(["data", *_keywords(cohort.shown_settings())])
         lines.append(f"cohort = sm.Cohort({settings})")
     given = (f"    {argument}," for argument in _keywords(arguments))
     return "\n".join([*lines, f"result = sm.{function}(", *given, ")"])

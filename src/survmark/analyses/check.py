@@ -10,7 +10,7 @@ import pandas as pd
 
 from survmark.data.cohort import Cohort
 from survmark.data.columns import ColumnNames, as_frame, take_rows
-from survmark.data.formulas.conditions import rows_where
+from survmark.data.conditions import Condition
 from survmark.data.recoding import read_recode, recoded
 from survmark.data.survey import Contents, Survey, mends
 from survmark.errors import InputError
@@ -74,7 +74,7 @@ def check(
     changes = read_recode(frame, recode)
     frame = recoded(frame, changes)
     if where is not None:
-        frame = take_rows(frame, np.flatnonzero(rows_where(frame, where)))
+        frame = take_rows(frame, np.flatnonzero(Condition.of(frame, where).rows))
     names = ColumnNames.of(frame, [*accepted, *ColumnNames.of(frame, accept)])
     given = {"where": where, "recode": changes, "accept": list(names)}
     return DataCheck(Survey.of(frame, names), {key: value for key, value in given.items() if value})

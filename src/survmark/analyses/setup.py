@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from survmark.arguments import one_or_many
 from survmark.arrays import Flags, Floats
 from survmark.data.cohort import Cohort
 from survmark.data.columns import categories, column_name
@@ -294,9 +295,8 @@ def name_scores(scores: Scores) -> dict[str, Score]:
 
 def as_tuple(values: Any) -> tuple[Any, ...]:
     """None, one value or several, as a tuple."""
-    if values is None:
-        return ()
-    return tuple(np.atleast_1d(np.asarray(values, object)).ravel().tolist())
+    given = () if values is None else one_or_many(values)
+    return tuple(value.item() if isinstance(value, np.generic) else value for value in given)
 
 
 def parse_thresholds(thresholds: float | Iterable[float] | None) -> tuple[float, ...]:

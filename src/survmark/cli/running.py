@@ -4,7 +4,6 @@ import dataclasses
 import io
 import os
 import re
-import shlex
 import sys
 import warnings
 from collections.abc import Iterator, Mapping
@@ -16,6 +15,9 @@ from cyclopts import App
 from survmark.cli.analysis_file import FILE_NAME, analysis_toml
 from survmark.cli.options import Arguments
 from survmark.errors import InputError, SurvmarkWarning
+from survmark.shell import shell_line
+
+_FORMULA = re.compile(r"--(?:model|where|adjust-for|covariates)(?:=|$)")
 
 
 def run_command(app: App, tokens: list[str]) -> None:
@@ -39,10 +41,24 @@ def run_command(app: App, tokens: list[str]) -> None:
             say(str(result))
             if folder is not None:
                 extra = {FILE_NAME: analysis_toml(tokens[0], settings, folder)}
-                result.save(folder, command=shlex.join(["survmark", *tokens]), extra_files=extra)
+                result.save(folder, command=_line(tokens, result.call), extra_files=extra)
                 say(f"\nThe report is {folder / 'report.html'}")
     if isinstance(result, Arguments):
         run_command(app, result)
+
+
+def _line(tokens: list[str], call: str) -> str:
+    """The command for the report. One that names patients is left to the analysis file."""
+    from survmark.data.conditions import WITHHELD
+    from survmark.data.formulas.tokens import for_shell
+
+    if WITHHELD in call:
+        return f"survmark run {FILE_NAME} --out again"
+    words = ["survmark"]
+    for token in tokens:
+        is_formula = _FORMULA.fullmatch(words[-1]) or _FORMULA.match(token)
+        words.append(for_shell(token) if is_formula else token)
+    return shell_line(words)
 
 
 def say(text: str) -> None:

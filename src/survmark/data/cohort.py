@@ -24,9 +24,9 @@ from survmark.data.columns import (
     numeric_column,
     take_rows,
 )
+from survmark.data.conditions import WITHHELD, Condition
 from survmark.data.detection_limits import BeyondLimit, Sides, read_limits
 from survmark.data.fingerprint import fingerprint
-from survmark.data.formulas.conditions import rows_where
 from survmark.data.outcome import FIRST_EVENT, Outcome, OutcomeReader
 from survmark.data.problem import refuse
 from survmark.data.recoding import Recode, read_recode, recoded, recoded_as_fitted, shareable
@@ -152,6 +152,8 @@ class Cohort:
     competing_values: tuple[Value, ...]
     censored_values: tuple[Value, ...]
     where: str | None
+    shown_where: str | None
+    """`where`, less any value that could identify a patient."""
     recode: Recode
     shareable_recode: Recode
     """`recode`, less any old value that could tell of a patient."""
@@ -186,11 +188,11 @@ class Cohort:
         accept: str | Iterable[str] | None = None,
         beyond_limit: BeyondLimit | None = None,
     ) -> None:
-        table = self._set_table(data, where, recode, labels, accept, beyond_limit)
+        _check_clock(time_unit, date_order, start)
+        table = self._set_table(data, where, recode, labels, accept, beyond_limit, date_order)
         frame, values = self.data, (event_values, competing_values, censored_values)
         from_dates = any(part is not None for part in (event_date, last_contact, competing_date))
         _check_outcome_form(from_dates, time, event, values, start, event_date, last_contact)
-        _check_clock(time_unit, date_order, start)
         roles = _Roles(frame)
         weights, start = roles.optional("weights", weights), roles.optional("start", start)
         reader = OutcomeReader(frame, time_unit, date_order, self.accept, table)
@@ -269,11 +271,10 @@ class Cohort:
             return
         names = dict.fromkeys(column_name(self.data, name) for name in columns)
         due = [name for name in names if name not in cleared and name not in self.accept]
-        for name in due:
-            data = self.data
-            if name in self.limits:  # a limit of 99 is no code for unknown
-                data = data.assign(**{name: data[name].mask(self.limits[name] != 0)})
-            refuse(column_problems(data, name))
+        data = self.data
+        for name in self.limits.keys() & due:  # a limit of 99 is no code for unknown
+            data = data.assign(**{name: data[name].mask(self.limits[name] != 0)})
+        refuse(problem for name in due for problem in column_problems(data, name))
         cleared.update(due)
 
     @property
@@ -293,7 +294,7 @@ class Cohort:
         gaps = {self.time_name: np.isnan(self.time), self.event_name: self.status < 0}
         if self.from_dates and self.start_name:
             unstarted = missing_rows(self.data, self.start_name)
-            gaps = {self.start_name: unstarted, self.time_name: self.status < 0}
+            gaps = {self.start_name: unstarted, self.time_name: np.isnan(self.time) & ~unstarted}
         if self.weights is not None:
             gaps[f"{self.weights_name} (missing or zero)"] = ~(self.weights > 0)
         return gaps
@@ -324,6 +325,14 @@ class Cohort:
             "labels": dict(self._own_labels),
         }
         return self.outcome_settings() | {name: value for name, value in others.items() if value}
+
+    def shown_settings(self) -> dict[str, Any]:
+        """The `settings` for a report, less any value that could identify a patient."""
+        recode = {
+            name: changes if changes == self.shareable_recode.get(name) else WITHHELD
+            for name, changes in self.recode.items()
+        }
+        return self.settings() | {"where": self.shown_where, "recode": recode or None}
 
     def outcome_settings(self) -> dict[str, Any]:
         """The `settings` that define the outcome, and `accept`. They name no patient."""
@@ -386,6 +395,7 @@ class Cohort:
         labels: object,
         accept: Any,
         beyond_limit: BeyondLimit | None = None,
+        date_order: str | None = None,
     ) -> pd.DataFrame:
         """Recode and pick the rows. Returns all of them, recoded."""
         table = as_frame(data)
@@ -397,9 +407,11 @@ class Cohort:
         if beyond_limit is not None:
             check_choice("beyond_limit", beyond_limit, ("limit", "impute"))
             whole, sides = read_limits(whole, whole.columns)
-        frame, picked = whole, None
+        frame, picked, shown_where, accept = whole, None, None, ColumnNames.of(whole, accept)
         if where is not None:
-            picked = np.flatnonzero(rows_where(frame, where))
+            condition = Condition.of(whole, where, date_order)
+            refuse(p for p in condition.problems(accept) if p.column not in sides)
+            picked, shown_where = np.flatnonzero(condition.rows), condition.shown()
             frame, sides = take_rows(frame, picked), {n: own[picked] for n, own in sides.items()}
         vars(self).update(
             data=frame,
@@ -407,10 +419,11 @@ class Cohort:
             picked=picked,
             flow=Flow(tuple(source.left_out(table)), len(table), len(table) - len(frame)),
             where=where,
+            shown_where=shown_where,
             recode=changes,
             shareable_recode=shareable(table, picked, changes),
             labels=source.labels(table) | own_labels,
-            accept=ColumnNames.of(frame, accept),
+            accept=accept,
             beyond_limit=beyond_limit,
             limits=sides,
             _own_labels=own_labels,
@@ -440,12 +453,16 @@ class Cohort:
         rows = np.flatnonzero((self.status >= 0) | ~np.isnan(self.time))
         refuse([repeated_patients(self.data, rows, self.outcome_columns, self.accept)])
 
+    def refuse_split_patients(self) -> None:
+        """When no row is usable: a patient's values may stand in different rows, as in REDCap."""
+        rows = np.arange(len(self))
+        refuse([repeated_patients(self.data, rows, self.outcome_columns, self.accept)])
+
     def _require_an_event(self) -> None:
         usable = (self.status == 1) & ~np.isnan(self.time)
         if (usable if self.weights is None else usable & (self.weights > 0)).any():
             return
-        rows = np.arange(len(self))  # a patient's start and end may stand in different rows
-        refuse([repeated_patients(self.data, rows, self.outcome_columns, self.accept)])
+        self.refuse_split_patients()
         weighted = f" and a weight above zero in {self.weights_name!r}" * (self.weights is not None)
         if self.from_dates:
             raise InputError(

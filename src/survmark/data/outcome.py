@@ -91,6 +91,9 @@ class OutcomeReader:
             end[first], status[first] = dates[name][first], cause
         if len(events) == 1 and events[0] not in self.accept:
             refuse([undated_deaths(self.frame, events[0], status, list(dates))])
+        # With no last contact, a subject is censored at an unknown time. Analyses then see that
+        # the gaps fall on the censored alone.
+        status[(status < 0) & ~np.isnan(dates[start])] = 0
         coding = Coding(events, competing, (last_contact,))
         return Outcome(follow_up, status, self.unit or "days", coding)
 

@@ -83,6 +83,7 @@ class Sample:
         _order_ties(cohort, rows, time, None if keys is None else [*keys, *arrays.values()])
         status = cohort.status[rows]
         if not (status == 1).any():
+            cohort.refuse_split_patients()
             lost = ", ".join(f"{name} lacks {count}" for name, count in missing.items())
             raise InputError(
                 f"The {rows.size} rows that are complete in every column used hold no event "

@@ -9,6 +9,7 @@ _ALLELE_PAIRS = re.compile(r"(?!ii$)(?:([a-z])[/|]?\1)+")  # "ii" is a stage
 _TWO_LETTERS = re.compile(r"[a-z][/|]?[a-z]")
 _TICKS = frozenset("fmnxy")
 _JOINER = re.compile(r"(?<=[^\W\d_])[-_./ ]+(?=[^\W\d_])|\.$")
+_ACCENT = re.compile(r"(?<=[a-z])[\u0300-\u036f]+")
 _WORD = re.compile(r"[^\W\d_]+")
 _GRADE = re.compile(r"[iv]+[a-d]?$")
 _SHORTEST_WITH_A_SLIP = 5
@@ -54,8 +55,8 @@ def _capitals_count(key: str, spellings: list[str], column: Iterable[str]) -> bo
 
 
 def without_joiners(text: str) -> str:
-    """The folded text, less what stands between its words: "nonsmoker" for "Non-smoker"."""
-    return _JOINER.sub("", fold(text))
+    """The folded text, less accents and what joins its words: "nonsmoker" for "Non-smoker"."""
+    return _JOINER.sub("", _ACCENT.sub("", unicodedata.normalize("NFD", fold(text))))
 
 
 def is_slip(typed: str, meant: str) -> bool:

@@ -80,8 +80,7 @@ def _in_one_spelling(codes: Indices, cells: list[Any], given: Coding) -> list[Va
 def _as_values(argument: str, given: Any) -> tuple[Value, ...]:
     if given is None:
         return ()
-    cells = sorted(given, key=str) if isinstance(given, set | frozenset) else one_or_many(given)
-    values = tuple(map(plain, cells))
+    values = tuple(map(plain, one_or_many(given)))
     if not values and argument == "event_values":
         raise InputError("event_values is empty. Name the values that are events.")
     if ("" in values and argument != "censored_values") or len(values) > MAX_STATUS_VALUES:

@@ -15,8 +15,8 @@ from survmark.data.checks.outcome import impossible_dates, reversed_flag, undate
 from survmark.data.checks.repeats import copied_rows, id_columns, repeated_patients
 from survmark.data.checks.roles import likely_outcome, statuses
 from survmark.data.columns import missing_rows, take_rows, text_among_numbers, usual_spellings
+from survmark.data.conditions import Condition
 from survmark.data.dates import EXCEL_1970, date_readings, holds_dates
-from survmark.data.formulas.conditions import rows_where
 from survmark.data.outcome import OutcomeReader
 from survmark.data.problem import Problem
 from survmark.data.recoding import read_recode, recoded
@@ -110,7 +110,7 @@ def _mended(frame: pd.DataFrame, problems: list[Problem]) -> pd.DataFrame:
     settings = mends(problems)
     frame = recoded(frame, read_recode(frame, settings.get("recode")))
     if "where" in settings:
-        return take_rows(frame, np.flatnonzero(rows_where(frame, settings["where"])))
+        return take_rows(frame, np.flatnonzero(Condition.of(frame, settings["where"]).rows))
     return frame
 
 

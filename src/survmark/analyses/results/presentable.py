@@ -12,11 +12,13 @@ from typing import Any
 
 import pandas as pd
 
+from survmark.data.conditions import WITHHELD
 from survmark.files.spreadsheets import csv_bytes
 from survmark.files.writing import check_folder, write_folder
 from survmark.report.document import Block, Document, Equation, Heading, Paragraph
 from survmark.report.page import to_files, to_notebook
 from survmark.report.text import to_text
+from survmark.shell import shell_line
 
 _SHEET_ROWS = 50_000  # more estimates are slow to put in a workbook, and go to the CSV alone
 
@@ -86,10 +88,14 @@ class Presentable(ABC):
         made = f"Made with survmark {version('survmark')}"
         made += "." if seed is None else f" and the random seed {seed}."
         report, estimates = self._report(), self._saved_table()
+        code = self.call if command is None else _without_folders(command)
+        made += " With the same data, this gives the same numbers"
+        if WITHHELD in self.call and command is None:
+            made += f", once {WITHHELD} is replaced by the values that could identify patients"
         closing: list[Block] = [
             Heading("Repeating this analysis"),
-            Paragraph(f"{made} With the same data, this gives the same numbers:"),
-            Equation(self.call if command is None else _without_folders(command)),
+            Paragraph(f"{made}:"),
+            Equation(code),
         ]
         report = replace(report, blocks=[*report.blocks, *closing])
         files = to_files(report, {"Estimates": estimates} if len(estimates) <= _SHEET_ROWS else {})
@@ -119,4 +125,4 @@ def _without_folders(command: str) -> str:
     except ValueError:  # quoted for some other shell
         return command
     short = [shorten(word) for word in words]
-    return command if short == words else shlex.join(short)
+    return command if short == words else shell_line(short)

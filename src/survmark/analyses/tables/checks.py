@@ -1,6 +1,5 @@
 """The faults in a Cox model's form, each with the model that would correct it."""
 
-import shlex
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields
 from functools import partial
@@ -10,11 +9,13 @@ import pandas as pd
 
 from survmark.analyses.calls import code
 from survmark.analyses.setup import Setup
+from survmark.data.formulas.tokens import for_shell
 from survmark.errors import collect_warnings
 from survmark.findings.models import FAULT_LEVEL, Checks
 from survmark.models.cox.model import Cox, CoxFitter
 from survmark.models.diagnostics import Diagnostics
 from survmark.models.nested import matching_models
+from survmark.shell import shell_line
 
 _MOST_CHECKED = 3
 _CHECKED_ROWS = 300_000  # over the models after the first
@@ -73,4 +74,4 @@ def _as_code(model: Cox) -> str:
         if field.name not in ("formula", "time_varying") and value != field.default:
             parts.append(f"{field.name}={value}")
     parts += [f"time-varying={term}:{shape}" for term, shape in (model.time_varying or {}).items()]
-    return f"{code(model)}\n--model {shlex.quote('; '.join(parts))}"
+    return f"{code(model)}\n{shell_line(['--model', for_shell('; '.join(parts))])}"

@@ -39,7 +39,8 @@ _QUARTILES = {"median": 0.5, "lower_quartile": 0.25, "upper_quartile": 0.75}
 
 def source(cohort: Cohort) -> Source:
     """What was done to the cohort's table."""
-    return Source(*cohort.flow, cohort.where, list(cohort.recode), cohort.accept, cohort.labels)
+    where = cohort.shown_where
+    return Source(*cohort.flow, where, list(cohort.recode), cohort.accept, cohort.labels)
 
 
 def subjects(sample: Sample, columns: Iterable[str] = ()) -> Subjects:

@@ -6,13 +6,14 @@ import pandas as pd
 from survmark.data.cells import distinct, number
 from survmark.data.checks.categories import stray_spellings
 from survmark.data.checks.codes import unknown_codes
+from survmark.data.checks.repeats import names_a_site
 from survmark.data.problem import Problem
 
 
 def column_problems(frame: pd.DataFrame, name: str, *, is_time: bool = False) -> list[Problem]:
     """What is wrong with a column as a marker, a covariate or a grouping."""
     column = frame[name]
-    if column.dtype.kind in "bmM":
+    if column.dtype.kind in "bmM" or (column.dtype.kind in "iuf" and names_a_site(name)):
         return []
     if column.dtype.kind in "iuf":
         found = [

@@ -27,7 +27,7 @@ def stray_spellings(
         if level and count:
             rows[level] += count
     ranked = sorted(rows, key=lambda level: (-rows[level], level))
-    changes = _synonyms(ranked)
+    changes = _synonyms(ranked) or _initials(ranked)
     for k, level in enumerate(ranked):
         for usual in (other for other in ranked[:k] if level not in changes):
             joined = without_joiners(level) == without_joiners(usual) and fold(level) != fold(usual)
@@ -62,6 +62,16 @@ def _synonyms(levels: list[str]) -> dict[str, str]:
             if len(set(found.values())) < len(found):
                 return found
     return {}
+
+
+def _initials(levels: list[str]) -> dict[str, str]:
+    """The word for each letter, in any language, if every letter begins one: J, Ja, N, Nein."""
+    letters = [level for level in levels if len(level) == 1 and level.isalpha()]
+    words = [level for level in levels if len(level) > 1 and level.isalpha()]
+    found = {letter: [w for w in words if fold(w[0]) == fold(letter)] for letter in letters}
+    if len(found) < 2 or any(len(own) != 1 for own in found.values()):
+        return {}
+    return {letter: own[0] for letter, own in found.items()}
 
 
 def _fullness(level: str) -> tuple[bool, int]:

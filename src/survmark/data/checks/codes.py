@@ -9,12 +9,13 @@ from survmark.data.columns import describe_rows
 from survmark.data.problem import Problem, or_accept
 
 _NINES = [10.0**digits - 1 for digits in range(2, 10)]
-_NINES += [99.9, 99.99, 999.9, 999.99, 9999.9, 9999.99]
+_NINES += [99.9, 99.99, 999.9, 999.99, 9999.9, 9999.99, 88.8, 888.8]
 _BESIDE_NINES = [  # 98 and 88, 997 and 777: "refused", "not asked" and the like
     code for nines in _NINES[:5] for code in (nines - 1, nines - 2, nines * 8 / 9, nines * 7 / 9)
 ]
+_BESIDE_NINES += [555, 666, 995, 996, 5555, 6666, 9995, 9996]
 _LONG = np.array([*_NINES, *_BESIDE_NINES])
-_CODES = np.concatenate([_LONG, -_LONG, [8, 9, -1, -7, -8, -9]]).astype(np.float32)
+_CODES = np.sort(np.concatenate([_LONG, -_LONG, [8, 9, -1, -7, -8, -9]]).astype(np.float32))
 _WITHIN_RANGE = (99.0, 999.0, 9999.0, 99999.0)
 
 _TAIL = 20  # the largest values, from which the tail is extended
@@ -67,7 +68,8 @@ def unknown_codes(
 
 def _is_code(values: Floats) -> Flags:
     with np.errstate(over="ignore"):  # in single precision, as some files keep 99.9
-        return np.isin(values.astype(np.float32), _CODES)
+        single = values.astype(np.float32)
+    return np.asarray(_CODES.take(_CODES.searchsorted(single), mode="clip") == single)
 
 
 def _negative_codes(levels: Floats, counts: Indices) -> int:
@@ -78,7 +80,7 @@ def _negative_codes(levels: Floats, counts: Indices) -> int:
     others, rows = levels[n:], counts[:n].sum()
     if counts[n:].sum() < (_FEWEST_OTHERS if rows == 1 else _FEWEST_OTHERS / 2):
         return 0
-    if levels[n - 1] == -1 and not (others.size >= 10 and others[0] > 0 and rows > 1):
+    if levels[n - 1] == -1 and not (others.size >= (10 if others[0] else 20) and rows > 1):
         return n - 1 if n > 1 and levels[n - 2] <= -77 else 0  # -1, 0, 1 is a scale
     return n if rows > 1 or levels[0] <= -77 or others[0] > 0 else 0
 

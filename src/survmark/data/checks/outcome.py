@@ -17,8 +17,11 @@ from survmark.errors import InputError
 
 DEATH = re.compile(r"death|dead|died|deceased|\bdod\b|\bdth|mortality")
 LAST_CONTACT = re.compile(r"last|\blst|contact|seen|follow ?up|\bfu\b|\blfu|\bcens")
-_CENSORING = re.compile(r"cnsr|censor")
-_LIVING = re.compile(r"alive|\bliving|\blives\b|surviv(?:ed|or|ing|es)|free$")
+_CENSORING = re.compile(r"cnsr|censor|censur|zensiert")
+_LIVING = re.compile(
+    r"alive|\bliving|\blives\b|surviv(?:e|or|ing)|^survival$|free$|^not? "
+    r"|\b(?:viv[oa]s?|vivante?|en vie|(?:über|ueber)?leb(?:t|end?)|levend)\b"
+)
 _VITAL_STATUS = re.compile(r"vital|(?:os |fu ?)?stat(?:us)?$|event$|outcome$")
 
 _YEAR = 365.25 * SECONDS_PER_DAY
@@ -128,15 +131,25 @@ def unused_event_date(
 ) -> Problem | None:
     """Follow-up that ends at the last contact, while another column has the date of the event."""
     words = name_words(event)
-    if not LAST_CONTACT.search(name_words(end)) or DEATH.search(name_words(end)):
+    ending = name_words(end)
+    if DEATH.search(ending) or not (status == 1).any():
         return None
+    # A date of any name will do if every event has it, unless `end` is named for the event.
+    is_open = (status == 1).sum() >= _FEWEST_TO_JUDGE and not {*words.split()} & {*ending.split()}
     is_death = DEATH.search(words) or _LIVING.search(words) or _VITAL_STATUS.match(words)
-    for name in frame.columns.difference([start, end, event], sort=False):
+    numbers = frame.take(np.flatnonzero(status == 0)[:_FEWEST_TO_JUDGE]).select_dtypes("number")
+    measured = numbers.columns[numbers.notna().mean() == 1]  # spares a search of every marker
+    for name in frame.columns.difference([start, end, event, *measured], sort=False):
         own = name_words(name)
-        if not ((is_death and DEATH.search(own)) or set(words.split()) < set(own.split())):
-            continue
+        is_named = LAST_CONTACT.search(ending) and (
+            (is_death and DEATH.search(own)) or set(words.split()) < set(own.split())
+        )
         filled = ~missing_rows(frame, name)
-        if filled[status == 1].mean() < 0.5 or filled[status == 0].sum() > 0.05 * filled.sum():
+        share = filled[status == 1].mean()
+        is_whole = is_open and share == 1 and (status == 0).any()
+        if not (is_whole or (is_named and share >= 0.5)):
+            continue
+        if filled[status == 0].sum() > 0.05 * filled.sum():
             continue
         try:
             dates = read_dates(frame, [start, end, name], date_order)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,8 @@ _ID_NAMES = [  # the surest first: only the first kind that a table has is looke
     re.compile(pattern)
     for pattern in (
         r"usubjid",
-        rf"(?:\w+ )?(?:{_PERSON}|pat|pt|subj) ?{_NUMBER}|{_NUMBER} ?(?:of )?(?:{_PERSON}|pat)"
+        rf"(?:\w+ )?(?:{_PERSON}|pat|pt|subj) ?{_NUMBER}"
+        rf"|{_NUMBER} ?(?:of )?(?:{_PERSON}|pat)(?<!patients)"
         rf"|{_PERSON}|subj|mrn|(?:nhs|medical record) ?{_NUMBER}",
         r"id|pid|eid|uid|id ?(?:no|nr|num|number|code)|identifier",
         rf"(?:record|unique) ?{_NUMBER}",
@@ -30,7 +32,10 @@ _ID_NAMES = [  # the surest first: only the first kind that a table has is looke
     )
 ]
 _MAY_NAME_AN_ID = re.compile(r"id|n[our]|#|code|key|pa[tcr]|subj|person|mrn", re.IGNORECASE)
-_SITE = re.compile(r"(?:\w+ )?(?:site|cent(?:re|er)|hospital|inst|institution|clinic) ?(?:id|no)?")
+_SITE = re.compile(
+    r"(?:\w+ )?(?:site|cent(?:re|er)|hospital|inst|institution|clinic|cohort|trial|country)"
+    r" ?(?:id|no)?"
+)
 _TRAIT = re.compile(r"\b(?:age|sex|gender|dob|birth\w*)\b")
 _OCCASION = re.compile(r"param|visit|event name|repeat|endpoint|\b(?:day|date|week|month|seq)")
 _FIRST_CHOICES = re.compile(r"os|overall survival|(?:baseline|enrol+ment|screening)(?:[ _].*)?")
@@ -39,6 +44,7 @@ _MOST_COLUMNS = 60  # compared with one another; identifiers stand early
 _MOST_ROWS = 5000
 _MOST_PAIRS = 500
 _MOST_OCCASIONS = 50
+_MOST_AGEING = 12  # years between a patient's rows
 _MOST_VISITS = (
     15  # of the average patient, where the name leaves doubt that a column is an identifier
 )
@@ -56,6 +62,11 @@ def id_columns(frame: pd.DataFrame) -> list[str]:
     return []
 
 
+def names_a_site(name: str) -> bool:
+    """Whether the column is named like a centre, whose numbers are mere labels."""
+    return bool(_SITE.fullmatch(name_words(name)))
+
+
 def repeated_patients(
     frame: pd.DataFrame, rows: Indices, outcome: Collection[str] = (), accept: Collection[str] = ()
 ) -> Problem | None:
@@ -69,6 +80,8 @@ def repeated_patients(
         patient = _patients(column)
         if np.bincount(patient + 1)[1:].max(initial=0) > 1:
             pairs = _Pairs(frame, rows[patient >= 0], patient[patient >= 0], name)
+            if _ID_NAMES[-1].fullmatch(name_words(name)) and pairs.differ_in_traits(_MOST_AGEING):
+                return _by_content(frame, rows, outcome, accept)  # it numbers hospitals or sets
             if not pairs.are_numbered_by_site():
                 return pairs.problem(pairs.occasion(outcome))
     return None
@@ -160,10 +173,10 @@ def _by_content(
     """
     if rows.size < 20 or frame.shape[1] < 4:
         return None
-    others = (name for name in frame.columns[:_MOST_COLUMNS] if name not in outcome)
-    if not any(_could_be_occasion(frame[name]) for name in others):
+    some = _some(rows)
+    if not any(_could_be_key(column, some) for _, column in islice(frame.items(), _MOST_COLUMNS)):
         return None
-    names, ranks = _ranks(frame, _some(rows))
+    names, ranks = _ranks(frame, some)
     levels = ranks.max(axis=1) + 1
     for k in np.argsort(-levels, kind="stable"):
         known = ranks[k] >= 0
@@ -180,6 +193,8 @@ def _by_content(
         agree = ((earlier == later) & (later >= 0)).sum(axis=1) / np.maximum(compared, 1)
         agree[compared < max(10, paired.sum() / 2)] = np.nan
         fixed = [j for j in np.flatnonzero(agree >= 0.9) if j != k]
+        if len(fixed) < 2:
+            continue
         # What merely follows from the column, such as an age group, rises and falls with it.
         traits = [j for j in fixed if _zigzags(ranks[j, order[np.r_[True, ~same]]])]
         chance = np.prod([_chance_of_agreeing(ranks[j]) for j in traits])
@@ -200,11 +215,14 @@ def _by_content(
     return None
 
 
-def _could_be_occasion(column: "pd.Series[Any]") -> bool:
-    """A quick test, which spares a table of measurements the search."""
-    if not holds_plain_numbers(column) or _OCCASION.search(name_words(str(column.name))):
+def _could_be_key(column: "pd.Series[Any]", rows: Indices) -> bool:
+    """A quick test, which spares the search a table of only grades and exact measurements."""
+    if not holds_plain_numbers(column):
         return True
-    return len(set(column.to_numpy()[:200].tolist())) <= _MOST_OCCASIONS or column.hasnans
+    values = np.sort(column.to_numpy()[rows])
+    known = np.count_nonzero(values == values)
+    levels = known - np.count_nonzero(values[1:] == values[:-1])
+    return bool(max(10, known / _MOST_VISITS) <= levels <= known - 10)
 
 
 def _some(rows: Indices) -> Indices:
@@ -250,16 +268,27 @@ class _Pairs:
         same = np.diff(patient[order]) == 0
         self.earlier, self.later = rows[order[:-1][same]], rows[order[1:][same]]
         self.others = [other for other in frame.columns[:_MOST_COLUMNS] if other != name]
+        self.traits = [other for other in self.others if _TRAIT.search(name_words(other))]
 
     def are_numbered_by_site(self) -> bool:
         """Whether each site counts its own patients from 1, so that these are different people."""
-        named = {other: name_words(other) for other in self.others}
-        traits = [other for other, words in named.items() if _TRAIT.search(words)]
-        sites = [other for other, words in named.items() if _SITE.fullmatch(words)]
-        if not any(self._left_by(site)[0] == 0 for site in sites):
+        if not any(self._left_by(site)[0] == 0 for site in filter(names_a_site, self.others)):
             return False
-        codes = (distinct(self.frame[trait])[0] for trait in traits)
-        return not traits or any((c[self.earlier] != c[self.later]).mean() > 0.2 for c in codes)
+        return not self.traits or self.differ_in_traits(0)
+
+    def differ_in_traits(self, years: float) -> bool:
+        """Whether many pairs differ in sex, in birth, or by more than `years` in age."""
+        for trait in self.traits:
+            column = self.frame[trait]
+            codes = distinct(column)[0]
+            earlier, later = codes[self.earlier], codes[self.later]
+            differ = (earlier != later) & (earlier >= 0) & (later >= 0)
+            if column.dtype.kind in "iuf" and "age" in name_words(trait).split():
+                ages = column.to_numpy(np.float64, na_value=np.nan)
+                differ &= np.abs(ages[self.earlier] - ages[self.later]) > years
+            if differ.mean() > 0.2:
+                return True
+        return False
 
     def problem(self, occasion: str | None, traits: list[str] | None = None) -> Problem:
         """The finding, with the column that tells a patient's rows apart if one does."""

@@ -15,7 +15,8 @@ from survmark.errors import InputError
 MAX_LENGTH = 20_000
 MAX_BRACKETS = 20
 BACKTICK_HINT = (
-    "A column name with spaces or symbols goes in backticks, like `NT-proBNP` or `Age (years)`."
+    "A column name with spaces or symbols goes in backticks, like `NT-proBNP`, or on a command "
+    "line in Q('NT-proBNP')."
 )
 
 _TOKEN = re.compile(
@@ -42,6 +43,17 @@ def quote(name: str) -> str:
 def unquote(text: str) -> str:
     """A formula, or a part of one, as a reader wants it: without the backticks."""
     return _TOKEN.sub(lambda token: _bare(token[0]) if token["quoted"] else token[0], text)
+
+
+def for_shell(text: str) -> str:
+    """The formula with single quotes alone, which double ones can enclose in any shell."""
+
+    def respelled(token: re.Match[str]) -> str:
+        if "'" in token[0] or not (token["quoted"] or token["text"]):
+            return token[0]
+        return f"Q('{_bare(token[0])}')" if token["quoted"] else f"'{token[0][1:-1]}'"
+
+    return _TOKEN.sub(respelled, text)
 
 
 def _bare(quoted: str) -> str:
