@@ -112,7 +112,7 @@ DESIGNS = (
     Design("Noise in 20 strata, against chance", lambda: sm.Cox("x0", strata="site"), 600),
     Design("Two equally good outside scores", risks("one", "other")),
     Design("One model of 5 noise terms, against chance", lambda: {"all": sm.Cox(panel(5))}, 400),
-    Design("A noise marker with gaps, imputed", added("x0"), 330, gaps=True),
+    Design("A noise marker with gaps, imputed", added("x0"), 450, gaps=True),
 )  # fmt: skip
 
 
