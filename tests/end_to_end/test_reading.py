@@ -151,6 +151,8 @@ def test_the_table_can_be_edited(read):
     table = read("x,y\n1.5,1\n2.5,2\n")
     table.loc[0, "x"] = 3
     assert table["x"].tolist() == [3, 2.5]
+    wide = read(",".join(f"x{at}" for at in range(200)) + "\n" + "1.5," * 199 + "1\n")
+    wide["new"] = 1  # pandas would warn of a frame in many pieces
 
 
 def test_windows_text_is_read_and_the_guess_is_shown(read):

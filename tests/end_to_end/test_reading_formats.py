@@ -116,6 +116,14 @@ def test_a_stray_cell_far_away_is_refused(workbook):
         sm.read_table(workbook(lambda sheet: sheet.write("XFD1048576", 1), data=ROWS))
 
 
+def test_an_empty_cell_far_away_is_ignored(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_column(0, 0, ["x", 1, 2])
+        sheet.write_blank("XFD1048576", None, book.add_format({"bold": True}))
+    assert sm.read_table(tmp_path / "a.xlsx")["x"].tolist() == [1, 2]
+
+
 def test_a_sheet_just_past_the_limit_is_refused(workbook, monkeypatch):
     monkeypatch.setattr("survmark.files.reading.limits.MAX_SHEET_CELLS", 99)
     with pytest.raises(sm.InputError, match="row 10 and column 10"):

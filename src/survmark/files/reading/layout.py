@@ -265,7 +265,7 @@ class Grid:
             name: typed_column(name, self.columns[at], self.notation, codes[name], self._place)
             for name, at in zip(names, used, strict=True)
         }
-        frame = pd.DataFrame(columns, copy=False)
+        frame = pd.DataFrame(columns)
         return source.record(frame, left_out=self.left_out, numbers=self.lines)
 
 

@@ -1,6 +1,7 @@
 """Excel and OpenDocument workbooks, which calamine reads."""
 
 import fnmatch
+import math
 import re
 import zipfile
 from pathlib import Path
@@ -21,10 +22,11 @@ from survmark.files.reading.layout import (
     shown,
     value_columns,
 )
-from survmark.files.reading.limits import check_bytes, check_sheet, refusing_damage
+from survmark.files.reading.limits import MAX_SHEET_CELLS, check_bytes, check_sheet, refusing_damage
 from survmark.files.reading.options import Options
 
 WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_DECLARED_END = re.compile(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"')
 _FILLED_CELL = re.compile(rb'<c r="([A-Z]{1,3})(\d{1,9})"[^<>/]{0,200}>')
 
 
@@ -61,17 +63,24 @@ def _checked_parts(path: Path) -> list[str]:
     with zipfile.ZipFile(path) as archive:
         check_bytes(sum(part.file_size for part in archive.filelist), path.stat().st_size)
         for name in fnmatch.filter(archive.namelist(), "xl/worksheets/*.xml"):
-            rows = columns = 0
             with archive.open(name) as stream:
+                # The size declared counts empty cells with a format, so a large one proves nothing.
+                declared = _DECLARED_END.findall(stream.read(4096))
+                if declared and math.prod(_extent(declared)) <= MAX_SHEET_CELLS:
+                    continue
+                stream.seek(0)
+                rows = columns = 0
                 while piece := stream.read(2**22):
-                    if found := _FILLED_CELL.findall(piece):
-                        letters, digits = map(set, zip(*found, strict=True))
-                        rows = max(rows, *map(int, digits))
-                        columns = max(
-                            columns, *(xl_cell_to_rowcol(f"{a.decode()}1")[1] + 1 for a in letters)
-                        )
-                        check_sheet(rows, columns)
+                    extent = _extent(_FILLED_CELL.findall(piece))
+                    rows, columns = max(rows, extent[0]), max(columns, extent[1])
+                    check_sheet(rows, columns)
         return archive.namelist()
+
+
+def _extent(cells: list[tuple[bytes, bytes]]) -> tuple[int, int]:
+    """The last row and column among cells given as letters and digits."""
+    columns = (xl_cell_to_rowcol(f"{name.decode()}1")[1] + 1 for name in {c[0] for c in cells})
+    return max((int(c[1]) for c in cells), default=0), max(columns, default=0)
 
 
 def _narrowed(column: Column) -> Column:
