@@ -28,6 +28,8 @@ def table_of(n, kind=""):
         data = data.round(dict.fromkeys(FIVE_MARKERS, 0)).assign(time=np.ceil(data["time"] * 2) / 2)
     if kind == "censored":
         data["event"] *= rng.random(n) < 0.05 / data["event"].mean()
+    if kind == "gaps":
+        data["x3"] = data["x3"].mask(rng.random(n) < 0.2)
     if kind == "competing":
         data["event"] *= rng.integers(1, 3, n)
     return data.assign(w=rng.uniform(0.2, 3, n)) if kind == "weights" else data
@@ -90,6 +92,9 @@ JOBS = {
     "`evaluate`, competing risks": row("evaluate", TWO, kind="competing"),
     "`evaluate`, sampling weights": row("evaluate", TWO, kind="weights"),
     "`evaluate`, 4 subgroups": row("evaluate", TWO, by="centre"),
+    "`evaluate`, 20% gaps in a term, 5 imputations": row(
+        "evaluate", TWO, kind="gaps", impute=sm.Impute(m=5)
+    ),
     "`evaluate`, 50 terms": row("evaluate", FIFTY, kind="wide"),
     "`evaluate`, 50 horizons": row("evaluate", TWO["new"], horizons=np.linspace(0.5, 5, 50)),
 }
