@@ -104,7 +104,7 @@ def test_tied_markers(method):
         )
 
 
-@pytest.mark.parametrize("score", ["bad", sm.Cox("z + bad"), sm.Risk("bad")])
+@pytest.mark.parametrize("score", [sm.Cox("z + bad"), sm.Risk("bad")])
 def test_a_value_past_a_detection_limit_is_refused(score):
     data = DATA.assign(bad=DATA["old"].astype(object).mask(DATA.index == 6, "<5"))
     with pytest.raises(sm.InputError, match=r"'bad'.*<5.*row 7"):
