@@ -35,6 +35,8 @@ def test_where_does_not_miss_another_spelling():
     women = (data["sex"] != "Male").sum()
     with pytest.raises(sm.InputError, match="'F' beside 'Female'"):
         cohort(data, where="SEX == 'female'")
+    with pytest.raises(sm.InputError, match="'F' beside 'Female'"):
+        sm.check(data, where="sex == 'Female'")
     assert len(cohort(data, where="sex == 'Female'", recode={"sex": {"F": "Female"}})) == women
     assert len(cohort(data, where="sex == 'Female' | sex == 'F'")) == women
     assert len(cohort(data, where="sex != 'Male'")) == women
@@ -130,6 +132,12 @@ def test_predictors_and_outcome_in_different_rows_name_the_identifier():
     data = pd.concat([GBSG[["pid", "age"]], GBSG[["pid", "rfstime", "status"]]])
     with pytest.raises(sm.InputError, match="'pid' repeats"):
         sm.Cox("age").fit(cohort(data))
+
+
+def test_a_suggested_where_works_with_an_apostrophe():
+    data = pd.concat([GBSG.assign(endpoint="Crohn's flare"), GBSG.assign(endpoint="Ulcer")])
+    typed = re.search(r"where=(.*) \(--where", sm.check(data).table()["remedy"][0])[1]
+    assert len(cohort(data, where=shlex.split(typed)[0])) == N
 
 
 def test_a_call_names_no_patient():

@@ -11,6 +11,7 @@ import pandas as pd
 from survmark.data.cohort import Cohort
 from survmark.data.columns import ColumnNames, as_frame, take_rows
 from survmark.data.conditions import Condition
+from survmark.data.problem import refuse
 from survmark.data.recoding import read_recode, recoded
 from survmark.data.survey import Contents, Survey, mends
 from survmark.errors import InputError
@@ -73,9 +74,11 @@ def check(
         raise InputError("data has no rows. A table needs a row for each subject.")
     changes = read_recode(frame, recode)
     frame = recoded(frame, changes)
-    if where is not None:
-        frame = take_rows(frame, np.flatnonzero(Condition.of(frame, where).rows))
     names = ColumnNames.of(frame, [*accepted, *ColumnNames.of(frame, accept)])
+    if where is not None:
+        condition = Condition.of(frame, where)
+        refuse(condition.problems(names))  # or the wrong rows would be described
+        frame = take_rows(frame, np.flatnonzero(condition.rows))
     given = {"where": where, "recode": changes, "accept": list(names)}
     return DataCheck(Survey.of(frame, names), {key: value for key, value in given.items() if value})
 

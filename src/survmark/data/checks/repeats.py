@@ -1,5 +1,6 @@
 """Patients who have more than one row. docs/checks.md states the rules."""
 
+import json
 import re
 from collections.abc import Collection
 from itertools import islice
@@ -307,11 +308,12 @@ class _Pairs:
             remedy = f"Keep one row for each patient, as with where (--where). {accept}"
             return Problem(name, text, self.later.size, remedy)
         condition, values, is_usual = self._choice(occasion)
+        typed = json.dumps(condition, ensure_ascii=False)  # quoted as Python and shells take it
         return Problem(
             name,
             f"{text}. The column {occasion!r} tells the rows apart ({values})",
             self.later.size,
-            f'Pick one row for each patient, as with where="{condition}" (--where). {accept}',
+            f"Pick one row for each patient, as with where={typed} (--where). {accept}",
             {"where": condition} if is_usual else {},
         )
 
