@@ -15,7 +15,7 @@ from survmark.data.formulas.formula import Formula
 from survmark.data.formulas.tokens import quote
 from survmark.data.prediction import Forecast
 from survmark.data.resampling import Resampling, Streams
-from survmark.data.sample import Sample
+from survmark.data.sample import FEWEST_SUBJECTS, Sample
 from survmark.errors import InputError
 from survmark.models.fixed import Marker, Risk
 from survmark.models.imputation.sampler import Sampler
@@ -27,6 +27,7 @@ from survmark.models.imputation.scores import (
 )
 from survmark.models.imputation.variables import (
     MAX_LEVELS,
+    MOST_MISSING,
     Columns,
     Imputed,
     Variable,
@@ -103,6 +104,9 @@ class Imputation:
             )
         variables = _variables(sample, designs, bare)
         self.variables = [variable for variable in variables.values() if variable.rows.size]
+        judged = {c for name in sources for c in gaps_of(scores[name], sample)}
+        for column in groups if settings.outcome else ():
+            _refuse_unmeasured_groups(sample, column, sorted(judged))
         own = {
             name: Columns.of_design(one.design, sample, self.variables)
             for name, one in sources.items()
@@ -271,6 +275,21 @@ def _given_as_values(
 
 def _n_levels(sample: Sample, name: str) -> int:
     return len(categories(sample.cohort.data, name, sample.rows)[1])
+
+
+def _refuse_unmeasured_groups(sample: Sample, by: str, columns: Sequence[str]) -> None:
+    """Values that are all drawn from their outcomes would only echo the other groups' figures."""
+    codes, levels = categories(sample.cohort.data, by, sample.rows)
+    sizes = np.bincount(codes)
+    for name in columns:
+        known = np.bincount(codes, ~missing_rows(sample.cohort.data, name)[sample.rows])
+        for k in np.flatnonzero((sizes >= FEWEST_SUBJECTS) & (known < (1 - MOST_MISSING) * sizes)):
+            raise InputError(
+                f"{name!r} is known for only {known[k]:,.0f} of the {sizes[k]:,} subjects whose "
+                f"{by!r} is {levels[k]!r}, but a group's own figures need {1 - MOST_MISSING:.0%}. "
+                "Leave that group out with where, or judge the scores with gaps as in practice: "
+                "Impute(outcome=False)."
+            )
 
 
 def _refuse_too_large(m: int, n: int, n_terms: int, n_variables: int) -> None:

@@ -27,6 +27,7 @@ from survmark.models.imputation.variables import Columns, Imputed, Variable
 _TRIES = 4  # proposals for each value in a cycle
 _LEFT_OF_START = 0.02  # the share of the start's error that the cycles may leave
 _LONGER_FOR_ESTIMATES = 3
+_FIRST_LATENT_DRAWS, _FURTHEST_SCORE = 4, 6.0
 _LIGHT_RIDGE = 0.25  # on standardised columns: it only keeps a rare category's effect finite
 _EVENTS_PER_COLUMN = 5  # with fewer, a cause's model gets a real penalty
 
@@ -56,6 +57,8 @@ class Sampler:
         known = terms.complete().independent(start, sample.sampling)
         own = map(Columns.of_variable, variables)
         self.predictors = Columns.join([known, *own]).standardised(start, sample.sampling)
+        x = self.predictors.values(start)[0, : len(known)]
+        self.stand_ins = {one: _stand_ins(x, one.rows[one.side == 0]) for one in variables}
         self.causes = [
             _Cause(sample, status, stratum, len(self.terms), ridge)
             for status in np.unique(sample.status[sample.status > 0])
@@ -128,6 +131,7 @@ class _Chain:
         self._x, self._is_warm = np.empty(0), False
         self._cox = np.zeros((len(sampler.causes), size, len(sampler.terms)))
         self._logistic: dict[tuple[Variable, int, int], Floats] = {}
+        self._latent: dict[tuple[Variable, int], tuple[Floats, Floats]] = {}
 
     def start(self) -> None:
         """Chained equations, each fitted to the subjects who have its variable."""
@@ -176,9 +180,30 @@ class _Chain:
         own = self._sampler.predictors.reading(variable)
         others = [j for j in range(z.shape[1]) if j not in own]
         shape = tries, variable.rows.size
+        replaced, stand_ins = self._sampler.stand_ins[variable]
+        if replaced.size:
+            z = z.copy()
+            z[:, replaced] = stand_ins
         if variable.is_category:
             return self._propose_categories(variable, z.take(others, axis=1), weights, shape)
-        (j,), gram = own, gram_matrices(z, weights)
+        if variable.thresholds is None:
+            coefficients, sd = self._regress(z, own[0], weights)
+            centre, spread = self._sampler.predictors.scaling(own[0])
+        else:
+            coefficients, sd = self._regress_latent(variable, z.copy(), own[0], weights)
+            centre, spread = 0.0, 1.0
+        mean = linear_predictor(coefficients, z).take(variable.rows, axis=1)[:, None]
+        mean, sd = centre + spread * mean, spread * sd[:, None, None]
+        errors = self._draw(np.random.Generator.standard_normal, shape)
+        if (beyond := np.flatnonzero(variable.side)).size:  # Tobit: truncated at each one's limit
+            side, limit = variable.side[beyond], variable.working[0, variable.start[variable.rows]]
+            room = ndtr(-side * (limit[beyond] - mean[:, :, beyond]) / sd)
+            errors[:, :, beyond] = -side * ndtri(ndtr(errors[:, :, beyond]) * room.clip(1e-300))
+        return nearest_codes(mean + sd * errors, variable.edges, variable.allowed)
+
+    def _regress(self, z: Floats, j: int, weights: Floats) -> tuple[Floats, Floats]:
+        """The coefficients and the residual SD of column `j` on the others; if `proper`, draws."""
+        others, gram = [k for k in range(z.shape[1]) if k != j], gram_matrices(z, weights)
         total = weights.sum(axis=1)
         information = gram[:, others][:, :, others] + 1e-4 * np.eye(len(others))
         slopes = np.linalg.solve(information, gram[:, others, j, None])[:, :, 0]
@@ -191,15 +216,26 @@ class _Chain:
             slopes += sd[:, None] * self._error(information)
         coefficients = np.zeros(z.shape[:2])
         coefficients[:, others] = slopes
-        mean = linear_predictor(coefficients, z).take(variable.rows, axis=1)[:, None]
-        centre, spread = self._sampler.predictors.scaling(j)
-        mean, sd = centre + spread * mean, spread * sd[:, None, None]
-        errors = self._draw(np.random.Generator.standard_normal, shape)
-        if (beyond := np.flatnonzero(variable.side)).size:  # Tobit: truncated at each one's limit
-            side, limit = variable.side[beyond], variable.working[0, variable.start[variable.rows]]
-            room = ndtr(-side * (limit[beyond] - mean[:, :, beyond]) / sd)
-            errors[:, :, beyond] = -side * ndtri(ndtr(errors[:, :, beyond]) * room.clip(1e-300))
-        return nearest_codes(mean + sd * errors, variable.edges, variable.allowed)
+        return coefficients, sd
+
+    def _regress_latent(
+        self, variable: Variable, z: Floats, j: int, weights: Floats
+    ) -> tuple[Floats, Floats]:
+        """The same for the latent normal behind tied values, which overwrites column `j`.
+
+        It is drawn between each subject's thresholds, from the last regression: an ordered probit.
+        """
+        key, codes = (variable, z.shape[1]), self.codes[variable]
+        bounds = np.r_[-_FURTHEST_SCORE, variable.edges, _FURTHEST_SCORE]
+        low, high = bounds[codes], bounds[codes + 1]
+        coefficients, sd = self._latent.get(key, (np.zeros(z.shape[:2]), np.ones(len(z))))
+        for _ in range(1 if key in self._latent else _FIRST_LATENT_DRAWS):
+            mean = linear_predictor(coefficients, z)
+            below, above = (ndtr((bound - mean) / sd[:, None]) for bound in (low, high))
+            share = below + (above - below) * self._draw(np.random.Generator.random, z.shape[2:])
+            z[:, j] = np.clip(mean + sd[:, None] * ndtri(share), low, high)
+            self._latent[key] = coefficients, sd = self._regress(z, j, weights)
+        return coefficients, sd
 
     def _propose_categories(
         self, variable: Variable, z: Floats, weights: Floats, shape: tuple[int, int]
@@ -238,6 +274,22 @@ class _Chain:
         for stream, out in zip(self._streams, values, strict=True):
             law(stream, out=out)
         return values
+
+
+def _stand_ins(x: Floats, gaps: Indices) -> tuple[Indices, Floats]:
+    """Which of the complete predictors `x` a variable's regression must replace, and by what.
+
+    If a whole category, such as a centre, is among the `gaps`, nothing tells of its coefficient,
+    and a draw of that would be wild. Its members stand in as an average of the other categories.
+    """
+    seen = np.delete(x, gaps, axis=1)
+    centre = seen.mean(axis=1, keepdims=True)
+    sizes, axes = np.linalg.eigh((seen - centre) @ (seen - centre).T)
+    if not (unknown := axes[:, sizes < 1e-10 * seen.shape[1]]).size:
+        return np.empty(0, np.intp), x[:0]
+    replaced, contrasts = np.flatnonzero(abs(unknown).max(axis=1) > 1e-6), unknown.T @ (x - centre)
+    slopes = np.linalg.lstsq(contrasts.T, (x - centre)[replaced].T)[0]
+    return replaced, x[replaced] - slopes.T @ contrasts
 
 
 def _with_more(z: Floats, columns: Sequence[Floats]) -> Floats:

@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from survmark.arrays import Codes, Flags, Floats, Indices
 from survmark.data.columns import (
@@ -35,6 +36,7 @@ MOST_MISSING = 0.9
 MAX_LEVELS = 20
 _FEW_VALUES = 5  # a number with no more is imputed as a category
 _MOST_SKEW = 1.0
+_HEAVY_TIE = 0.1  # the share of the subjects at one value, such as zero
 _GRID_POINTS, _GRID_SDS = 200, 5  # beyond a detection limit
 
 
@@ -56,6 +58,8 @@ class Variable:
     """(2, rows): the lowest and highest code that each of them may get."""
     side: Codes
     """(rows,) -1 below a detection limit, 1 above one, and 0 for a gap."""
+    thresholds: Floats | None = None
+    """For a number with heavy ties, where a latent normal passes from one value to the next."""
 
     @property
     def name(self) -> str:
@@ -65,6 +69,8 @@ class Variable:
     @property
     def edges(self) -> Floats:
         """A draw takes the code of the nearest value. These lie half-way between the values."""
+        if self.thresholds is not None:
+            return self.thresholds
         values = np.arange(len(self.support) * 1.0) if self.is_category else self.working[0]
         return np.asarray((values[1:] + values[:-1]) / 2)
 
@@ -108,8 +114,14 @@ def make_variable(
     _refuse_too_little(sample, name, ~gap & (sides == 0))
     as_category = any(factor.op == "C" for _, factor in uses)
     is_category = len(columns) == 1 and (as_category or is_categorical(frame, columns[0]))
-    if len(columns) == 1 and not is_category and not sides.any():
+    if len(columns) == 1 and not is_category:
         is_category = np.unique(sample.column(columns[0])[seen]).size <= _FEW_VALUES
+    if is_category and sides.any():
+        raise InputError(
+            f"{name} has categories, or at most {_FEW_VALUES} values, so no value can be drawn "
+            "from beyond its limit. Give those cells a number with recode (--recode), or use "
+            "beyond_limit='limit'."
+        )
     if is_category:
         codes, levels = categories(frame, columns[0], sample.rows[seen])
         if len(levels) > MAX_LEVELS:
@@ -121,14 +133,17 @@ def make_variable(
         support, working = frame[list(columns)].iloc[first], np.eye(len(levels))[1:]
     else:
         support, working, codes = _numeric_support(sample, columns, uses, seen, sides[seen])
-    if len(support) < 2:
+    if len(support) < 2 and gap.any():
         raise InputError(f"{name} has only one value, so it cannot be imputed. Leave it out.")
     start = np.empty(len(sample), np.intp)
     start[seen], start[gap] = codes, np.random.default_rng(0).choice(codes, gap.sum())
     rows = np.flatnonzero(gap | (sides != 0))
     side, last = sides[rows], len(support) - 1
     allowed = np.array([np.where(side > 0, start[rows], 0), np.where(side < 0, start[rows], last)])
-    return Variable(columns, support, working, is_category, start, rows, allowed, side)
+    counts, thresholds = np.bincount(codes), None
+    if counts.max() >= max(_HEAVY_TIE * seen.size, FEWEST_SUBJECTS):
+        thresholds = None if is_category or sides.any() else ndtri(counts.cumsum()[:-1] / seen.size)
+    return Variable(columns, support, working, is_category, start, rows, allowed, side, thresholds)
 
 
 def _refuse_too_little(sample: Sample, name: str, known: Flags) -> None:
@@ -163,7 +178,14 @@ def _numeric_support(
     raw = numeric_column(frame, columns[0])[rows]
     distinct = np.unique(np.r_[raw, _beyond_limits(raw, sides)])
     support, codes = pd.DataFrame({columns[0]: distinct}), distinct.searchsorted(raw)
-    scales = (_inner_values(*use, support, np.arange(distinct.size)) for use in uses)
+    try:
+        scales = [_inner_values(*use, support, np.arange(distinct.size)) for use in uses]
+    except InputError:  # the observed values have passed already
+        raise InputError(
+            f"Beyond its detection limits, {columns[0]!r} may be drawn from {distinct[0]:.3g} to "
+            f"{distinct[-1]:.3g}, and one of its terms has no value for some of that range. Change "
+            "the term, or use beyond_limit='limit'."
+        ) from None
     rising = (np.sign(scale[-1] - scale[0]) * scale for scale in scales)
     working = next((scale for scale in rising if (np.diff(scale) > 0).all()), distinct)
     if not sides.any():
@@ -194,13 +216,17 @@ def _skew(values: Floats) -> float:
 
 
 def _beyond_limits(values: Floats, sides: Codes) -> Floats:
-    """A grid outwards from the innermost limit on each side: geometric, if all are positive."""
+    """A grid outwards from the innermost limit on each side.
+
+    It is geometric if all the values are positive, and has no negative value if they have none.
+    """
     positive = values.min() > 0
     scaled, grids = np.log(values) if positive else values, [np.empty(0)]
     for side in np.unique(sides[sides != 0]):
         limits = side * scaled[sides == side]
         reach = _GRID_SDS * scaled.std() / (1 - np.mean(sides != 0))
-        grid = side * np.linspace(limits.min(), limits.max() + reach, _GRID_POINTS)[1:]
+        end = 0.0 if side < 0 and values.min() == 0 < -limits.max() else limits.max() + reach
+        grid = side * np.linspace(limits.min(), end, _GRID_POINTS)[1:] + 0.0  # never -0.0
         grids.append(np.exp(grid) if positive else grid)
     return np.concatenate(grids)
 
