@@ -25,7 +25,7 @@ from survmark.data.columns import (
     take_rows,
 )
 from survmark.data.conditions import WITHHELD, Condition
-from survmark.data.detection_limits import BeyondLimit, Sides, read_limits
+from survmark.data.detection_limits import BeyondLimit, Sides, ranked_frame, read_limits
 from survmark.data.fingerprint import fingerprint
 from survmark.data.outcome import FIRST_EVENT, Outcome, OutcomeReader
 from survmark.data.problem import refuse
@@ -406,10 +406,10 @@ class Cohort:
         sides: Sides = {}
         if beyond_limit is not None:
             check_choice("beyond_limit", beyond_limit, ("limit", "impute"))
-            whole, sides = read_limits(whole, whole.columns)
+            whole, sides = read_limits(whole, whole.columns, keep_bands=True)
         frame, picked, shown_where, accept = whole, None, None, ColumnNames.of(whole, accept)
         if where is not None:
-            condition = Condition.of(whole, where, date_order)
+            condition = Condition.of(ranked_frame(whole, sides), where, date_order)
             refuse(p for p in condition.problems(accept) if p.column not in sides)
             picked, shown_where = np.flatnonzero(condition.rows), condition.shown()
             frame, sides = take_rows(frame, picked), {n: own[picked] for n, own in sides.items()}

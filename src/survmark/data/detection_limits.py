@@ -27,8 +27,13 @@ class Substitute(NamedTuple):
     shift: float = 0.0
 
 
-def read_limits(frame: pd.DataFrame, names: Iterable[str]) -> tuple[pd.DataFrame, dict[str, Codes]]:
-    """Turn each of these columns that holds only numbers and limits into numbers and sides."""
+def read_limits(
+    frame: pd.DataFrame, names: Iterable[str], *, keep_bands: bool = False
+) -> tuple[pd.DataFrame, dict[str, Codes]]:
+    """Turn each of these columns that holds only numbers and limits into numbers and sides.
+
+    With `keep_bands`, one with both sides and no measured value, as <65 and >=65, stays as text.
+    """
     sides = {}
     for name in names:
         if frame[name].dtype.kind in "biufmM" or isinstance(frame[name].dtype, pd.CategoricalDtype):
@@ -37,6 +42,8 @@ def read_limits(frame: pd.DataFrame, names: Iterable[str]) -> tuple[pd.DataFrame
         parts = [found.groups() for cell in cells if (found := _CELL.fullmatch(str(cell).strip()))]
         side = np.array([bool(above) - bool(below) for below, above, _ in parts] + [0], np.int8)
         if side.any() and (values := _numbers(name, [text for *_, text in parts])) is not None:
+            if keep_bands and set(side[:-1][~np.isnan(values)]) == {-1, 1}:
+                continue
             frame = frame.copy(deep=False)
             frame[name], sides[name] = np.append(values, np.nan)[codes], side[codes]
     return frame, sides
@@ -45,6 +52,14 @@ def read_limits(frame: pd.DataFrame, names: Iterable[str]) -> tuple[pd.DataFrame
 def as_ranked(values: Floats, sides: Codes) -> Floats:
     """With each value that is beyond a limit just past it, so that only its like tie with it."""
     return np.where(sides == 0, values, np.nextafter(values, np.where(sides < 0, -np.inf, np.inf)))
+
+
+def ranked_frame(frame: pd.DataFrame, sides: Sides) -> pd.DataFrame:
+    """The frame with its columns `as_ranked`, so that a cell <5 meets the condition x < 5."""
+    frame = frame.copy(deep=False)
+    for name, own in sides.items():
+        frame[name] = as_ranked(frame[name].to_numpy(float), own)
+    return frame
 
 
 def substituted(

@@ -49,8 +49,13 @@ class Imputing:
     outcome: bool
     """Whether scores were judged as if everything were measured."""
     auxiliary: tuple[str, ...]
+    """The further columns that informed it, subgroups among them."""
+    with_gaps: tuple[str, ...]
+    """The columns that have missing values."""
     beyond_limit: tuple[str, ...]
     """The columns that have values beyond a detection limit."""
+    scores: tuple[str, ...]
+    """Those that read an imputed value."""
 
 
 @dataclass(frozen=True)

@@ -94,7 +94,7 @@ def study_page(found: Findings, by_topic: Mapping[str, Findings]) -> Document:
 
     def measures(cite: Citations) -> str:
         texts = added_value.methods(view, cite)
-        texts += [diagnostics.methods(cite)] if _checks(found) else []
+        texts += [diagnostics.methods(found, checks, cite)] if (checks := _checks(found)) else []
         texts += [TOPICS[name].methods(part, cite) for name, part in parts.items()]
         return " ".join([*texts, other_measures.methods(view, cite)]).rstrip()
 

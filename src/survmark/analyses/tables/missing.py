@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from survmark.analyses.added_value import added_value
+from survmark.analyses.added_value import added_value, oriented
 from survmark.analyses.catalogue import CATALOGUE, Estimators
 from survmark.analyses.setup import Setup
 from survmark.analyses.tables.subjects import characteristics, columns_of, subjects
@@ -106,7 +106,8 @@ def complete_cases(
                 cohort, setup.scores, horizons, options, censoring=setup.censoring,
                 whole_follow_up=True,
             )  # fmt: skip
-            run = other.run(CATALOGUE[measure].tasks(other, estimators))
+            pairs = [oriented(other, nesting) for nesting in other.nestings]
+            run = other.run(CATALOGUE[measure].tasks(other, estimators), pairs=pairs)
             estimates = Estimates.join([run.estimates, added_value(other)])
     except InputError as error:
         return str(error)

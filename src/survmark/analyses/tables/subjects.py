@@ -77,8 +77,10 @@ def subjects_of(setup: Setup) -> Subjects:
         np.unique(np.concatenate([variable.rows for variable in variables])).size,
         imputation.m,
         settings.outcome,
-        settings.auxiliary_columns,
+        imputation.auxiliary,
+        tuple(variable.name for variable in variables if not variable.side.all()),
         tuple(variable.name for variable in variables if variable.side.any()),
+        tuple(imputation.predictors),
     )
     return replace(found, imputation=imputing)
 

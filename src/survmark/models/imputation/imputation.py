@@ -68,6 +68,7 @@ class Imputation:
 
     Attributes:
         predictors: Those of the other scores.
+        auxiliary: The columns that inform it beside the scores' own.
         imputed: The m completed data sets.
     """
 
@@ -88,10 +89,9 @@ class Imputation:
         }
         designs = [one.design for one in sources.values() if one.design]
         known = [p for p in complete.values() if _has_own_terms(p)]
-        bare = [
-            *settings.auxiliary_columns,
-            *(c for c in groups if _n_levels(sample, c) <= MAX_LEVELS),
-        ]
+        few = (c for c in groups if _n_levels(sample, c) <= MAX_LEVELS)
+        bare = [column_name(sample.cohort.data, c) for c in (*settings.auxiliary_columns, *few)]
+        self.auxiliary = tuple(dict.fromkeys(bare))
         bare += [c for name, one in sources.items() if not one.design for c in scores[name].columns]
         bare += [c for name, p in complete.items() if p not in known for c in scores[name].columns]
         strata = list(filter(None, map(strata_of, scores.values())))

@@ -111,7 +111,13 @@ def _data(view: View) -> list[str]:
             f"{percent(dropped, 0)} of the rows were dropped for missing values, most often of "
             f"{worst}. The results may not hold for such subjects."
         )
-    if (imputation := subjects.imputation) is not None:
+    if (imputation := subjects.imputation) is not None and imputation.beyond_limit:
+        texts.append(
+            f"Values of {listing(imputation.beyond_limit, 5)} beyond a detection limit were drawn "
+            "from the tail of a normal regression, which the data cannot check. A model's figures "
+            "are those of an assay without that limit."
+        )
+    if imputation is not None and imputation.with_gaps:
         texts.append(
             f"{percent(imputation.n_incomplete / subjects.n_used, 0)} of the subjects have imputed "
             "values. That assumes that a gap does not depend on the value itself, given the "

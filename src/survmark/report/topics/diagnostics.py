@@ -80,10 +80,11 @@ def of_study(found: Findings, checks: Mapping[str, Checks]) -> list[Block]:
     return blocks
 
 
-def methods(cite: Citations) -> str:
+def methods(found: Findings, checks: Mapping[str, Checks], cite: Citations) -> str:
     """A sentence on the checks."""
+    which = "" if len(checks) == len(found.models) else f" ({listing(checks)} only)"
     return (
-        "Cox models were checked for their form with martingale residuals, and for "
+        f"Cox models{which} were checked for their form with martingale residuals, and for "
         f"proportional hazards with scaled Schoenfeld residuals {cite('grambsch')}."
     )
 

@@ -26,7 +26,9 @@ def blocks(view: View) -> list[Block]:
     if len(patterns := found.patterns):
         columns = {"Lacking": patterns["lacking"], "Rows": patterns["n"]}
         frame = pd.DataFrame(columns | {"Share": patterns["share"].map(percent)})
-        shown.append(Table("Pattern of gaps", frame))
+        limited = subjects.imputation is not None and bool(subjects.imputation.beyond_limit)
+        note = "A value beyond a detection limit counts as lacking. The next table has its limit."
+        shown.append(Table("Pattern of gaps", frame, note * limited))
     shown.append(_comparison(found.comparison, imputed=subjects.imputation is not None))
     if found.values:
         frames = [characteristics_table(own).frame for own in found.values.values()]
@@ -47,25 +49,34 @@ def methods(view: View, cite: Citations) -> list[str]:
     options = view.findings.options
     if (imputation := view.findings.subjects.imputation) is None:
         return []
-    helped = f", and by {listing(imputation.auxiliary, 20)}" if imputation.auxiliary else ""
-    texts = [
-        f"Values of {listing(imputation.counts, 50)} were imputed {imputation.m} times, assuming "
-        "that they were missing at random. Chained equations with the event indicator and the "
-        f"Nelson-Aalen hazard {cite('white')} were refined to agree with a Cox model of all the "
-        f"scores' terms {cite('bartlett')}, informed by those terms{helped}. Numbers were matched "
-        "to the nearest observed value, and categories drawn by logistic regression."
-    ]
+    texts, model = [], "a Cox model of all the scores' terms"
+    if imputation.with_gaps:
+        texts.append(
+            f"Missing values of {listing(imputation.with_gaps, 50)} were imputed {imputation.m} "
+            "times, assuming that they were missing at random. Each draw, from a normal or "
+            "logistic regression, was matched to an observed value."
+        )
     if imputation.beyond_limit:
         texts.append(
             f"Values of {listing(imputation.beyond_limit, 50)} beyond a detection limit were drawn "
-            "from a normal regression truncated at that limit."
+            f"{imputation.m} times from a normal regression truncated at that limit."
         )
-    if view.findings.fitted:
+    if imputation.auxiliary:
+        model += f", with {listing(imputation.auxiliary, 20)}"
+    texts.append(
+        f"Chained equations with the event indicator and the Nelson-Aalen hazard {cite('white')} "
+        f"were refined to agree with {model}"
+        + ", for each cause" * bool(view.findings.subjects.n_competing)
+        + f" {cite('bartlett')}."
+    )
+    if not set(view.findings.fitted).isdisjoint(imputation.scores):
         texts.append(f"Coefficients were pooled by Rubin's rules {cite('barnard')}.")
-    if view.only(measure=TESTS).frame.size:
-        texts.append(
-            f"Likelihood-ratio tests were pooled by D4 {cite('chan')}, and Wald tests by D1."
-        )
+    tests = view.only(measure=TESTS).frame
+    pooled = set(tests["measure"][tests["method"].str.contains("pooled")])
+    if "likelihood_ratio" in pooled:
+        texts.append(f"Likelihood-ratio tests were pooled by D4 {cite('chan')}.")
+    if "wald" in pooled:
+        texts.append("Wald tests were pooled by D1.")
     if imputation.outcome:
         texts.append(
             "Each measure was averaged over the imputations, so it describes a score with "
@@ -83,6 +94,7 @@ def methods(view: View, cite: Citations) -> list[str]:
         )
     if not {"cv", "jackknife"}.isdisjoint(view.distinct("validation")):
         text = "Each training set was imputed on its own"
+        text += " (within a resample, only once)" * (options.inference == "bootstrap")
         if imputation.outcome:
             text += ", and the gain from imputing held-out subjects by its models was subtracted"
         texts.append(f"{text}.")
