@@ -22,6 +22,7 @@ from survmark.errors import InputError, warn
 from survmark.inference.estimates import Row, Values, mean_of_defined
 from survmark.inference.plan import EVERYONE, Evaluation, Plan, Task
 from survmark.measures.outcomes import Outcomes, Weights
+from survmark.models.imputation.imputation import Refits
 from survmark.models.regression.model import Fitter
 from survmark.time_units import format_time
 
@@ -163,7 +164,9 @@ class _Validation:
 
         def work(sets: range) -> Floats:
             held = self.split.members(sets).astype(float)
-            forecasts = plan.refit(1.0 - held, f"repeat {repeat}", sets).own
+            first = sets.start + repeat * self.sets_are_cohorts  # to take the next imputation
+            fits = plan.refit(1.0 - held, f"repeat {repeat}", range(first, first + len(sets)))
+            forecasts = self._judged(fits)
             for k, members in enumerate(held):
                 predictions.add(forecasts, np.flatnonzero(members), slice(k, k + 1))
             each = self._on_each_set(held, averaged_tasks)
@@ -195,19 +198,19 @@ class _Validation:
 
         def refit(counts: Floats, resamples: range) -> Floats:
             fits = (
-                (held, plan.refit(counts * ~held, f"resample without set {k}", resamples, 1).own)
+                (held, plan.refit(counts * ~held, f"resample without set {k}", resamples, 1))
                 for k, held in enumerate(sets)
             )
             if self.sets_are_cohorts:
                 parts = [
-                    plan.measure(forecasts, self._on_each_set(counts * held, refitted))[0]
-                    for held, forecasts in fits
+                    plan.measure(self._judged(own), self._on_each_set(counts * held, refitted))[0]
+                    for held, own in fits
                 ]
                 values, weights = np.stack(parts, axis=1)
                 return mean_of_defined(np.where(self._ends_early[:, None], np.nan, values), weights)
             pooled = _HeldOutPredictions(plan, len(counts))
-            for held, forecasts in fits:
-                pooled.add(forecasts, np.flatnonzero(held), slice(None))
+            for held, own in fits:
+                pooled.add(self._judged(own), np.flatnonzero(held), slice(None))
             return self._measure_pooled(pooled.forecasts(), counts, refitted)
 
         def work(resamples: range) -> Floats:
@@ -218,6 +221,13 @@ class _Validation:
             return plan.expand(values)
 
         return plan.run(work, (n_resamples, len(plan.rows)), "Resampling the validation")
+
+    def _judged(self, fits: Refits) -> dict[str, Forecast]:
+        """A centre is judged on the whole sample's imputations, which know how it differs.
+
+        Imputed by the other centres' models, it would be made to look like them.
+        """
+        return fits.original if self.sets_are_cohorts else fits.own
 
     def _is_pooled(self, row: Row, task: Task) -> bool:
         """Whether a row is measured on all the held-out predictions together."""

@@ -326,6 +326,12 @@ class Columns:
                 basis.append(column / length)
         return Columns(kept).standardised(imputed, weights)
 
+    def within(self, members: Flags, is_event: Flags) -> "Columns":
+        """Those that read a gap, zero outside a group, if it has events enough for their effect."""
+        enough = (~self.lacking()[:, members & is_event]).sum(axis=1) >= FEWEST_SUBJECTS
+        own = (one for one, keep in zip(self.products, enough, strict=True) if keep and one.tables)
+        return Columns([_Product(known * members, tables) for known, tables in own])
+
     def complete(self) -> "Columns":
         """Those that read no gap."""
         return Columns([product for product in self.products if not product.tables])

@@ -96,7 +96,7 @@ def methods(view: View, cite: Citations) -> list[str]:
         text = "Each training set was imputed on its own"
         text += " (within a resample, only once)" * (options.inference == "bootstrap")
         if imputation.outcome:
-            text += ", and the gain from imputing held-out subjects by its models was subtracted"
+            text += ", and the gain that comes of imputing held-out subjects was subtracted"
         texts.append(f"{text}.")
     return texts
 
