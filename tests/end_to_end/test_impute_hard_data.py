@@ -140,3 +140,22 @@ def test_the_covariance_that_fills_gaps_gives_no_subject_away(tmp_path):
     model, cohort = sm.Cox("z + x + a + b"), without(data, data["gap"])
     with pytest.raises(sm.InputError, match="a and b together"):
         model.fit(cohort, impute=FEW, rng=1).save(tmp_path / "model.json")
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["< 0,5", "3,033", "1,629", "2,5"], [0.5, 3.033, 1.629, 2.5]),
+        (["<0,5", "3,033", "1,629", "2,239"], [0.5, 3.033, 1.629, 2.239]),
+        ([">35.000", "1.200,5", "17", "2,5"], [35000, 1200.5, 17, 2.5]),
+    ],
+)
+def test_limits_in_a_file_with_decimal_commas(cells, expected, tmp_path):
+    lines = [f"{k},5;{k % 2};{cell}" for k, cell in enumerate(cells, 1)]
+    (tmp_path / "lab.csv").write_text("\n".join(["time;event;x", *lines]))
+    assert limited(sm.read_table(tmp_path / "lab.csv")).data["x"].tolist() == expected
+
+
+def test_a_spreadsheets_numbers_beside_a_limit_with_a_comma():
+    data = pd.DataFrame({"time": [1, 2, 3], "event": [1, 0, 1], "x": ["<0,5", 3.033, 1.629]})
+    assert limited(data).data["x"].tolist() == [0.5, 3.033, 1.629]

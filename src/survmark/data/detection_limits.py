@@ -41,7 +41,11 @@ def read_limits(
         codes, cells = distinct(frame[name])
         parts = [found.groups() for cell in cells if (found := _CELL.fullmatch(str(cell).strip()))]
         side = np.array([bool(above) - bool(below) for below, above, _ in parts] + [0], np.int8)
-        if side.any() and (values := _numbers(name, [text for *_, text in parts])) is not None:
+        # A cell that is a number already has no spelling to settle.
+        stored = np.array([isinstance(cell, float) for cell in cells], np.bool_)
+        texts = ["" if skip else text for skip, (*_, text) in zip(stored, parts, strict=True)]
+        if side.any() and (values := _numbers(name, texts)) is not None:
+            values[stored] = [cell for cell in cells if isinstance(cell, float)]
             if keep_bands and set(side[:-1][~np.isnan(values)]) == {-1, 1}:
                 continue
             frame = frame.copy(deep=False)

@@ -31,6 +31,7 @@ Place: TypeAlias = Callable[[int], str]
 
 _TRUTH = {"true": True, "false": False}
 _TIMES = {datetime.date: "datetime64[us]", datetime.timedelta: "timedelta64[us]"}
+_LIMIT = re.compile(r"([<>≤≥]=? ?)(.+)")
 _PADDED = re.compile(r"0\d+")
 
 
@@ -146,7 +147,7 @@ def _from_distinct_cells(
         if cell.removeprefix("-").isdecimal():
             cells[at] = cell if words or len(cell) > 300 else int(cell)
         elif not (fitting := readings(cell, notation.allowed)):
-            cells[at] = None if means_missing(cell) else cell
+            cells[at] = None if means_missing(cell) else _plain_limit(cell, mark)
         elif mark or len(set(fitting.values())) == 1:
             cells[at] = fitting.get(mark or "", min(fitting.values()))
         elif not words:
@@ -168,6 +169,17 @@ def _from_distinct_cells(
         return _text_array(whole)[codes]
     integers = pd.array(whole, "Int64")[codes]
     return integers if integers.isna().any() else integers.to_numpy(np.int64)
+
+
+def _plain_limit(cell: str, mark: str | None) -> str:
+    """A detection limit such as <0,5 with a point, as the numbers beside it get; else the cell."""
+    if not (found := _LIMIT.fullmatch(cell)):
+        return cell
+    sign, text = found.groups()
+    values = {*(readings(text, mark or "") or readings(text, ".,")).values()}
+    if len(values) != 1 or ("," not in text and values == {*readings(text, ".").values()}):
+        return cell
+    return sign + as_text(values.pop())
 
 
 def _text_array(cells: list[Any]) -> Any:
