@@ -126,8 +126,8 @@ def test_parts_of_a_study(study, pbc):
 def test_the_page_has_every_section_in_order(study):
     sections = [b.text for b in study._report().blocks if isinstance(b, Heading) and not b.minor]
     assert sections == [
-        *("The answer", "Subjects and follow-up", "Models", "Added value", "Discrimination"),
-        *("Cut-offs", "Outcome by risk group", "Reclassification"),
+        *("The answer", "Subjects and follow-up", "Missing values", "Models", "Added value"),
+        *("Discrimination", "Cut-offs", "Outcome by risk group", "Reclassification"),
         *("Calibration and clinical usefulness", "Diagnostics"),
         *("Corrected against apparent figures", "Methods"),
     ]
