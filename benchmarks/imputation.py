@@ -41,16 +41,21 @@ class Design:
     competing: bool = False
     weighted: bool = False
     limit: bool = False
+    sites: str | None = None
+    """The keyword that takes the four sites. With `by`, x is useless in the one that is judged."""
 
     def subjects(self, n, rng, *, censored=True):
         z = rng.normal(size=n)
         x = 0.5 * z + np.sqrt(0.75) * rng.normal(size=n)
         ends = [np.minimum(rng.exponential(1 / 0.3 if censored else 1e9, n), 1.5)]
-        ends.append(rng.exponential(1 / (0.25 * np.exp(0.6 * z + self.effect(x, z)))))
+        site = np.arange(n) % 4
+        effect = self.effect(x, z) * (site > 0 if self.sites == "by" else 1)
+        ends.append(rng.exponential(1 / (0.25 * np.exp(0.6 * z + effect))))
         ends += [rng.exponential(np.exp(0.4 * x) / 0.3)] * self.competing
         data = pd.DataFrame({"time": np.min(ends, axis=0), "status": np.argmin(ends, axis=0)})
         weight = rng.lognormal(0, 0.5, n) if self.weighted and censored else 1.0
-        return data.assign(z=z, x=x, skewed=np.exp(0.7 * x), grade=grade(x), weight=weight)
+        forms = {"x": x, "skewed": np.exp(0.7 * x), "grade": grade(x), "tied": x.clip(0)}
+        return data.assign(z=z, site=site, weight=weight, **forms)
 
     def with_gaps(self, data, rng):
         """About 40% of the marker: by z and, unless judged as in practice, by the outcome."""
@@ -59,7 +64,8 @@ class Design:
             return data.assign(skewed=text.mask(data["skewed"] < 0.84, "<0.84"))
         odds = -0.45 + 0.7 * data["z"] + self.outcome * (0.8 * (data["status"] == 1) - 0.25)
         gaps = rng.random(len(data)) < expit(odds)
-        return data.assign(**{name: data[name].mask(gaps) for name in ("x", "skewed", "grade")})
+        forms = ("x", "skewed", "grade", "tied")
+        return data.assign(**{name: data[name].mask(gaps) for name in forms})
 
     def cohort(self, data):
         return sm.Cohort(
@@ -72,13 +78,18 @@ class Design:
     def models(self):
         return {"old": sm.Cox("z"), "new": sm.Cox(f"z + {self.terms}")}
 
+    def judge(self, data, scores, **options):
+        by = "site" if self.sites == "by" else None
+        return sm.evaluate(
+            self.cohort(data), scores, 1, thresholds=0.25, by=by, n_jobs=1, **options
+        )
+
     def true_values(self, models, rng):
         """How these fits do in new subjects."""
         people = self.subjects(POPULATION, rng, censored=False)
         seen = people if self.outcome else self.with_gaps(people, rng)
         risks = {name: sm.Risk(model.risk(seen, 1)[:, 0]) for name, model in models.items()}
-        study = sm.evaluate(self.cohort(people), risks, 1, inference="none", **SETTINGS)
-        return figures(study, "fixed")["estimate"]
+        return figures(self.judge(people, risks, inference="none"), "fixed")["estimate"]
 
 
 def grade(x):
@@ -93,7 +104,6 @@ def noise(x, z):
     return 0 * x
 
 
-SETTINGS = {"thresholds": 0.25, "n_jobs": 1}
 DESIGNS = (
     Design("linear", "x", linear),
     Design("spline", "rcs(x, [-1.3, 0, 1.3])", lambda x, z: 0.4 * x + 0.25 * x**2),
@@ -107,23 +117,28 @@ DESIGNS = (
     Design("cross-validated", "x", linear, 0.5, n=400, validation="cv"),
     Design("noise", "x", noise, n=400),
     Design("noise, cross-validated", "x", noise, n=400, validation="cv", inference="none"),
+    Design("half zeros", "tied", lambda x, z: 0.9 * x.clip(0), 0.5),
+    Design("subgroup", "x", linear, 0.25, n=800, sites="by"),
+    Design("centres held out", "x", linear, 0.25, validation="jackknife", sites="leave_out"),
 )
 
 
 def figures(study, validation):
     """The new score's rows, by measure."""
     table = study.table().query("score == 'new' and method not in ['nne', 'ipcw']")
+    if "group" in table and (table["group"] == "0").any():
+        table = table[table["group"] == "0"]
     return table[table["validation"] == validation].set_index("measure").reindex(MEASURES)
 
 
 def one_dataset(design, rng):
     """A row for each coefficient and measure, and one for the test."""
     data, models = design.subjects(design.n, rng), design.models()
-    full = sm.evaluate(design.cohort(data), models, 1, inference="none", **SETTINGS)
-    study = sm.evaluate(
-        design.cohort(design.with_gaps(data, rng)), models, 1, rng=rng, n_resamples=N_RESAMPLES,
+    full = design.judge(data, models, inference="none")
+    study = design.judge(
+        design.with_gaps(data, rng), models, rng=rng, n_resamples=N_RESAMPLES,
         impute=sm.Impute(outcome=design.outcome), validation=design.validation,
-        inference=design.inference, **SETTINGS,
+        inference=design.inference, leave_out="site" if design.sites == "leave_out" else None,
     )  # fmt: skip
     terms = study.models["new"].table().set_index("term")
     terms["without_gaps"] = full.models["new"].table().set_index("term")["estimate"]
