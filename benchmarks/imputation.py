@@ -184,7 +184,10 @@ def effects_table(table):
         lines.append(
             [
                 name,
-                ", ".join(f"{row.bias / row.against:+.1%}" for row in terms.itertuples()),
+                ", ".join(
+                    f"{row.bias / row.against:+.1%} ({abs(row.bias_mcse / row.against):.1%})"
+                    for row in terms.itertuples()
+                ),
                 ", ".join(f"{share:.1%}" for share in terms["coverage"]),
                 "" if name == "as in practice" else f"{apparent['bias']:+.4f}",
                 f"{validated['bias']:+.4f}",
@@ -192,7 +195,7 @@ def effects_table(table):
                 f"{coverage.mean():.1%} ({coverage.min():.1%})",
             ]
         )
-    header = ["Design", "Coefficients: bias", "Coverage", "AUC difference: bias, apparent"]
+    header = ["Design", "Coefficients: bias (its error)", "Coverage", "AUC difference: bias, apparent"]
     return markdown([*header, "Validated", "Coverage", "All measures: mean (lowest)"], lines)
 
 

@@ -21,14 +21,16 @@ COMMON = {p.name: p for p in NumpyDocString(f"Parameters\n----------{SHARED}")["
 INTERNAL = {
     "Cohort": {
         "n_causes", "fingerprint", "simulated", "with_data", "recoded_as_fitted", "guard",
-        "outcome_columns", "outcome_gaps", "outcome_settings", "label",
+        "outcome_columns", "outcome_gaps", "outcome_settings", "label", "with_limits_read",
+        "shown_settings", "refuse_split_patients",
     },
     "Scenario": {"even_points", "subjects_at", "cohort_at", "as_cohort", "on_grid"},
     "Score": {"columns", "name", "prepare", "describe", "check", "spelled_for", "recoded_columns"},
-    "Model": {"to_schema"},
+    "Model": {"to_schema", "refuse_imputation", "prepare_encoded", "prepare_imputed"},
+    "Impute": {"of"},
     "FittedModel": {
         "of", "fingerprint", "ranges", "without_rows", "shareable", "withheld", "parse_horizons",
-        "recoded",
+        "recoded", "filling_gaps",
     },
     "FittedCox": {"bound_to"},
 }  # fmt: skip

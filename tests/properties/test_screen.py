@@ -86,7 +86,7 @@ def test_a_marker_that_cannot_be_assessed_does_not_stop_the_rest():
 @pytest.mark.parametrize(
     ("markers", "options", "message"),
     [
-        (["x", "bad"], {}, "<5"),
+        (["x", "bad"], {}, "five"),
         (["x", "x"], {}, "twice"),
         (["time"], {}, "outcome"),
         (["xx"], {}, "'x'"),
@@ -97,7 +97,7 @@ def test_a_marker_that_cannot_be_assessed_does_not_stop_the_rest():
     ],
 )
 def test_refusals(markers, options, message):
-    cohort = cohort_of(**random_columns(2).assign(bad=["<5", *map(str, range(149))]))
+    cohort = cohort_of(**random_columns(2).assign(bad=["five", *map(str, range(149))]))
     with pytest.raises(sm.InputError, match=message):
         sm.screen(cohort, markers, 1, **options)
 
