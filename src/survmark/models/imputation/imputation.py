@@ -18,7 +18,7 @@ from survmark.data.resampling import Resampling, Streams
 from survmark.data.sample import FEWEST_SUBJECTS, Sample
 from survmark.errors import InputError
 from survmark.models.fixed import Marker, Risk
-from survmark.models.imputation.sampler import EVENTS_PER_COLUMN, Sampler
+from survmark.models.imputation.sampler import Sampler
 from survmark.models.imputation.scores import (
     ImputedColumn,
     ImputedFitter,
@@ -120,7 +120,7 @@ class Imputation:
                 *(Columns.of_values(values) for values in _given_as_values(scores, complete)),
             ]
         )
-        terms = _with_own_effects(terms, sample, few, self.variables)
+        terms = _with_own_effects(terms, sample, groups)
         lacking = np.logical_or.reduce([variable.lacks() for variable in self.variables])
         self.m = settings.m or max(FEWEST_IMPUTATIONS, int(np.ceil(100 * lacking.mean())))
         _refuse_too_large(self.m, len(sample), len(terms), len(self.variables))
@@ -278,21 +278,15 @@ def _n_levels(sample: Sample, name: str) -> int:
     return len(categories(sample.cohort.data, name, sample.rows)[1])
 
 
-def _with_own_effects(
-    terms: Columns, sample: Sample, groups: Sequence[str], variables: Sequence[Variable]
-) -> Columns:
-    """With each group's own effects of the imputed terms, as far as the events can bear them.
+def _with_own_effects(terms: Columns, sample: Sample, groups: Sequence[str]) -> Columns:
+    """With its own effects of the imputed terms for each group that has events for an interval.
 
     One effect for all would be drawn into every group, even one in which a marker is useless.
     """
-    if not groups:
-        return terms
-    start = {variable: variable.start[None] for variable in variables}
-    shared = terms.independent(start, sample.sampling)
     codes = [categories(sample.cohort.data, name, sample.rows)[0] for name in groups]
-    parts = (shared.within(own == k, sample.status == 1) for own in codes for k in np.unique(own))
-    wider = Columns.join([shared, *parts]).independent(start, sample.sampling)
-    return wider if sample.n_events() >= EVENTS_PER_COLUMN * len(wider) else terms
+    members = (own == k for own in codes for k in np.unique(own))
+    large = (one for one in members if np.sum(sample.status[one] == 1) >= FEWEST_SUBJECTS)
+    return Columns.join([terms, *map(terms.within, large)])
 
 
 def _refuse_unmeasured_groups(sample: Sample, by: str, columns: Sequence[str]) -> None:

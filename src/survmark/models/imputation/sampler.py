@@ -29,7 +29,7 @@ _LEFT_OF_START = 0.02  # the share of the start's error that the cycles may leav
 _LONGER_FOR_ESTIMATES = 3
 _FIRST_LATENT_DRAWS, _FURTHEST_SCORE = 4, 6.0
 _LIGHT_RIDGE = 0.25  # on standardised columns: it only keeps a rare category's effect finite
-EVENTS_PER_COLUMN = 5  # with fewer, a cause's model gets a real penalty
+_EVENTS_PER_COLUMN = 5  # with fewer, a cause's model gets a real penalty
 
 
 class Sampler:
@@ -91,7 +91,7 @@ class _Cause:
         self, sample: Sample, status: int, stratum: Indices | None, width: int, ridge: float
     ) -> None:
         self.is_event = sample.status == status
-        few = self.is_event.sum() < EVENTS_PER_COLUMN * width
+        few = self.is_event.sum() < _EVENTS_PER_COLUMN * width
         self.ridge = max(ridge, float(width) ** 0.5) if few else _LIGHT_RIDGE
         self._order = None if stratum is None else np.argsort(stratum, kind="stable")
         stratum = np.zeros(len(sample), np.intp) if stratum is None else stratum

@@ -326,11 +326,10 @@ class Columns:
                 basis.append(column / length)
         return Columns(kept).standardised(imputed, weights)
 
-    def within(self, members: Flags, is_event: Flags) -> "Columns":
-        """Those that read a gap, zero outside a group, if it has events enough for their effect."""
-        enough = (~self.lacking()[:, members & is_event]).sum(axis=1) >= FEWEST_SUBJECTS
-        own = (one for one, keep in zip(self.products, enough, strict=True) if keep and one.tables)
-        return Columns([_Product(known * members, tables) for known, tables in own])
+    def within(self, members: Flags) -> "Columns":
+        """A group's indicator, and its product with each column that reads a gap."""
+        own = [_Product(known * members, tables) for known, tables in self.products if tables]
+        return Columns([_Product(members * 1.0, {}), *own])
 
     def complete(self) -> "Columns":
         """Those that read no gap."""
