@@ -25,7 +25,7 @@ class PartialLikelihood:
     counts: Floats
     sampling: Floats
     efron: bool = True
-    lingering: Floats = field(default_factory=lambda: np.empty((1, 0)))
+    competing_ipcw: Floats = field(default_factory=lambda: np.empty((1, 0)))
     """For Fine and Gray: 1 / G(V-) in rows with a competing event, and 0 in the others."""
     uncensored: Floats = field(default_factory=lambda: np.empty((1, 0)))
     """For Fine and Gray: G(V-) in every row."""
@@ -57,15 +57,15 @@ class PartialLikelihood:
         (size, n), width, n_sets = score.shape, x.shape[1], self.sets.first.size
         return _evaluate(
             self.sets, x, score, np.exp(score), self.counts, self.sampling, members, self.efron,
-            self.lingering, self.uncensored, np.empty((2, n + 1)), np.empty((2, width, n_sets)),
-            np.empty((8, n_sets)), np.empty((size, n_sets)),
+            self.competing_ipcw, self.uncensored, np.empty((2, n + 1)),
+            np.empty((2, width, n_sets)), np.empty((8, n_sets)), np.empty((size, n_sets)),
         )  # fmt: skip
 
 
 @kernel
 def _evaluate(
     sets: RiskSets, x: Floats, score: Floats, relative: Floats, counts: Floats, sampling: Floats,
-    members: Indices, efron: bool, lingering: Floats, uncensored: Floats, by_row: Floats,
+    members: Indices, efron: bool, competing_ipcw: Floats, uncensored: Floats, by_row: Floats,
     by_term: Floats, by_set: Floats, hazard: Floats,
 ) -> tuple[Floats, Floats, Floats, Floats]:  # fmt: skip
     """The information is a Gram matrix over subjects less two over risk sets, so it vectorises.
@@ -81,19 +81,19 @@ def _evaluate(
     )  # fmt: skip
     for k in range(size):
         count, columns = counts[members[k] % counts.shape[0]], x[k % x.shape[0]]
-        linger = lingering[members[k] % lingering.shape[0]]
+        competing = competing_ipcw[members[k] % competing_ipcw.shape[0]]
         seen = uncensored[members[k] % uncensored.shape[0]]
         risk, residual = relative[k], score[k]
         for i in range(n):
             risk[i] = count[i] * risk[i] if count[i] > 0 else 0.0
-        sum_at_risk(sets, risk, sampling, linger, seen, running, at_risk, tied)
+        sum_at_risk(sets, risk, sampling, competing, seen, running, at_risk, tied)
         loglik[k] = tie_sums(
             sets, count, sampling, score[k], efron, at_risk, tied, hazard[k], spared, outer, shift,
             inner, by_set[6], by_set[7],
         )  # fmt: skip
         if not width:
             continue
-        sum_while_at_risk(sets, hazard[k], linger, seen, expected)
+        sum_while_at_risk(sets, hazard[k], competing, seen, expected)
         for i in range(n):
             risk[i] *= sampling[i]
             expected[i] *= risk[i]
@@ -106,7 +106,7 @@ def _evaluate(
         for j in range(width):
             gradient[k, j] = dot(residual, columns[j])
             total, total_tied = by_term[0, j], by_term[1, j, :n_tied]
-            sum_at_risk(sets, risk, columns[j], linger, seen, running, total, total_tied)
+            sum_at_risk(sets, risk, columns[j], competing, seen, running, total, total_tied)
             for g in range(n_tied):
                 total[g] -= shift[g] * total_tied[g]
         add_gram(information[k], columns, expected)

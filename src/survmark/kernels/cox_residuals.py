@@ -24,7 +24,7 @@ class CoxResiduals:
 
     def __init__(self, likelihood: PartialLikelihood, coefficients: Floats) -> None:
         sets = self._sets = likelihood.sets
-        self._lingering = likelihood.lingering[0], likelihood.uncensored[0]
+        self._fine_gray = likelihood.competing_ipcw[0], likelihood.uncensored[0]
         self.x, self.sampling = likelihood.x[0], likelihood.sampling
         self.relative = np.exp(narrow_gaps(linear_predictor(coefficients[None], likelihood.x))[0])
         self.events, self._set = event_rows(sets)
@@ -46,7 +46,7 @@ class CoxResiduals:
     def accumulate(self, steps: Floats) -> Floats:
         """By subject: the sum of a per-event quantity over the time at risk."""
         result = np.empty_like(self.relative)
-        sum_while_at_risk(self._sets, self._by_set(steps), *self._lingering, result)
+        sum_while_at_risk(self._sets, self._by_set(steps), *self._fine_gray, result)
         result[self.events] -= self._by_set(steps * self._gone)[self._set]
         return np.asarray(result)
 
@@ -79,7 +79,7 @@ class CoxResiduals:
     def _sum_at_risk(self, values: Floats) -> Floats:
         at_risk, tied = np.empty((2, self._sets.first.size))
         running = np.empty(values.size + 1)
-        sum_at_risk(self._sets, self._risk, values, *self._lingering, running, at_risk, tied)
+        sum_at_risk(self._sets, self._risk, values, *self._fine_gray, running, at_risk, tied)
         return np.asarray(at_risk[self._set] - self._gone * tied[self._set])
 
     def _by_set(self, values: Floats) -> Floats:

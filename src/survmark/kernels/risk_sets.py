@@ -48,13 +48,14 @@ def _find(time: Floats, is_event: Flags, row_bounds: Indices) -> tuple[Indices, 
 
 @kernel
 def sum_at_risk(
-    sets: RiskSets, weights: Floats, values: Floats, lingering: Floats, uncensored: Floats,
+    sets: RiskSets, weights: Floats, values: Floats, competing_ipcw: Floats, uncensored: Floats,
     running: Floats, at_risk: Floats, tied: Floats,
 ) -> None:  # fmt: skip
     """Sum `weights * values` over each risk set (`at_risk`) and its events (`tied`, unless empty).
 
-    Unless `lingering` is empty, an earlier row j stays in the set of row i with the further
-    weight `lingering[j] * uncensored[i]`, as in Fine and Gray. `running` is scratch, n + 1 long.
+    Unless `competing_ipcw` is empty, an earlier row j stays in the set of row i with the further
+    weight `competing_ipcw[j] * uncensored[i]`, as in Fine and Gray. `running` is scratch, n + 1
+    long.
     """
     for s in range(sets.row_bounds.size - 1):
         low, high = sets.row_bounds[s], sets.row_bounds[s + 1]
@@ -67,18 +68,18 @@ def sum_at_risk(
             at_risk[g] = running[np.uintp(sets.first[g])]
             if tied.size:
                 tied[g] = running[np.uintp(sets.begin[g])] - running[np.uintp(sets.end[g])]
-        if lingering.size:
+        if competing_ipcw.size:
             total = 0.0
             for i in range(low, high):
                 running[i] = total
-                total += weights[i] * values[i] * lingering[i]
+                total += weights[i] * values[i] * competing_ipcw[i]
             for g in range(sets.set_bounds[s], sets.set_bounds[s + 1]):
                 at_risk[g] += running[sets.first[g]] * uncensored[sets.first[g]]
 
 
 @kernel
 def sum_while_at_risk(
-    sets: RiskSets, steps: Floats, lingering: Floats, uncensored: Floats, result: Floats
+    sets: RiskSets, steps: Floats, competing_ipcw: Floats, uncensored: Floats, result: Floats
 ) -> None:
     """For each row, sum `steps` over the risk sets that hold it: `sum_at_risk` transposed."""
     for i in range(result.size):
@@ -90,10 +91,10 @@ def sum_while_at_risk(
         for i in range(np.uintp(sets.row_bounds[s]), np.uintp(sets.row_bounds[s + 1])):
             total += result[i]
             result[i] = total
-        if lingering.size:
+        if competing_ipcw.size:
             total, g = 0.0, sets.set_bounds[s + 1] - 1
             for i in range(sets.row_bounds[s + 1] - 1, sets.row_bounds[s] - 1, -1):
-                result[i] += lingering[i] * total
+                result[i] += competing_ipcw[i] * total
                 if g >= 0 and sets.first[g] == i:
                     total += steps[g] * uncensored[i]
                     g -= 1

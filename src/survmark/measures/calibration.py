@@ -172,5 +172,5 @@ def _without_terms(outcomes: Outcomes) -> PartialLikelihood:
     if not sample.competing:
         return likelihood
     curve = outcomes.block.censoring_curve
-    lingering = curve.inverse * (sample.status > 1)
-    return replace(likelihood, lingering=lingering, uncensored=curve.before)
+    competing_ipcw = curve.inverse * (sample.status > 1)
+    return replace(likelihood, competing_ipcw=competing_ipcw, uncensored=curve.before)

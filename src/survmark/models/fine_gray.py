@@ -101,10 +101,10 @@ class SubdistributionHazard(CauseHazard):
         curve = product_limit(weights.take(self._reversed, axis=1), status[self._reversed] == 0)
         uncensored = curve.take(self._tie_start, axis=1)
         # After a competing event at V, the weight at t is G(t-) / G(V-). The kernel takes
-        # 1 / G(V-) as `lingering`, and G(t-) as `uncensored`.
+        # 1 / G(V-) as `competing_ipcw`, and G(t-) as `uncensored`.
         inverse = np.zeros_like(uncensored)
         np.divide(1.0, uncensored, out=inverse, where=(status > 1) & (counts > 0))
-        return replace(super().weighted_by(counts), lingering=inverse, uncensored=uncensored)
+        return replace(super().weighted_by(counts), competing_ipcw=inverse, uncensored=uncensored)
 
     @property
     def _robust(self) -> bool:
@@ -125,7 +125,7 @@ class SubdistributionHazard(CauseHazard):
         def onward(values: Floats) -> Floats:
             return np.cumsum(by_moment(values)[::-1])[::-1]
 
-        competing_weight = weights * residuals.relative * likelihood.lingering[0]
+        competing_weight = weights * residuals.relative * likelihood.competing_ipcw[0]
         steps, mean = np.zeros((2, len(weights)))
         steps[residuals.events] = residuals.hazard * likelihood.uncensored[0, residuals.events]
         at_risk, competing_total, all_steps = (
