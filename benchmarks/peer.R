@@ -42,8 +42,8 @@ rows <- list(
     d$hazard <- mice::nelsonaalen(d, time, event)
     imputed <- mice::mice(d[-1], m = 2, printFlag = FALSE)
     rowMeans(sapply(1:2, function(j) {
-      terms <- as.matrix(mice::complete(imputed, j)[2:7])
-      coef(coxph(Surv(d$time, d$event) ~ terms))
+      design <- as.matrix(mice::complete(imputed, j)[2:7])
+      coef(coxph(Surv(d$time, d$event) ~ design))
     }))
   }))
 )
