@@ -196,7 +196,8 @@ def effects_table(table):
                 f"{coverage.mean():.1%} ({coverage.min():.1%})",
             ]
         )
-    header = ["Design", "Coefficients: bias (its error)", "Coverage", "AUC difference: bias, apparent"]
+    header = ["Design", "Coefficients: bias (its error)", "Coverage"]
+    header += ["AUC difference: bias, apparent"]
     return markdown([*header, "Validated", "Coverage", "All measures: mean (lowest)"], lines)
 
 
