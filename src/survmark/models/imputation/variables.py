@@ -329,7 +329,7 @@ class Columns:
     def within(self, members: Flags) -> "Columns":
         """A group's indicator, and its product with each column that reads a gap."""
         own = [_Product(known * members, tables) for known, tables in self.products if tables]
-        return Columns([_Product(members * 1.0, {}), *own])
+        return Columns([_Product(members.astype(np.float64), {}), *own])
 
     def complete(self) -> "Columns":
         """Those that read no gap."""
