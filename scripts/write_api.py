@@ -26,7 +26,7 @@ INTERNAL = {
     },
     "Scenario": {"even_points", "subjects_at", "cohort_at", "as_cohort", "on_grid"},
     "Score": {"columns", "name", "prepare", "describe", "check", "spelled_for", "recoded_columns"},
-    "Model": {
+    "Settings": {
         "to_schema", "refuse_imputation", "prepare_encoded", "prepare_imputed", "auxiliary_values",
         "design", "check_horizons", "check_entry",
     },

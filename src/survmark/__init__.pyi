@@ -58,7 +58,7 @@ from .models.proportional_odds import ProportionalOdds as ProportionalOdds
 from .models.published import Published as Published
 from .models.regression.bedside.nomogram import Nomogram as Nomogram
 from .models.regression.bedside.points import Points as Points
-from .models.regression.model import FittedModel as FittedModel
+from .models.regression.fitted import FittedModel as FittedModel
 from .models.updated import FittedUpdated as FittedUpdated
 from .models.updated import Updated as Updated
 from .options import Impute as Impute

@@ -12,7 +12,7 @@ from survmark.files.writing import write_atomically
 from survmark.models.calculator import calculator_of
 from survmark.models.regression import sharing
 from survmark.models.regression.bedside.variables import labels_of
-from survmark.models.regression.model import FittedModel
+from survmark.models.regression.fitted import FittedModel
 from survmark.report.bedside.calculator import to_html
 
 

@@ -12,7 +12,7 @@ import pandas as pd
 from survmark.analyses.setup import name_scores
 from survmark.data.cohort import Cohort
 from survmark.data.conditions import WITHHELD
-from survmark.models.regression.model import FittedModel
+from survmark.models.regression.fitted import FittedModel
 
 Arguments = ParamSpec("Arguments")
 Made = TypeVar("Made")

@@ -24,7 +24,7 @@ from survmark.measures.outcomes import Controls, GroupMethod, Method
 from survmark.measures.reclassification import Idi, Nri, NriMethod
 from survmark.models.cox.hazard import CoxFit
 from survmark.models.published import AppliedEquation
-from survmark.models.regression.model import HeldFixed
+from survmark.models.regression.fitted import HeldFixed
 from survmark.models.score import Predictor
 
 Family: TypeAlias = Literal["completed", "classical"]

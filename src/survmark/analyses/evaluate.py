@@ -39,7 +39,8 @@ from survmark.measures.reclassification import NriMethod
 from survmark.models.fixed import Marker
 from survmark.models.lasso.model import LassoCox
 from survmark.models.published import Published
-from survmark.models.regression.model import FittedModel, Model
+from survmark.models.regression.fitted import FittedModel
+from survmark.models.regression.model import Model
 from survmark.models.score import time_scale_of
 from survmark.models.updated import Updated
 from survmark.options import Impute, Inference, Interval, Options, Progress, Seed, Validations

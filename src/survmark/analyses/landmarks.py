@@ -37,7 +37,8 @@ from survmark.measures.outcomes import Controls, Method
 from survmark.models.first_values import OnFirstValues, columns_of, first_value_twin
 from survmark.models.fixed import Marker
 from survmark.models.lasso.model import LassoCox
-from survmark.models.regression.model import FittedModel, Model, has_seen
+from survmark.models.regression.fitted import FittedModel, has_seen
+from survmark.models.regression.model import Model
 from survmark.models.score import Score, time_scale_of
 from survmark.options import Impute, Interval, Options, Progress, Seed, Validations
 from survmark.report.numbers import listing

@@ -21,7 +21,8 @@ from survmark.models.added_marker import added_marker_test, with_column
 from survmark.models.fixed import Marker
 from survmark.models.nested import within
 from survmark.models.nested_tests import is_testable
-from survmark.models.regression.model import Fitter, Model
+from survmark.models.regression.fitter import Fitter
+from survmark.models.regression.model import Model
 from survmark.models.score import Score
 from survmark.options import Options
 

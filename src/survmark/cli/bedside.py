@@ -11,7 +11,7 @@ from survmark.cli.outputs import check_output
 from survmark.errors import InputError
 
 if TYPE_CHECKING:
-    from survmark.models.regression.model import FittedModel
+    from survmark.models.regression.fitted import FittedModel
 
 
 @Parameter(name="*", group="For the bedside")

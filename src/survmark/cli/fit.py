@@ -17,7 +17,8 @@ from survmark.errors import InputError, check_choice
 if TYPE_CHECKING:
     import pandas as pd
 
-    from survmark.models.regression.model import FittedModel, Model
+    from survmark.models.regression.fitted import FittedModel
+    from survmark.models.regression.model import Model
 
 
 def fit(

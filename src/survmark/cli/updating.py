@@ -13,7 +13,7 @@ from survmark.errors import InputError, check_choice
 
 if TYPE_CHECKING:
     from survmark.models.published import Published
-    from survmark.models.regression.model import FittedModel
+    from survmark.models.regression.fitted import FittedModel
     from survmark.models.updated import Updated
 
 MAIN_SETTINGS = {"published": "equation", "updated": "model"}

@@ -41,7 +41,7 @@ from survmark.inference.intervals import (
 from survmark.inference.plan import EVERYONE, Evaluation, Plan, Task
 from survmark.inference.predictions import HeldOut, Predictions, repeats_to_keep
 from survmark.inference.random_effects import pool
-from survmark.models.regression.model import Fitter
+from survmark.models.regression.fitter import Fitter
 from survmark.options import Options
 from survmark.time_units import format_time
 

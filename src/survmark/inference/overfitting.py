@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from survmark.data.sample import Sample, effective_size
-from survmark.models.regression.model import Fitter
+from survmark.models.regression.fitter import Fitter
 from survmark.models.score import Predictor
 
 EVENTS_PER_COEFFICIENT = 10

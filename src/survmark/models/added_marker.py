@@ -15,7 +15,7 @@ from survmark.kernels.cox_residuals import CoxResiduals
 from survmark.models.cox.model import Cox, CoxFitter
 from survmark.models.fine_gray import FineGrayFitter
 from survmark.models.regression.fit import Summary
-from survmark.models.regression.model import Fitter, Model
+from survmark.models.regression.fitter import Fitter, Settings
 
 LINEAR = "likelihood ratio"
 OF_SCORES = "likelihood ratio of normal scores"
@@ -37,7 +37,7 @@ def bartlett_factor(n_coefficients: int, n_events: int) -> float:
     return 1 + n_coefficients / n_events / 2
 
 
-def with_column(model: Model, column: str) -> Model:
+def with_column(model: Settings, column: str) -> Settings:
     """The model with a column as one more linear term."""
     return replace(model, formula=" + ".join([*Formula(model.formula).terms, quote(column)]))
 

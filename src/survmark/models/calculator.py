@@ -36,7 +36,7 @@ from survmark.models.regression.bedside.bands import number
 from survmark.models.regression.bedside.variables import Variable, labels_of, variables_of
 from survmark.models.regression.encoding import Encoding, Inputs
 from survmark.models.regression.fit import Fit
-from survmark.models.regression.model import FittedModel
+from survmark.models.regression.fitted import FittedModel
 from survmark.time_units import format_time
 
 MOST_FIELDS, MOST_HORIZONS = 50, 20

@@ -28,7 +28,7 @@ from survmark.models.cox.residuals import NO_UNPENALISED_FIT, Residuals
 from survmark.models.cox.time_varying import VaryingFit
 from survmark.models.regression.encoding import interaction_columns, is_continuous
 from survmark.models.regression.fit import Summary
-from survmark.models.regression.model import Model
+from survmark.models.regression.fitter import Settings
 
 DEGREES_OF_FREEDOM = 4
 _CELLS = 20_000  # rows this close together, as a share of the range, are averaged first
@@ -38,7 +38,7 @@ _BIN_ROWS = 15  # aimed for
 KNOTS = 4
 Cloud: TypeAlias = tuple[str, Floats, Floats, Floats]
 """A term, x, the residuals and their sampling weights."""
-Finding: TypeAlias = tuple[str, str, str, float, int, Model | None]
+Finding: TypeAlias = tuple[str, str, str, float, int, Settings | None]
 MAX_EXTENSIONS = 100  # of each kind
 MAX_ADDED_COLUMNS = 30
 _FEW_EVENTS = 10  # for each coefficient
@@ -319,7 +319,7 @@ def _proportional_hazards(fitter: CoxFitter, residuals: Residuals) -> Iterator[F
         yield "proportional hazards", term, "robust score" if robust else "score", chisq, df, remedy
 
 
-def _remedy(fitter: CoxFitter, **changes: Any) -> Model | None:
+def _remedy(fitter: CoxFitter, **changes: Any) -> Settings | None:
     try:
         return replace(fitter.model, **changes)
     except InputError:  # the formula would pass a limit on size

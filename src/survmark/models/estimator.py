@@ -22,7 +22,9 @@ from survmark.errors import InputError, warn
 from survmark.kernels.kaplan_meier import product_limit
 from survmark.models.regression.encoding import Encoding, Inputs
 from survmark.models.regression.fit import Fit, Summary
-from survmark.models.regression.model import FittedModel, Fitter, Model
+from survmark.models.regression.fitted import FittedModel
+from survmark.models.regression.fitter import Fitter
+from survmark.models.regression.model import Model
 from survmark.models.regression.refusals import refuse_competing
 
 _CURVES_AT_ONCE = 2000  # each holds a value for every time

@@ -18,7 +18,8 @@ from survmark.models.cox.influence import CauseErrors, uncertainty
 from survmark.models.imputation.imputation import fit_imputed
 from survmark.models.regression.encoding import Encoding, Inputs
 from survmark.models.regression.fit import Summary
-from survmark.models.regression.model import Fitter, Model
+from survmark.models.regression.fitter import Fitter
+from survmark.models.regression.model import Model
 from survmark.models.regression.refusals import refuse_failed_fit
 from survmark.models.regression.uncertainty import Errors
 from survmark.options import Impute

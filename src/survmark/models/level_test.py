@@ -18,7 +18,7 @@ from survmark.models.imputation.pooling import FTest, d1
 from survmark.models.nested_tests import NestedTest
 from survmark.models.published import Published
 from survmark.models.regression.curves import Curve
-from survmark.models.regression.model import FittedModel
+from survmark.models.regression.fitted import FittedModel
 
 _LARGEST_SHARE = 0.75  # so that no one cluster makes the variance infinite
 

@@ -33,7 +33,8 @@ from survmark.models.regression.coarsening import Coarse, EventCounts
 from survmark.models.regression.curves import Curve, Nodes
 from survmark.models.regression.encoding import Encoding
 from survmark.models.regression.fit import Fit, Pooling, Shrinkage, Summary
-from survmark.models.regression.model import FittedModel, Model
+from survmark.models.regression.fitted import FittedModel
+from survmark.models.regression.model import Model
 from survmark.models.regression.origin import Origin
 from survmark.models.regression.overlap import Sketch
 from survmark.models.regression.ranges import Range, ranges_from_moments

@@ -19,7 +19,8 @@ from survmark.models.cox.until import Until, check_time
 from survmark.models.fine_gray import SubdistributionHazard
 from survmark.models.regression.encoding import Encoding
 from survmark.models.regression.fit import Summary
-from survmark.models.regression.model import Fitter, Model
+from survmark.models.regression.fitter import Fitter
+from survmark.models.regression.model import Model
 from survmark.models.regression.refusals import refuse_failed_fit
 
 BANDWIDTH = 0.2  # in standard deviations of the score

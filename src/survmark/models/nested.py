@@ -19,7 +19,7 @@ from survmark.data.formulas.tokens import quote
 from survmark.errors import InputError, collect_warnings
 from survmark.models.cox.model import Cox
 from survmark.models.nested_tests import NestedTest, is_testable, is_within, nested_tests, spans
-from survmark.models.regression.model import Fitter, Model
+from survmark.models.regression.fitter import Fitter, Settings
 from survmark.models.score import Predictor
 from survmark.models.updated import SCORE, Updated, is_original_of, new_level, step_of
 
@@ -151,7 +151,9 @@ def _combined(*tests: NestedTest) -> NestedTest:
     )
 
 
-def matching_models(nestings: Iterable[Nesting], name: str, changed: Model) -> dict[str, Model]:
+def matching_models(
+    nestings: Iterable[Nesting], name: str, changed: Settings
+) -> dict[str, Settings]:
     """By name, what the models nested with `name` must become if its form is `changed`."""
     models = {}
     for pair in (one for one in nestings if one.same_form and name in (one.smaller, one.larger)):
@@ -209,7 +211,7 @@ def _named_within(method: str) -> str:
     return f"{variance} within-centre{comma}{hazard}"
 
 
-def _without(model: Model, columns: set[str]) -> Model:
+def _without(model: Settings, columns: set[str]) -> Settings:
     """The model less every term that uses one of these columns."""
     kept = [t for t in Formula(model.formula).terms if columns.isdisjoint(Formula(t).columns)]
     changes: dict[str, Any] = {"formula": " + ".join(kept) or "1"}

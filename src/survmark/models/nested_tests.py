@@ -18,7 +18,7 @@ from survmark.models.cox.residuals import leverage
 from survmark.models.cox.time_varying import VaryingHazard
 from survmark.models.fine_gray import FineGrayFitter
 from survmark.models.imputation.pooling import d1, d4
-from survmark.models.regression.model import Fitter
+from survmark.models.regression.fitter import Fitter
 from survmark.models.score import Predictor
 
 # Where each test stops holding its size; docs/evidence/behaviour.md has the rates.

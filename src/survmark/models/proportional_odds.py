@@ -21,7 +21,8 @@ from survmark.models.regression.curves import Curve
 from survmark.models.regression.describing import baseline_block, by_name
 from survmark.models.regression.encoding import Encoding, Inputs
 from survmark.models.regression.fit import Fit, Summary
-from survmark.models.regression.model import Fitter, Model
+from survmark.models.regression.fitter import Fitter
+from survmark.models.regression.model import Model
 from survmark.models.regression.refusals import refuse_competing, refuse_failed_fit
 from survmark.models.saving import schema
 

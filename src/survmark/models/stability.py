@@ -9,7 +9,7 @@ import pandas as pd
 from survmark.data.prediction import Choice, Forecast
 from survmark.data.resampling import Resampling
 from survmark.errors import check_count, collect_warnings
-from survmark.models.regression.model import Fitter
+from survmark.models.regression.fitter import Fitter
 
 WHOLE_MODEL = "(the whole model)"
 _BLOCK_VALUES = 200_000

@@ -31,7 +31,9 @@ from survmark.models.nested_tests import NestedTest, nested_tests
 from survmark.models.published import AppliedEquation, Published
 from survmark.models.regression.encoding import Encoding, Inputs
 from survmark.models.regression.fit import Fit, Summary
-from survmark.models.regression.model import FittedModel, Fitter, HeldFixed, Model
+from survmark.models.regression.fitted import FittedModel, HeldFixed
+from survmark.models.regression.fitter import Fitter
+from survmark.models.regression.model import Model
 from survmark.models.saving import schema
 from survmark.models.score import Predictor
 from survmark.options import Impute, Seed

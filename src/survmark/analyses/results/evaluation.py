@@ -24,7 +24,7 @@ from survmark.findings.curves import validation_of
 from survmark.findings.evaluation import Findings
 from survmark.findings.rows import POOLED
 from survmark.inference.engine import Run
-from survmark.models.regression.model import FittedModel
+from survmark.models.regression.fitted import FittedModel
 from survmark.report.document import Document
 from survmark.report.evaluation import TOPICS, topic_page, topic_summary
 from survmark.report.numbers import listing

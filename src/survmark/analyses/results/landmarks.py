@@ -14,7 +14,7 @@ from survmark.data.visits import one_time
 from survmark.errors import InputError, check_choice
 from survmark.findings.claims import claims_table
 from survmark.findings.landmarks import LandmarkFindings
-from survmark.models.regression.model import FittedModel
+from survmark.models.regression.fitted import FittedModel
 from survmark.report.document import Document
 from survmark.report.numbers import listing
 from survmark.report.style import styled

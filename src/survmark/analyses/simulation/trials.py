@@ -22,7 +22,7 @@ from survmark.errors import InputError, collect_warnings
 from survmark.inference.blocks import run_jobs
 from survmark.inference.estimates import Estimates, results_table
 from survmark.models.fixed import Marker
-from survmark.models.regression.model import FittedModel
+from survmark.models.regression.fitted import FittedModel
 from survmark.models.score import Score
 from survmark.options import Options
 

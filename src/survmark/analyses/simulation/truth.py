@@ -19,7 +19,8 @@ from survmark.data.cohort import Cohort
 from survmark.errors import check_choice, collect_warnings
 from survmark.inference.estimates import Row
 from survmark.models.estimator import Estimator
-from survmark.models.regression.model import Fitter
+from survmark.models.regression.fitter import Fitter
+from survmark.models.regression.model import fitted_from
 from survmark.models.score import Score
 from survmark.options import Options
 
@@ -73,7 +74,7 @@ def true_values(
 ) -> dict[Estimand, float]:
     """How the scores do in the population at each horizon, with their fits held fixed."""
     scores = {
-        name: predictor.fitted() if isinstance(predictor, Fitter) else fitted.scores[name]
+        name: fitted_from(predictor) if isinstance(predictor, Fitter) else fitted.scores[name]
         for name, predictor in fitted.predictors.items()
     }
     options = Options(

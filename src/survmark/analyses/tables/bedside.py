@@ -14,7 +14,7 @@ from survmark.errors import InputError, collect_warnings
 from survmark.findings.bedside import Bedside, PointsCard
 from survmark.findings.rows import spaced
 from survmark.models.calculator import calculator_of
-from survmark.models.regression.model import FittedModel
+from survmark.models.regression.fitted import FittedModel
 from survmark.models.score import gaps_of
 
 Form = TypeVar("Form")

@@ -34,7 +34,7 @@ from survmark.inference.centres import FEWEST_CASES
 from survmark.inference.engine import Run
 from survmark.measures.outcomes import default_span
 from survmark.models.published import AppliedEquation
-from survmark.models.regression.model import FittedModel
+from survmark.models.regression.fitted import FittedModel
 
 
 def find(

@@ -41,7 +41,7 @@ from survmark.findings.subjects import RiskGroups
 from survmark.measures.log_rank import log_rank, searched_log_ranks
 from survmark.measures.observed_risk import observed_risk
 from survmark.models.fixed import Marker
-from survmark.models.regression.model import FittedModel
+from survmark.models.regression.fitted import FittedModel
 from survmark.report.numbers import brief
 
 MOST_GROUPS = 6

@@ -8,7 +8,7 @@ import pandas as pd
 from survmark.analyses.tables.variables import Level, Variable, column_variable
 from survmark.errors import InputError
 from survmark.findings.marker import MarkerCurves
-from survmark.models.regression.model import FittedModel
+from survmark.models.regression.fitted import FittedModel
 
 _MOST_CURVES = 4
 

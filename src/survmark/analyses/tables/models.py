@@ -24,7 +24,9 @@ from survmark.models.lasso.fitted import lasso_of, panel_size
 from survmark.models.lasso.model import LassoCox
 from survmark.models.published import AppliedEquation
 from survmark.models.regression.effects import Effects
-from survmark.models.regression.model import FittedModel, Fitter, HeldFixed
+from survmark.models.regression.fitted import FittedModel, HeldFixed
+from survmark.models.regression.fitter import Fitter
+from survmark.models.regression.model import fitted_from
 from survmark.models.regression.printing import (
     LONGEST_EQUATION,
     RISK_FORMULA,
@@ -74,7 +76,7 @@ def fitted_models(setup: Setup) -> dict[str, FittedModel]:
     """
 
     def fitted(fitter: Fitter) -> FittedModel:
-        return fitter.fitted().filling_gaps() if setup.options.impute else fitter.fitted()
+        return fitted_from(fitter).filling_gaps() if setup.options.impute else fitted_from(fitter)
 
     horizons = tuple(setup.horizons[setup.horizons < np.inf].tolist())
     return {

@@ -32,7 +32,9 @@ from survmark.models.published import AppliedEquation
 from survmark.models.regression.effects import Effects, Profile
 from survmark.models.regression.encoding import Encoding, Inputs
 from survmark.models.regression.fit import Summary
-from survmark.models.regression.model import FittedModel, Fitter, Model
+from survmark.models.regression.fitted import FittedModel
+from survmark.models.regression.fitter import Fitter
+from survmark.models.regression.model import Model
 from survmark.models.regression.withholding import rare_groups
 from survmark.models.updated import SCORE, Updated
 from survmark.time_units import format_time

@@ -37,7 +37,7 @@ from survmark.kernels.newton import maximise
 from survmark.measures.calibration import likelihood_without_terms
 from survmark.measures.outcomes import Outcomes, Weights
 from survmark.models.cox.auto import AutoCoxFitter
-from survmark.models.regression.model import Fitter
+from survmark.models.regression.fitter import Fitter
 from survmark.models.updated import Updated
 
 _STEPS = 64  # of follow-up, with about as many events in each

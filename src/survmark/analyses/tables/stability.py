@@ -21,7 +21,7 @@ from survmark.findings.stability import Movement, Stability, Tuning
 from survmark.inference.refits import FirstResamples
 from survmark.models.imputation.imputation import Refits
 from survmark.models.lasso.fitted import lasso_of, path_table, tuning_table
-from survmark.models.regression.model import Fitter
+from survmark.models.regression.fitter import Fitter
 from survmark.models.stability import choices_in, selection_table
 
 _MOST_SUBJECTS = 10_000

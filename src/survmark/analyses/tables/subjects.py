@@ -34,7 +34,7 @@ from survmark.findings.subjects import (
 )
 from survmark.kernels.kaplan_meier import product_limit
 from survmark.models.regression.characteristics import FEW_VALUES, MOST_LEVELS
-from survmark.models.regression.model import FittedModel, HeldFixed
+from survmark.models.regression.fitted import FittedModel, HeldFixed
 from survmark.models.saving.schema import Characteristic
 from survmark.models.score import imputable_columns
 from survmark.models.updated import Updated

@@ -431,8 +431,9 @@ class AutoCoxFitter(CoxFitter):
     def chosen(self) -> dict[str, int]:
         return dict.fromkeys(self.choice.terms, 0)
 
-    def fitted(self) -> FittedAutoCox:
-        return cast(FittedAutoCox, replace(FittedAutoCox.of(self), model=self._auto))
+    @property
+    def given(self) -> AutoCox:
+        return self._auto
 
     def _start_cache(self) -> None:
         size = 8 * len(self.sample) * len(Formula(self._auto.formula).terms)

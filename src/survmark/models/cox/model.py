@@ -28,7 +28,9 @@ from survmark.models.imputation.imputation import fit_imputed
 from survmark.models.regression.coarsening import Coarsening, EventCounts
 from survmark.models.regression.encoding import Encoding, Inputs
 from survmark.models.regression.fit import Fit, Summary
-from survmark.models.regression.model import FittedModel, Fitter, Model
+from survmark.models.regression.fitted import FittedModel
+from survmark.models.regression.fitter import Fitter
+from survmark.models.regression.model import Model
 from survmark.models.regression.printing import weighted_sum
 from survmark.models.regression.refusals import refuse_failed_fit
 from survmark.models.regression.uncertainty import Errors

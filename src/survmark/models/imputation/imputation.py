@@ -39,7 +39,9 @@ from survmark.models.imputation.variables import (
 from survmark.models.published import AppliedEquation
 from survmark.models.regression.bedside.points import Points
 from survmark.models.regression.encoding import Encoding, Inputs
-from survmark.models.regression.model import FittedModel, Fitter, HeldFixed, Model
+from survmark.models.regression.fitted import FittedModel, HeldFixed
+from survmark.models.regression.fitter import Fitter
+from survmark.models.regression.model import Model
 from survmark.models.score import Predictor, Score, gaps_of, strata_of, time_scale_of
 from survmark.options import Impute
 

@@ -18,7 +18,9 @@ from survmark.models.imputation.variables import Columns, Imputed
 from survmark.models.published import AppliedEquation
 from survmark.models.regression.encoding import Encoding, Inputs, fill_with_means
 from survmark.models.regression.fit import Fit, Summary
-from survmark.models.regression.model import Fitter, HeldFixed, Model
+from survmark.models.regression.fitted import HeldFixed
+from survmark.models.regression.fitter import Fitter
+from survmark.models.regression.model import Model
 from survmark.models.score import Predictor
 
 

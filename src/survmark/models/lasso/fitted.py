@@ -14,7 +14,8 @@ from survmark.errors import InputError, collect_warnings
 from survmark.models.cox.model import FittedCox
 from survmark.models.lasso.fitter import LassoFitter, PanelFit
 from survmark.models.regression.fit import Fit, Shrinkage, Summary
-from survmark.models.regression.model import FittedModel, Fitter
+from survmark.models.regression.fitted import FittedModel
+from survmark.models.regression.fitter import Fitter
 from survmark.models.score import Predictor
 from survmark.models.stability import selection_of
 

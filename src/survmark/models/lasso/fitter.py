@@ -20,7 +20,8 @@ from survmark.models.lasso.panel import Panel
 from survmark.models.lasso.path import Path, Penalty, follow_path
 from survmark.models.regression.encoding import Inputs
 from survmark.models.regression.fit import Fit, Summary
-from survmark.models.regression.model import Fitter, Model
+from survmark.models.regression.fitter import Fitter
+from survmark.models.regression.model import Model
 
 TUNING_FOLDS = 10
 _ORDERING = 100  # markers

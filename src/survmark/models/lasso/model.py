@@ -19,7 +19,8 @@ from survmark.models.lasso.fitter import TUNING_FOLDS, LassoFitter
 from survmark.models.lasso.panel import MAX_MARKERS, Panel, marker_names, row_keys
 from survmark.models.lasso.path import Penalty
 from survmark.models.regression.encoding import Encoding, Inputs
-from survmark.models.regression.model import Fitter, Model
+from survmark.models.regression.fitter import Fitter
+from survmark.models.regression.model import Model
 from survmark.options import Impute, Seed, make_seed
 
 # Every imputation of a sample has the same panel, which may be large.
