@@ -13,11 +13,10 @@ import numpy as np
 
 from survmark.arrays import Flags, Floats, Indices
 from survmark.data.clusters import FEWEST_CLUSTERS
-from survmark.data.formulas.formula import Formula
 from survmark.data.prediction import Forecast
 from survmark.data.resampling import Resampling, Split
 from survmark.data.sample import FEWEST_SUBJECTS, Sample, effective_size
-from survmark.errors import InputError, warn
+from survmark.errors import warn
 from survmark.findings.centres import FEW_CASES
 from survmark.findings.measures import base_name
 from survmark.inference.blocks import run_jobs
@@ -38,10 +37,10 @@ from survmark.inference.intervals import (
     degrees_of_freedom,
     summarise,
 )
+from survmark.inference.own_parameters import refuse_parameters_of_centres
 from survmark.inference.plan import EVERYONE, Evaluation, Plan, Task
 from survmark.inference.predictions import HeldOut, Predictions, repeats_to_keep
 from survmark.inference.random_effects import pool
-from survmark.models.regression.fitter import Fitter
 from survmark.options import Options
 from survmark.time_units import format_time
 
@@ -50,7 +49,6 @@ FEWEST_CASES = 5
 _MOST_LOST_PER_FOLLOWED = 5
 _MOST_IMPUTATIONS = 10
 _MOST_SMOOTHING = 3  # the factor by which a small centre's variance may move
-_MOST_LACKING = 0.01  # of the resamples of clusters, that have nobody of a stratum
 _LEAST_VARIANCE = 1 / 4  # of what is typical for a centre with as many cases
 _MOST_NAMED = 8  # in a message
 _VALIDATION = "jackknife"
@@ -102,7 +100,7 @@ def centres_of(plan: Plan, notes: list[str]) -> Split | None:
     """The plan's centres, if it has any. Groups that are too small for that get a note."""
     if not isinstance(column := plan.options.leave_out, str):
         return None
-    _refuse_own_parameters(plan, column, plan.resampling.groups_by(column))
+    refuse_parameters_of_centres(plan, column, plan.resampling.groups_by(column))
     if (split := find_centres(plan.resampling, plan.options, max(plan.by_horizon))) is None:
         notes.append(
             f"The groups of {column!r} have too few events to be measured one by one, which takes "
@@ -403,45 +401,3 @@ def _name_left_out(
 def _listed(names: Sequence[str]) -> str:
     more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
     return ", ".join(map(repr, names[:_MOST_NAMED])) + more
-
-
-def refuse_parameters_of_clusters(plan: Plan) -> None:
-    """Refuse to validate a model that cannot predict for the clusters that a resample lacks."""
-    if (cluster := plan.sample.cluster) is None:
-        return
-    column, count = str(plan.sample.cohort.cluster_name), plan.resampling.n_units
-    # A stratum in m of K clusters is missing from (1 - m / K)^K of the resamples.
-    fewest = count * (1 - _MOST_LACKING ** (1 / count))
-    for name, own in _own_parameters(plan, column, cluster, fewest):
-        raise InputError(
-            f"Validation draws and holds out whole clusters of {column!r}, but {name!r} has {own} "
-            "that rests on too few of them, so it cannot predict for those that are left out. "
-            "Remove it from the model, or leave cluster out."
-        )
-
-
-def _refuse_own_parameters(plan: Plan, column: str, split: Split) -> None:
-    """Refuse a model with a baseline or a coefficient that only a held-out group could give."""
-    for name, own in _own_parameters(plan, column, split.set_of, 2):
-        raise InputError(
-            f"leave_out holds out each {column!r} in turn, but {name!r} has {own} that belongs to "
-            "one of those groups alone, so it cannot predict for that group unseen. Remove it from "
-            "the model, or use validation='cv'."
-        )
-
-
-def _own_parameters(
-    plan: Plan, column: str, groups: Indices, fewest: float
-) -> Iterator[tuple[str, str]]:
-    """Each score with a stratum in under `fewest` of a column's groups, or a term for each."""
-    count = int(groups.max()) + 1
-    for name, predictor in plan.predictors.items():
-        if isinstance(predictor, Fitter):
-            for term, columns in predictor.encoding.design.terms.items():
-                one_for_each = columns.stop - columns.start >= count - 1
-                if one_for_each and Formula(term).columns == (column,):
-                    yield name, f"a coefficient of {term}"
-        if predictor.strata is not None:
-            strata = np.unique(predictor.strata * count + groups) // count
-            if np.unique(strata, return_counts=True)[1].min() < fewest:
-                yield name, "a stratum"

@@ -21,6 +21,7 @@ from survmark.inference.intervals import (
     summarise,
 )
 from survmark.inference.overfitting import has_no_slope
+from survmark.inference.own_parameters import refuse_parameters_of_clusters
 from survmark.inference.plan import Evaluation, Plan, Task
 from survmark.inference.predictions import HeldOut
 from survmark.options import Options
@@ -75,7 +76,7 @@ def run_plan(plan: Plan, *, bands: bool = False) -> Run:
     if options.inference == "bootstrap":
         corrected |= searched & shown & (~refits | (validations == ("apparent",)))
     if (corrected & refits).any() or (validated.any() and validations != ("apparent",)):
-        centres.refuse_parameters_of_clusters(plan)
+        refuse_parameters_of_clusters(plan)
     summary = partial(summarise, plan.rows, options=options, bands=bands)
     adjustment, df = adjustment_for(plan), degrees_of_freedom(plan)
 

@@ -2,46 +2,38 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from math import exp, expm1, nan
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
-import numpy as np
 import pandas as pd
-from scipy.special import chdtrc
 
 from survmark.analyses.calls import python_call
 from survmark.analyses.results.presentable import Presentable
-from survmark.analyses.setup import Setup
 from survmark.analyses.simulation.scenario import Scenario, check_positive
-from survmark.analyses.tables.subjects import source as source_of
-from survmark.arrays import Floats
+from survmark.analyses.simulation.size_inputs import (
+    AUC,
+    LEAST,
+    PILOT,
+    PLANS,
+    R_SQUARED,
+    SCENARIO,
+    Plan,
+)
 from survmark.data.cohort import Cohort
-from survmark.data.formulas.formula import Formula
-from survmark.data.horizons import parse_horizons
 from survmark.errors import InputError, check_choice, check_count, check_fraction, collect_warnings
 from survmark.findings.sample_size import Assumed, Criterion, deciding
 from survmark.inference import sample_size as criteria
-from survmark.inference.population import Population, normal_population, solve, time_grid
 from survmark.models.cox.model import Cox
-from survmark.options import Options
 from survmark.report.document import Document
 from survmark.report.topics import sample_size as topic
-from survmark.report.topics.subjects import preparation
-from survmark.time_units import DAYS_PER_UNIT
 
 MAX_COEFFICIENTS = 100_000
-_LEAST = 1e-6  # of a risk, an R², a margin or the AUC's lead over chance
-_LEAST_FOLLOWED = 0.001  # of the chance to stay in the study until the horizon
-_HIGHEST_AUC = 0.99
-_SCENARIO_SUBJECTS = 2**13
-_AUC, _R_SQUARED, _SCENARIO, _PILOT = "auc", "r_squared", "a scenario", "a pilot cohort"
 _NEEDS = {
-    _AUC: ("auc", "event_risk"),
-    _R_SQUARED: ("r_squared", "event_rate", "mean_follow_up", "horizon"),
-    _SCENARIO: ("source",),
-    _PILOT: ("source", "model", "horizon"),
+    AUC: ("auc", "event_risk"),
+    R_SQUARED: ("r_squared", "event_rate", "mean_follow_up", "horizon"),
+    SCENARIO: ("source",),
+    PILOT: ("source", "model", "horizon"),
 }
-_TAKES = {_AUC: ("dropout", "competing_risk", "horizon", "follow_up"), _SCENARIO: ("horizon",)}
+_TAKES = {AUC: ("dropout", "competing_risk", "horizon", "follow_up"), SCENARIO: ("horizon",)}
 _WIDTHS = {"slope_width": "calibration_slope", "oe_width": "oe_ratio", "auc_width": "auc"}
 _SETTINGS = {"develop": ("coefficients", "shrinkage", "risk_margin"), "validate": tuple(_WIDTHS)}
 
@@ -207,11 +199,11 @@ def sample_size(
     given = {name: value for name, value in locals().items() if value is not None}
     start = _start_of(given)
     if purpose is None:
-        develops = coefficients is not None or start in (_R_SQUARED, _PILOT)
+        develops = coefficients is not None or start in (R_SQUARED, PILOT)
         purpose = "develop" if develops else "validate"
     _check(given, start, purpose)
     with collect_warnings() as warnings:
-        plan = _PLANS[start](given)
+        plan = PLANS[start](given)
     assumed = plan.assumed
     if purpose == "develop":
         targets = {name: given[name] for name in given.keys() & {"shrinkage", "risk_margin"}}
@@ -222,32 +214,8 @@ def sample_size(
     return SampleSizeResult(purpose, tuple(found), assumed, plan.basis, tuple(warnings), call=call)
 
 
-class _Followed(NamedTuple):
-    """A population at some `times`, with the chance of not having dropped out by each."""
-
-    population: Population
-    uncensored: Floats
-    times: Floats
-
-    def until(self, time: float) -> "_Followed":
-        end = int(self.times.searchsorted(time, "right"))
-        return _Followed(self.population.until(end - 1), self.uncensored[:end], self.times[:end])
-
-    def events(self) -> Floats:
-        return self.population.events(self.uncensored)
-
-
-class _Plan(NamedTuple):
-    """Without a population, `assumed` has the R², the event rate and the mean follow-up."""
-
-    assumed: Assumed
-    basis: str
-    whole: _Followed | None = None
-    to_horizon: _Followed | None = None
-
-
 def _develop(
-    plan: _Plan, coefficients: int, targets: Mapping[str, float]
+    plan: Plan, coefficients: int, targets: Mapping[str, float]
 ) -> tuple[list[Criterion], Assumed]:
     assumed = plan.assumed
     if plan.whole is None or plan.to_horizon is None:
@@ -264,7 +232,7 @@ def _develop(
     )
 
 
-def _validate(plan: _Plan, widths: Mapping[str, float]) -> list[Criterion]:
+def _validate(plan: Plan, widths: Mapping[str, float]) -> list[Criterion]:
     assert plan.to_horizon is not None, "_check refuses the plans that have no population"
     (population, uncensored, _), events = plan.to_horizon, plan.to_horizon.events()
     variances = {
@@ -283,8 +251,8 @@ def _start_of(given: Mapping[str, Any]) -> str:
             f"source is a {type(source).__name__}, but must be a Scenario or Cohort. Give all else "
             "by name, as in auc=0.75."
         )
-    starts = [name for name in (_AUC, _R_SQUARED) if name in given]
-    starts += [] if source is None else [_PILOT if isinstance(source, Cohort) else _SCENARIO]
+    starts = [name for name in (AUC, R_SQUARED) if name in given]
+    starts += [] if source is None else [PILOT if isinstance(source, Cohort) else SCENARIO]
     if len(starts) != 1:
         found = f"{' and '.join(starts)} were given" if starts else "none was given"
         raise InputError(
@@ -297,7 +265,7 @@ def _start_of(given: Mapping[str, Any]) -> str:
 def _check(given: Mapping[str, Any], start: str, purpose: str) -> None:
     """Refuse what is missing, would be ignored, or is out of range."""
     check_choice("purpose", purpose, _SETTINGS)
-    if purpose == "validate" and start in (_R_SQUARED, _PILOT):
+    if purpose == "validate" and start in (R_SQUARED, PILOT):
         raise InputError(f"A validation cannot be planned from {start}. Give auc and event_risk.")
     own = [name for name in (*_NEEDS[start], *_TAKES.get(start, ())) if name != "source"]
     for name in given:
@@ -320,7 +288,7 @@ def _check(given: Mapping[str, Any], start: str, purpose: str) -> None:
     for name in (name for name in _NEEDS[start] if name not in given):
         needs = ", ".join(one for one in _NEEDS[start] if one not in ("source", start))
         raise InputError(f"{name} is missing. A plan from {start} needs {needs}.")
-    if purpose == "develop" and start != _PILOT and "coefficients" not in given:
+    if purpose == "develop" and start != PILOT and "coefficients" not in given:
         raise InputError("coefficients is missing. Give the number of candidate coefficients.")
     if "coefficients" in given:
         check_count("coefficients", given["coefficients"], 1, MAX_COEFFICIENTS)
@@ -333,196 +301,7 @@ def _check(given: Mapping[str, Any], start: str, purpose: str) -> None:
                 check_fraction(name, value)
         elif name in ("auc", "event_risk", "r_squared", "shrinkage", "risk_margin", *_WIDTHS):
             check_fraction(name, value, low=low)
-            if not low + _LEAST <= value <= 1 - _LEAST:
+            if not low + LEAST <= value <= 1 - LEAST:
                 raise InputError(
-                    f"{name} is {value!r}, but must be at least {_LEAST:f} from {low:g} and from 1."
+                    f"{name} is {value!r}, but must be at least {LEAST:f} from {low:g} and from 1."
                 )
-
-
-def _from_auc(given: Mapping[str, Any]) -> _Plan:
-    risk, competing, dropout = (
-        float(given.get(name, 0)) for name in ("event_risk", "competing_risk", "dropout")
-    )
-    if risk + competing > 1 - _LEAST:
-        raise InputError(
-            f"event_risk and competing_risk add up to {risk + competing:g}, but must leave some "
-            "subjects free of both. Choose an earlier horizon."
-        )
-    horizon, end, unit = _times(given)
-    times = time_grid(1.0, end / horizon if "follow_up" in given else 1.0)
-    population = normal_population(given["auc"], risk, competing, times)
-    early, rate = _Followed(population, np.ones_like(times), times).until(1.0), 0.0
-    if dropout:
-
-        def lost(rate: float) -> float:
-            return early.population.dropout(np.exp(-rate * early.times))
-
-        fastest = -np.log(_LEAST_FOLLOWED)
-        if dropout >= lost(fastest):
-            raise InputError(
-                f"dropout is {dropout!r}, which leaves hardly anybody followed to the horizon. At "
-                f"these risks it must be below {lost(fastest):.3g}. Choose an earlier horizon."
-            )
-        rate = solve("dropout", dropout, lambda at: lost(max(at, 0)), fastest)
-    whole = _Followed(population, np.exp(-rate * times), times)
-    assumed = Assumed(
-        horizon, unit, auc=given["auc"], event_risk=risk, competing_risk=competing or nan,
-        dropout=dropout, follow_up=end,
-    )  # fmt: skip
-    basis = "The model's score is normal, and acts in proportion on a constant hazard. Dropout"
-    basis += " and competing events come" if competing else " comes"
-    return _Plan(assumed, f"{basis} at a constant rate, whatever the score.", whole, whole.until(1))
-
-
-def _times(given: Mapping[str, Any]) -> tuple[float, float, str | None]:
-    """The horizon and the end of follow-up, each NaN if not given, and the horizon's unit."""
-    if "horizon" not in given:
-        if "follow_up" in given:
-            raise InputError("follow_up needs horizon, the time at which auc and event_risk hold.")
-        return nan, nan, None
-    typed = given["horizon"].lower() if isinstance(given["horizon"], str) else ""
-    letters = typed.lstrip("0123456789.+ ")[:1]
-    unit = next((name for name in DAYS_PER_UNIT if name[0] == letters), None)
-    horizon = _time("horizon", given["horizon"], unit)
-    end = _time("follow_up", given["follow_up"], unit) if "follow_up" in given else nan
-    if end < horizon or end > 1000 * horizon:
-        raise InputError(
-            f"follow_up is {given['follow_up']!r}, but must be from 1 to 1,000 times the horizon "
-            f"({given['horizon']!r}). For subjects who leave before the horizon, give dropout."
-        )
-    return horizon, end, unit
-
-
-def _time(name: str, value: object, unit: str | None) -> float:
-    try:
-        (time,) = parse_horizons(value, unit).tolist()
-    except ValueError:
-        form = "such as 5 or '5y'" if unit else "as a plain number in the unit of the other times"
-        raise InputError(f"{name} is {value!r}, but must be one time above 0, {form}.") from None
-    check_positive(name, time)
-    return float(time)
-
-
-def _from_r_squared(given: Mapping[str, Any]) -> _Plan:
-    rate, mean = given["event_rate"], given["mean_follow_up"]
-    if not _LEAST <= rate * mean <= 1:
-        raise InputError(
-            f"event_rate times mean_follow_up is {rate * mean:.3g}, but as the share of subjects "
-            f"with an event it must be from {_LEAST:f} to 1. Give the rate per subject, not per "
-            "100, and both in one unit of time."
-        )
-    horizon = _time("horizon", given["horizon"], None)
-    assumed = _at_a_constant_rate(given["r_squared"], rate, mean, horizon, None)
-    return _Plan(assumed, "The event rate is constant, and there are no competing risks.")
-
-
-def _at_a_constant_rate(
-    r_squared: float, rate: float, mean_follow_up: float, horizon: float, unit: str | None
-) -> Assumed:
-    if not _LEAST < exp(-rate * horizon) < 1 - _LEAST:
-        raise InputError(
-            f"At an event_rate of {rate:.3g}, {'all' if rate * horizon > 1 else 'no'} subjects "
-            f"have the event by the horizon ({horizon:g}). Give both in one unit of time."
-        )
-    return Assumed(
-        horizon, unit, event_risk=-expm1(-rate * horizon), event_rate=rate,
-        mean_follow_up=mean_follow_up, r_squared=r_squared,
-    )  # fmt: skip
-
-
-def _from_scenario(given: Mapping[str, Any]) -> _Plan:
-    scenario: Scenario = given["source"]
-    plain = {"hazard": "multiplicative", "censoring_score": 0, "time_step": None}
-    for name, usual in plain.items():
-        if str(value := getattr(scenario, name)) != str(usual):
-            raise InputError(
-                f"The scenario has {name}={value!r}, but sample_size needs proportional hazards, "
-                "exact times and dropout at random. Leave it out, or try a size with simulate."
-            )
-    if "horizon" not in given and scenario.follow_up is None:
-        raise InputError("horizon is missing. Give the time by which risk is predicted.")
-    horizon = _time("horizon", given.get("horizon", scenario.follow_up), None)
-    uniform = scenario.even_points()[:_SCENARIO_SUBJECTS]
-    end = scenario.follow_up or max(horizon, float(scenario.cohort_at(uniform).time.max()))
-    if horizon > end or exp(-scenario.dropout_rate * horizon) < _LEAST_FOLLOWED:
-        raise InputError(
-            f"horizon is {horizon:g}, but the scenario follows nobody, or hardly anybody, so long. "
-            "Choose an earlier one."
-        )
-    times, (_, event, competing, _) = time_grid(horizon, end), scenario.subjects_at(uniform)
-    hazards = (np.outer(one.rate * one.relative, times**one.shape) for one in (event, competing))
-    population = Population(np.full(len(uniform), 1 / len(uniform)), *hazards)
-    whole = _Followed(population, np.exp(-scenario.dropout_rate * times), times)
-    early, uncensored, _ = to_horizon = whole.until(horizon)
-    event_free = float(early.share @ early.event_free[:, -1])
-    if min(early.risk, event_free) < _LEAST:
-        raise InputError(
-            f"By the horizon ({horizon:g}), the scenario leaves no cases or nobody event-free. "
-            "Change the horizon or the rate."
-        )
-    if np.ptp(event.score) == 0 or early.auc < 0.5 + _LEAST:
-        raise InputError(
-            f"The scenario's score, {scenario.score!r}, is no better than chance, so no size is "
-            "enough. Give it an effect."
-        )
-    if early.auc > _HIGHEST_AUC:
-        raise InputError(
-            f"The scenario's score has an AUC of {early.auc:.4f}, but the criteria need one below "
-            f"{_HIGHEST_AUC}. Give it smaller effects."
-        )
-    assumed = Assumed(
-        horizon, None, auc=early.auc, event_risk=early.risk, dropout=early.dropout(uncensored),
-        competing_risk=1 - early.risk - event_free if scenario.competing_rate else nan,
-    )  # fmt: skip
-    return _Plan(assumed, f"{scenario.describe()} The model is the true one.", whole, to_horizon)
-
-
-def _from_pilot(given: Mapping[str, Any]) -> _Plan:
-    pilot: Cohort = given["source"]
-    model = Cox(given["model"]) if isinstance(given["model"], str) else given["model"]
-    remedy = "Give the validated auc and the event_risk that evaluate finds."
-    if (
-        type(model) is not Cox
-        or model.to_schema() != Cox(model.formula, ties=model.ties).to_schema()
-        or Formula(model.formula).offsets
-    ):
-        raise InputError(f"model must be a formula, or a Cox with no offset or settings. {remedy}")
-    horizon = _time("horizon", given["horizon"], pilot.time_unit)
-    setup = Setup(pilot, model, horizon, Options(seed=0, inference="none"))
-    sample, (fitter,) = setup.sample, setup.predictors.values()
-    features = {
-        "sampling weights": sample.weighted,
-        "clusters": sample.cluster is not None,
-        "competing risks": sample.competing,
-        "late entry": sample.entry is not None,
-        "values to impute": setup.imputation is not None,
-    }
-    for feature in (name for name, has in features.items() if has):
-        raise InputError(f"The pilot has {feature}, under which it gives no R². {remedy}")
-    full, empty = (
-        one.summarise().loglik  # type: ignore[attr-defined]
-        for one in (fitter, Cox("1", ties=model.ties).prepare(sample))
-    )
-    chi_squared, df = 2 * (full - empty), fitter.n_coefficients
-    if not (df and chi_squared > df and chdtrc(df, chi_squared) < 0.05):
-        raise InputError(
-            f"In the pilot, the model is not clearly better than chance (chi-squared "
-            f"{chi_squared:.1f} on {df} df). Plan for the smallest auc that would matter."
-        )
-    apparent, shrinkage = criteria.shrunken_r_squared(chi_squared, df, len(sample))
-    mean = float(sample.time.mean())
-    rate = sample.n_events() / len(sample) / mean
-    assumed = _at_a_constant_rate(apparent * shrinkage, rate, mean, horizon, pilot.time_unit)
-    texts = [
-        *preparation(source_of(pilot)),
-        f"In the pilot's {len(sample):,} complete rows, the model has a chi-squared of "
-        f"{chi_squared:.1f} on {df} df. Its R² of {apparent:.3f} was shrunk by {shrinkage:.3f}, "
-        "which does not allow for choosing its terms on these subjects. The event rate is taken "
-        "to be constant, and follow-up to be like the pilot's.",
-    ]
-    return _Plan(replace(assumed, coefficients=df), " ".join(texts))
-
-
-_PLANS = {
-    _AUC: _from_auc, _R_SQUARED: _from_r_squared, _SCENARIO: _from_scenario, _PILOT: _from_pilot
-}  # fmt: skip
