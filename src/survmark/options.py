@@ -111,8 +111,9 @@ class Options:
     """Resamples per kernel call. It changes memory and speed, never a result."""
     adapts: bool = False
     """Whether `validation` is a default, which becomes cross-validation if a score overfits."""
-    usual_folds: bool = False
-    """Whether `folds` and `repeats` are defaults, which a panel changes."""
+    usual_folds: bool = True
+    usual_repeats: bool = True
+    """Whether `folds`, and `repeats`, are defaults, which `Setup` suits to the sample."""
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any], usual: Validation | None = None) -> "Options":
@@ -131,7 +132,7 @@ class Options:
         validation = tuple(dict.fromkeys(chosen)) if many else (chosen,)
         values: dict[str, Any] = given | {"validation": validation}
         values["impute"] = Impute.of(given.get("impute"))
-        values["usual_folds"] = not given.keys() & {"folds", "repeats"}
+        values |= {f"usual_{name}": name not in given for name in ("folds", "repeats")}
         options = cls(make_seed(arguments["rng"]), **values)
         for name, needed in (("folds", "cv"), ("repeats", "cv"), ("leave_out", "jackknife")):
             if name in given and needed not in validation:

@@ -105,8 +105,9 @@ def test_few_clusters_get_the_factor_and_t():
 def test_with_fewer_clusters_than_folds_each_is_a_fold():
     cohort, how = clustered(ONCE, "site"), {"validation": "cv", "inference": "none"}
     assert sm.roc(cohort, MODELS["new"], 1, **how).resamples()["held_out"].nunique() == 6
-    with pytest.raises(sm.InputError, match="each needs a whole cluster and 'site' has 6"):
-        sm.roc(cohort, MODELS, 1, folds=7, **how)
+    for folds in (7, 10):
+        with pytest.raises(sm.InputError, match="each needs a whole cluster and 'site' has 6"):
+            sm.roc(cohort, MODELS, 1, folds=folds, **how)
 
 
 def test_a_subgroup_of_few_clusters_gets_no_interval():

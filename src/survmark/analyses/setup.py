@@ -35,7 +35,7 @@ from survmark.measures.measure import Measure
 from survmark.measures.outcomes import Outcomes, Weights
 from survmark.models.fixed import Marker
 from survmark.models.imputation.imputation import Imputation
-from survmark.models.lasso.fitted import FittedLassoCox, lasso_of
+from survmark.models.lasso.fitter import lasso_of
 from survmark.models.lasso.model import LassoCox
 from survmark.models.nested import Nesting, find_nestings
 from survmark.models.score import Predictor, Score, gaps_of, imputable_columns
@@ -87,23 +87,11 @@ class Setup:
         self.censoring_model = None
         if censoring is not None:
             self.censoring_model = CensoringModel(Formula(censoring), self.sample)
-        if options.adapts and self.overfitted and (n_events := self.sample.n_events()) > 1:
-            self.options = replace(
-                options.beside_apparent("cv"), folds=min(options.folds, n_events)
-            )
-        n_units = self.resampling.n_units
-        n_folds = min(_PANEL_FOLDS, self.sample.n_events(self.horizons.min()) // 2, n_units - 1)
-        is_panel = any(map(lasso_of, self.predictors.values()))
-        if is_panel and options.usual_folds and n_folds > options.folds:
-            # A panel learns so fast that nine tenths of the subjects would understate its gain.
-            repeats = -(-options.folds * options.repeats // n_folds)
-            self.options = replace(self.options, folds=n_folds, repeats=repeats)
-        if self.sample.cluster is not None and options.folds == Options.folds >= n_units:
-            # Each cluster is a fold of its own, which a repeat would not change.
-            repeats = options.repeats if self.imputation else 1
-            self.options = replace(
-                self.options, folds=min(self.options.folds, n_units), repeats=repeats
-            )
+        if options.adapts and self.overfitted and self.sample.n_events() > 1:
+            self.options = options.beside_apparent("cv")
+        if options.usual_folds:
+            folds, repeats = self._usual_folds()
+            self.options = replace(self.options, folds=folds, repeats=repeats)
 
     @property
     def fitted(self) -> list[str]:
@@ -226,6 +214,21 @@ class Setup:
         """A score's prediction from all the rows used."""
         return self.predictors[name].apparent.at(horizon)
 
+    def _usual_folds(self) -> tuple[int, int]:
+        """The folds and repeats of cross-validation, where the caller gave no `folds`."""
+        options, sample, n_units = self.options, self.sample, self.resampling.n_units
+        folds, repeats = options.folds, options.repeats
+        if options.adapts and "cv" in options.validation:
+            folds = min(folds, sample.n_events())
+        if sample.cluster is not None and n_units <= options.folds:
+            # Each cluster is a fold of its own, which a repeat would not change.
+            return min(folds, n_units), repeats if self.imputation else 1
+        most = min(_PANEL_FOLDS, sample.n_events(self.horizons.min()) // 2, n_units - 1)
+        if options.usual_repeats and most > folds and any(map(lasso_of, self.predictors.values())):
+            # A panel learns so fast that nine tenths of the subjects would understate its gain.
+            return most, -(-folds * repeats // most)
+        return folds, repeats
+
     def _check_entry(self, tasks: list[Task]) -> list[str]:
         """Refuse a measure that cannot take late entry, and check what the others assume."""
         sample, span = self.sample, (self.horizons.min(), self.horizons.max())
@@ -263,12 +266,11 @@ class Setup:
         recoded = Counter(name for score in self.scores.values() for name in score.recoded_columns)
         unchecked = {name for name, count in recoded.items() if count == columns.count(name)}
         for name in (name for name in arrays if options.impute and np.isnan(arrays[name]).any()):
-            if isinstance(self.scores[name], LassoCox | FittedLassoCox):
-                continue  # rows that lack a panel's markers are dropped and counted
-            raise InputError(
-                f"The score {name!r} is an array with gaps, but impute fills only columns. Put "
-                "it in the cohort's table."
-            )
+            if not self.scores[name].drops_gaps:
+                raise InputError(
+                    f"The score {name!r} is an array with gaps, but impute fills only columns. "
+                    "Put it in the cohort's table."
+                )
         sample = Sample.select(
             cohort.with_limits_read(ranked),
             columns,

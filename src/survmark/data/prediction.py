@@ -47,8 +47,8 @@ class Forecast(Memo):
         failed: (B,) fits that failed. Their scores and risks may hold anything.
     """
 
-    chosen: Sequence[Choice] | None = None
-    """For each fit, if the model chooses its own terms."""
+    chosen: Callable[[], Sequence[Choice]] | None = None
+    """Lists what each fit chose, if the model chooses its own terms."""
 
     def __init__(
         self,

@@ -59,6 +59,8 @@ class Score(ABC):
 
     takes_limits = False
     """Whether it takes cells such as <0.01 as they are."""
+    drops_gaps = False
+    """Whether rows that lack the values of its `check` are dropped even under `impute`."""
 
     @property
     @abstractmethod

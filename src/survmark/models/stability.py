@@ -30,7 +30,7 @@ def selection_of(fitter: Fitter, n_resamples: int, seed: int) -> pd.DataFrame:
 
 def choices_in(forecast: Forecast) -> list[Choice]:
     """What each of a block's fits chose, unless it failed."""
-    pairs = zip(forecast.chosen or (), forecast.failed, strict=False)
+    pairs = zip(forecast.chosen() if forecast.chosen else (), forecast.failed, strict=False)
     return [choice for choice, failed in pairs if not failed]
 
 

@@ -32,7 +32,7 @@ from survmark.models.published import AppliedEquation, Published
 from survmark.models.regression.encoding import Encoding, Inputs
 from survmark.models.regression.fit import Fit, Summary
 from survmark.models.regression.fitted import FittedModel, HeldFixed
-from survmark.models.regression.fitter import Fitter
+from survmark.models.regression.fitter import Fitter, PointFit
 from survmark.models.regression.model import Model
 from survmark.models.saving import schema
 from survmark.models.score import Predictor
@@ -71,7 +71,8 @@ class FittedUpdated(FittedModel):
     tested_steps: pd.DataFrame | None = None
 
     @classmethod
-    def of(cls, fitter: Fitter) -> "FittedUpdated":
+    def of(cls, fitter: PointFit) -> "FittedUpdated":
+        assert isinstance(fitter, Fitter)
         return replace(cast(FittedUpdated, super().of(fitter)), tested_steps=_steps(fitter))
 
     def steps(self) -> pd.DataFrame:

@@ -20,7 +20,8 @@ from survmark.models.additive import AdditiveHazards
 from survmark.models.cox.auto import AutoCoxFitter
 from survmark.models.cox.model import Cox
 from survmark.models.fine_gray import FineGray
-from survmark.models.lasso.fitted import lasso_of, panel_size
+from survmark.models.lasso.fitted import panel_size
+from survmark.models.lasso.fitter import lasso_of
 from survmark.models.lasso.model import LassoCox
 from survmark.models.published import AppliedEquation
 from survmark.models.regression.effects import Effects

@@ -20,7 +20,8 @@ from survmark.errors import InputError
 from survmark.findings.stability import Movement, Stability, Tuning
 from survmark.inference.refits import FirstResamples
 from survmark.models.imputation.imputation import Refits
-from survmark.models.lasso.fitted import lasso_of, path_table, tuning_table
+from survmark.models.lasso.fitted import path_table, tuning_table
+from survmark.models.lasso.fitter import lasso_of
 from survmark.models.regression.fitter import Fitter
 from survmark.models.stability import choices_in, selection_table
 

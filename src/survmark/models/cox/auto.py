@@ -6,7 +6,7 @@ The search runs on a block of resamples. Those with the same choices so far shar
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import combinations
 from typing import Any, NamedTuple, cast
 
@@ -424,7 +424,7 @@ class AutoCoxFitter(CoxFitter):
             with suppress(InputError):  # a choice that all the rows cannot support has failed
                 parts.append((members, self._fitter_of(choice).refit(counts[members])))
         forecast = self.gather(parts, len(counts))
-        forecast.chosen = chosen
+        forecast.chosen = partial(list, chosen)
         return forecast
 
     @property

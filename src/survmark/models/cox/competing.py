@@ -135,6 +135,11 @@ class CompetingFit(Fit):
         return schema.CauseSpecificHazards([schema.Hazard(*astuple(block)) for block in blocks])
 
 
+def combined(causes: Sequence[CoxFit]) -> CoxFit | CompetingFit:
+    """The fit that predicts, from those of the event and of any competing causes."""
+    return causes[0] if len(causes) == 1 else CompetingFit.of(causes)
+
+
 def by_stratum(inputs: Inputs) -> Iterator[tuple[int, Indices | slice]]:
     """Each stratum, with its subjects."""
     if inputs.stratum is None:
@@ -155,6 +160,7 @@ class CompetingCause:
         self.hazard, sample = hazard, hazard.sample
         cohort, x = sample.cohort, hazard.likelihood.x[0]
         self.label = f"{cohort.event_name} = {cohort.competing_values[hazard.cause - 2]}"
+        self.suffix = f" (competing: {self.label})"  # of its terms, in a table
         binary = [((column == column.min()) | (column == column.max())).all() for column in x]
         self._binary = np.zeros(len(hazard.terms), np.bool_)
         self._binary[: len(x)] = binary
@@ -192,7 +198,7 @@ class CompetingCause:
         covariance[len(summary.terms) :, len(summary.terms) :] = own.covariance
         return replace(
             summary,
-            terms=summary.terms + tuple(f"{term} (competing: {self.label})" for term in own.terms),
+            terms=summary.terms + tuple(term + self.suffix for term in own.terms),
             estimate=np.r_[summary.estimate, own.estimate],
             covariance=covariance,
         )

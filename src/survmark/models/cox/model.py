@@ -17,7 +17,7 @@ from survmark.data.formulas.tokens import quote, unquote
 from survmark.data.sample import Sample, check_cohort
 from survmark.errors import InputError, check_choice, collect_warnings, warn
 from survmark.models.cox.age import AgeCoarsening, AgeFit, event_counts
-from survmark.models.cox.competing import FALLBACK_RIDGE, CompetingCause, CompetingFit
+from survmark.models.cox.competing import FALLBACK_RIDGE, CompetingCause, CompetingFit, combined
 from survmark.models.cox.hazard import CauseHazard, CoxFit
 from survmark.models.cox.influence import CauseErrors, uncertainty
 from survmark.models.cox.residuals import KINDS, NO_UNPENALISED_FIT, TRANSFORMS, Residuals
@@ -381,5 +381,5 @@ class CoxFitter(Fitter):
         return partial(uncertainty, causes)
 
     def _joined(self, causes: list[CoxFit], counts: Floats) -> Fit:
-        fit = causes[0] if len(causes) == 1 else CompetingFit.of(causes)
+        fit = combined(causes)
         return AgeFit.of(fit, self.hazard, counts) if self._on_age else fit

@@ -1,6 +1,5 @@
 """A fitted panel model: an ordinary Cox model of the markers that stay, with its tuning."""
 
-from dataclasses import replace
 from typing import NoReturn, cast
 
 import numpy as np
@@ -12,10 +11,10 @@ from survmark.data.columns import require_columns
 from survmark.data.sample import Sample, check_cohort
 from survmark.errors import InputError, collect_warnings
 from survmark.models.cox.model import FittedCox
-from survmark.models.lasso.fitter import LassoFitter, PanelFit
-from survmark.models.regression.fit import Fit, Shrinkage, Summary
+from survmark.models.lasso.fit import PanelFit
+from survmark.models.lasso.fitter import ChosenMarkers, LassoFitter, lasso_of
 from survmark.models.regression.fitted import FittedModel
-from survmark.models.regression.fitter import Fitter
+from survmark.models.regression.fitter import Fitter, PointFit
 from survmark.models.score import Predictor
 from survmark.models.stability import selection_of
 
@@ -23,46 +22,6 @@ _REFIT_NEEDS_ALL = (
     "On the subjects that chose its markers, a panel must choose again from all its candidates, "
     "or even noise would pass."
 )
-
-
-class ChosenMarkers(Fitter):
-    """A panel's point estimate on the markers that it keeps, the weightiest first."""
-
-    def __init__(self, source: Fitter) -> None:
-        self.lasso = cast(LassoFitter, lasso_of(source))
-        fit, panel, k = cast(PanelFit, source.fit), self.lasso.panel, len(source.inputs.x)
-        whole = np.vstack([cause.coefficients for cause in fit.causes])
-        markers = panel.of_markers(whole[:, k:])
-        order = np.lexsort(-np.abs(markers[::-1]))[: np.count_nonzero(markers.any(axis=0))]
-        self._by_cause = np.hstack([whole[:, :k], markers[:, order]])
-        self.completed, known = source.completed or [source], source.encoding
-        encoding = replace(
-            known,
-            design=replace(known.design, markers=tuple(panel.names[j] for j in order)),
-            centre=np.r_[known.centre, panel.centre[order]],
-            spread=np.r_[known.spread, panel.spread[order]],
-        )
-        inputs = replace(source.inputs, x=np.vstack([source.inputs.x, panel.x[order]]))
-        narrow = fit.with_coefficients(list(self._by_cause[:, None]))
-        super().__init__(source.model, source.sample, encoding, inputs, narrow)
-
-    def estimate(self, counts: Floats) -> Fit:
-        raise NotImplementedError("a resample chooses its own markers: see `lasso`")
-
-    def summarise(self) -> Summary:
-        design, lasso = self.encoding.design, self.lasso
-        labels = ["", *(f" (competing: {cause.label})" for cause in lasso.clinical.competing)]
-        is_marker = np.arange(len(design.names)) >= len(design.names) - len(design.markers)
-        causes, columns = np.nonzero((self._by_cause != 0) | ~is_marker)
-        terms = tuple(design.names[j] + labels[c] for c, j in zip(causes, columns, strict=True))
-        fitters = cast("list[LassoFitter]", self.completed)
-        penalties = np.median([[path.penalty for path in one.paths] for one in fitters], axis=0)
-        shrinkage = Shrinkage(
-            tuple(penalties.tolist()), lasso.panel.n_given, len(lasso.panel.names),
-            tuple(is_marker[columns].tolist()),
-        )  # fmt: skip
-        estimate = (self._by_cause / self.encoding.spread)[causes, columns]
-        return Summary.shrunken(terms, estimate, shrinkage)
 
 
 class FittedLassoCox(FittedCox):
@@ -80,8 +39,10 @@ class FittedLassoCox(FittedCox):
     12
     """
 
+    drops_gaps = True
+
     @classmethod
-    def of(cls, fitter: Fitter) -> FittedModel:
+    def of(cls, fitter: PointFit) -> FittedModel:
         return super().of(ChosenMarkers(fitter))
 
     @property
@@ -245,12 +206,6 @@ class FittedLassoCox(FittedCox):
             refit = cast(LassoFitter, self.model.prepare(sample))
         self._require_whole_panel(refit)
         return refit
-
-
-def lasso_of(predictor: object) -> LassoFitter | None:
-    """The fitter of a panel, if this is one; with imputations, the first one's."""
-    first = (getattr(predictor, "completed", ()) or [predictor])[0]
-    return first if isinstance(first, LassoFitter) else None
 
 
 def panel_size(predictor: object) -> tuple[int, int] | None:

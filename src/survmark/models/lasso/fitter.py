@@ -1,87 +1,28 @@
 """The penalised fit of one sample, tuned afresh for each resample."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
 from survmark.arrays import Floats, Indices
-from survmark.data.prediction import Forecast
 from survmark.data.resampling import Resampling
 from survmark.data.sample import FEWEST_SUBJECTS
 from survmark.errors import InputError
 from survmark.kernels.lasso import Problem
 from survmark.kernels.linear import linear_predictor
-from survmark.models.cox.competing import CompetingFit
 from survmark.models.cox.hazard import CauseHazard, CoxFit
 from survmark.models.cox.model import CoxFitter
+from survmark.models.lasso.fit import PanelFit
 from survmark.models.lasso.panel import Panel
 from survmark.models.lasso.path import Path, Penalty, follow_path
-from survmark.models.regression.encoding import Inputs
-from survmark.models.regression.fit import Fit, Summary
-from survmark.models.regression.fitter import Fitter
+from survmark.models.regression.fit import Fit, Shrinkage, Summary
+from survmark.models.regression.fitter import Fitter, PointFit
 from survmark.models.regression.model import Model
 
 TUNING_FOLDS = 10
 _ORDERING = 100  # markers
-
-
-@dataclass(frozen=True, eq=False)
-class PanelFit(Fit):
-    """Fits that predict for one sample, from its clinical columns and the panel that they hold."""
-
-    causes: tuple[CoxFit, ...]
-    """With coefficients for the clinical columns, and then for all of `panel.columns`."""
-    panel: Panel
-
-    @classmethod
-    def of(cls, causes: Sequence[CoxFit], panel: Panel) -> Self:
-        """Join the causes' fits, of which the event's comes first."""
-        failed = np.logical_or.reduce([fit.failed for fit in causes])
-        return cls(causes[0].coefficients[:, : -len(panel.columns)], failed, tuple(causes), panel)
-
-    @property
-    def used(self) -> Indices:
-        """The panel's columns that have a coefficient in any fit."""
-        k = self.coefficients.shape[1]
-        return np.flatnonzero(np.any([fit.coefficients[:, k:] for fit in self.causes], axis=(0, 1)))
-
-    def forecast(self, inputs: Inputs) -> Forecast:
-        k, panel, used = self.coefficients.shape[1], self.panel, self.used
-        markers = np.broadcast_to(panel.columns[used], (*inputs.x.shape[:-2], used.size, self._n))
-        inputs = replace(inputs, x=np.concatenate([inputs.x, markers], axis=-2))
-        at = np.r_[:k, k + used]
-        forecast = self.with_coefficients([fit.coefficients[:, at] for fit in self.causes])
-        result = forecast.forecast(inputs)
-        if not panel.rotates:
-            result.chosen = [
-                {panel.names[j]: int(np.sign(row[j])) for j in np.flatnonzero(row)}
-                for row in self.causes[0].coefficients[:, k:]
-            ]
-        return result
-
-    def with_coefficients(self, by_cause: Sequence[Floats]) -> Fit:
-        """An ordinary Cox fit that gives the same scores from other columns."""
-        pairs = zip(self.causes, map(np.ascontiguousarray, by_cause), strict=True)
-        fits = [replace(fit, coefficients=own) for fit, own in pairs]
-        return fits[0] if len(fits) == 1 else CompetingFit.of(fits)
-
-    def mean_of(self, fits: Sequence[Self]) -> Self:
-        by_cause = zip(*(fit.causes for fit in fits), strict=True)
-        return self.of([own[0].mean_of(own) for own in by_cause], self.panel)
-
-    def stratum_follow_up(self) -> Floats:
-        return self.causes[0].follow_up
-
-    def risk_formula(self) -> str:
-        raise NotImplementedError("users get an ordinary fit: see `FittedLassoCox.of`")
-
-    baseline = risk_formula  # type: ignore[assignment]
-
-    @property
-    def _n(self) -> int:
-        return int(self.panel.x.shape[1])
 
 
 class LassoFitter(Fitter):
@@ -128,7 +69,7 @@ class LassoFitter(Fitter):
         return PanelFit.of([_stacked(own) for own in zip(*rows, strict=True)], self.panel)
 
     def summarise(self) -> Summary:
-        raise NotImplementedError("the table is that of `FittedLassoCox.of`")
+        return ChosenMarkers(self).summarise()
 
     def _fit(self, counts: Floats, clinical: Floats) -> tuple[list[CoxFit], list[Path]]:
         """Each cause's fit to one row of counts, and its path."""
@@ -158,6 +99,49 @@ class LassoFitter(Fitter):
             resampling = Resampling(self.sample.take(present), self._seed or 0)
             fold[present] = resampling.for_tuning(TUNING_FOLDS, shuffled=self._seed is not None)
         return fold
+
+
+class ChosenMarkers(PointFit):
+    """A panel's point estimate on the markers that it keeps, the weightiest first."""
+
+    def __init__(self, source: PointFit) -> None:
+        self.lasso = cast(LassoFitter, lasso_of(source))
+        fit, panel, k = cast(PanelFit, source.fit), self.lasso.panel, len(source.inputs.x)
+        whole = np.vstack([cause.coefficients for cause in fit.causes])
+        markers = panel.of_markers(whole[:, k:])
+        order = np.lexsort(-np.abs(markers[::-1]))[: np.count_nonzero(markers.any(axis=0))]
+        self._by_cause = np.hstack([whole[:, :k], markers[:, order]])
+        self.completed, known = source.completed or [self.lasso], source.encoding
+        encoding = replace(
+            known,
+            design=replace(known.design, markers=tuple(panel.names[j] for j in order)),
+            centre=np.r_[known.centre, panel.centre[order]],
+            spread=np.r_[known.spread, panel.spread[order]],
+        )
+        inputs = replace(source.inputs, x=np.vstack([source.inputs.x, panel.x[order]]))
+        narrow = fit.with_coefficients(list(self._by_cause[:, None]))
+        super().__init__(source.model, source.sample, encoding, inputs, narrow)
+
+    def summarise(self) -> Summary:
+        design, lasso = self.encoding.design, self.lasso
+        labels = ["", *(cause.suffix for cause in lasso.clinical.competing)]
+        is_marker = np.arange(len(design.names)) >= len(design.names) - len(design.markers)
+        causes, columns = np.nonzero((self._by_cause != 0) | ~is_marker)
+        terms = tuple(design.names[j] + labels[c] for c, j in zip(causes, columns, strict=True))
+        fitters = cast("list[LassoFitter]", self.completed)
+        penalties = np.median([[path.penalty for path in one.paths] for one in fitters], axis=0)
+        shrinkage = Shrinkage(
+            tuple(penalties.tolist()), lasso.panel.n_given, len(lasso.panel.names),
+            tuple(is_marker[columns].tolist()),
+        )  # fmt: skip
+        estimate = (self._by_cause / self.encoding.spread)[causes, columns]
+        return Summary.shrunken(terms, estimate, shrinkage)
+
+
+def lasso_of(predictor: object) -> LassoFitter | None:
+    """The fitter of a panel, if this is one; with imputations, the first one's."""
+    first = (getattr(predictor, "completed", ()) or [predictor])[0]
+    return first if isinstance(first, LassoFitter) else None
 
 
 def _with_baseline(

@@ -72,6 +72,7 @@ class LassoCox(Model):
     seed: int | None = None
     fitted_type = FittedLassoCox
     takes_entry = True
+    drops_gaps = True
     title = "Cox regression"
     ratio = "hazard ratio"
 

@@ -37,7 +37,7 @@ from survmark.models.regression.effect_curve import EffectCurves
 from survmark.models.regression.effects import Effects
 from survmark.models.regression.encoding import Encoding, Inputs
 from survmark.models.regression.fit import Fit, Summary
-from survmark.models.regression.fitter import Fitter, Settings
+from survmark.models.regression.fitter import PointFit, Settings
 from survmark.models.regression.intervals import RiskIntervals
 from survmark.models.regression.origin import Origin
 from survmark.models.regression.overlap import Sketch
@@ -86,7 +86,7 @@ class FittedModel(Score):
     fit: Fit
     summary: Summary
     origin: Origin
-    fitter: Fitter | None = None
+    fitter: PointFit | None = None
     """The fitting data, which residuals need. Never saved or pickled."""
     horizons: tuple[float, ...] = ()
     """Those of the study that fitted it, at which `save` keeps the risks exact."""
@@ -96,7 +96,7 @@ class FittedModel(Score):
     """What `risk_interval` needs once the `fitter` is gone."""
 
     @classmethod
-    def of(cls, fitter: Fitter) -> "FittedModel":
+    def of(cls, fitter: PointFit) -> "FittedModel":
         """Wrap a fitter's point estimate."""
         sample, settings = fitter.sample, fitter.sample.cohort.outcome_settings()
         if recode := _own(sample.cohort.shareable_recode, fitter.encoding.columns):
@@ -175,7 +175,7 @@ class FittedModel(Score):
         fitter = self.fitter
         if fitter is None or not fitter.comparable or self.encoding.covariance is not None:
             return self
-        xs = [one.inputs.x for one in fitter.completed or [fitter]]
+        xs = [one.inputs.x for one in fitter.completed] or [fitter.inputs.x]
         weights = fitter.sample.sampling / fitter.sample.sampling.sum()
         covariance = np.mean([(x * weights) @ x.T for x in xs], axis=0)
         return replace(self, encoding=replace(self.encoding, covariance=covariance))

@@ -1,6 +1,6 @@
 """A model's settings, and their binding to a sample, which fits each resample."""
 
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import partial
@@ -126,10 +126,9 @@ class Settings(Score):
         raise NotImplementedError
 
 
-class Fitter(Predictor):
-    """A model bound to a sample. A subclass fits all the rows, then calls this constructor."""
+class PointFit(ABC):
+    """A model's fit to all the rows of a sample, from which a fitted model is made."""
 
-    refits = True
     comparable = True
     """Whether the summary has every column, chosen in advance, as tests of nested models need."""
     completed: Sequence["Fitter"] = ()
@@ -138,17 +137,32 @@ class Fitter(Predictor):
     def __init__(
         self, model: Settings, sample: Sample, encoding: Encoding, inputs: Inputs, fit: Fit
     ) -> None:
-        model.check_entry(sample.cohort)
-        super().__init__(fit.forecast(inputs))
         self.model, self.sample, self.encoding = model, sample, encoding
         self.inputs, self.fit = inputs, fit
-        self.n_coefficients = fit.coefficients.shape[1] - len(encoding.design.formula.offsets)
-        self.strata = inputs.stratum
 
     @property
     def given(self) -> Settings:
         """The model as the user gave it, which a search turns into another `model`."""
         return self.model
+
+    @abstractmethod
+    def summarise(self) -> Summary:
+        """The point estimate with its covariance."""
+
+
+class Fitter(Predictor, PointFit):
+    """A model bound to a sample. A subclass fits all the rows, then calls this constructor."""
+
+    refits = True
+
+    def __init__(
+        self, model: Settings, sample: Sample, encoding: Encoding, inputs: Inputs, fit: Fit
+    ) -> None:
+        model.check_entry(sample.cohort)
+        PointFit.__init__(self, model, sample, encoding, inputs, fit)
+        Predictor.__init__(self, fit.forecast(inputs))
+        self.n_coefficients = fit.coefficients.shape[1] - len(encoding.design.formula.offsets)
+        self.strata = inputs.stratum
 
     @property
     def regression(self) -> "Fitter":
@@ -159,15 +173,11 @@ class Fitter(Predictor):
     def chosen(self) -> Choice | None:
         """The point estimate's terms, if the model chooses its own."""
         choices = self.fit.forecast(self.inputs).chosen
-        return None if choices is None else choices[0]
+        return None if choices is None else choices()[0]
 
     @abstractmethod
     def estimate(self, counts: Floats) -> Fit:
         """Fit to each row of `counts`."""
-
-    @abstractmethod
-    def summarise(self) -> Summary:
-        """The point estimate with its covariance."""
 
     def errors(self) -> Errors:
         """The sampling errors of a proportional hazards fit."""
