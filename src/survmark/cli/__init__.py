@@ -3,6 +3,8 @@
 Nothing heavy is imported until a command runs, so that `--help` is instant.
 """
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -56,6 +58,10 @@ app.command(analysis_file.run)
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. The exit status is 0, or 2 for input that is refused."""
+    if arguments is None:  # the process is ours
+        # Imports make objects by the hundred thousand, which are no garbage and are slow to search.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     try:
         run_command(app, list(sys.argv[1:] if arguments is None else arguments))
     except (InputError, CycloptsError) as error:

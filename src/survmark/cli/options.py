@@ -94,12 +94,13 @@ class Reading:
     def table(self, path: Path) -> pd.DataFrame:
         """Read the file, or the example data that it names."""
         from survmark.data.datasets import load_dataset
-        from survmark.files.reading import read_table
 
         if str(path).startswith(EXAMPLE):
             if self != Reading():
                 raise InputError(f"{path} is example data, which needs no options for reading.")
             return load_dataset(str(path).removeprefix(EXAMPLE))
+        from survmark.files.reading import read_table
+
         everywhere, by_column = parse_missing(self.missing or [])
         options: dict[str, Any] = vars(self) | {"missing": [*everywhere, by_column]}
         return read_table(path, value_labels=not options.pop("keep_codes"), **options)

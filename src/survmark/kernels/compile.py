@@ -17,12 +17,14 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core import caching, compiler, config, serialize
+from numba.core.runtime import rtsys
 from numba.misc.appdirs import AppDirs
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
 # NumPy's error model turns division by zero into inf or NaN, which marks a failed resample.
-_OPTIONS = {"nogil": True, "error_model": "numpy"}
+# No kernel is passed as a C callback, and that wrapper takes time to compile.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 _KERNELS = Path(__file__).parent
 _IMPORT = re.compile(rb"^from survmark\.kernels\.(\w+) import", re.MULTILINE)
@@ -68,7 +70,7 @@ class _Cache(caching.NullCache):  # type: ignore[misc]
         self.name, self.build = name, build
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
+        rtsys.initialize(context)  # all that loading needs of Numba's slow `context.refresh()`
         for path in self._paths(signature, context.codegen()):
             with suppress(OSError):
                 content = path.read_bytes()

@@ -2,11 +2,15 @@
 
 import io
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from survmark.errors import warn
 from survmark.report import style
 from survmark.report.document import Plot
+from survmark.report.png import png_bytes
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -23,23 +27,25 @@ def show(plot: Plot) -> Any:
 
 
 def render(plot: Plot, formats: tuple[str, ...] = ("svg", "png")) -> dict[str, bytes]:
-    """The figure in each format. The same plot gives the same bytes."""
-    images = {}
+    """The figure as "svg", "png" or both. The same plot gives the same bytes."""
     with style.settings(from_defaults=True), warnings.catch_warnings():
         from matplotlib.backends.backend_agg import FigureCanvasAgg
         from matplotlib.figure import Figure
 
         warnings.filterwarnings("ignore", "Glyph .* missing")  # one for each letter; see below
         figure = Figure(plot.size, dpi=DPI)
-        FigureCanvasAgg(figure)
+        canvas: Any = FigureCanvasAgg(figure)
         _draw(plot, figure)
         if engine := figure.get_layout_engine():  # lay out once, and not again for each format
             engine.execute(figure)
             figure.set_layout_engine(None)
-        for kind in formats:
-            buffer = io.BytesIO()
-            figure.savefig(buffer, format=kind, dpi=DPI, metadata={"Date": None})
-            images[kind] = buffer.getvalue()
+        with ThreadPoolExecutor(1) as beside:  # zlib frees the GIL
+            if "png" in formats:
+                canvas.draw()
+                png = beside.submit(png_bytes, np.asarray(canvas.buffer_rgba()), DPI)
+            if "svg" in formats:
+                figure.savefig(svg := io.BytesIO(), format="svg", dpi=DPI, metadata={"Date": None})
+        images = {kind: png.result() if kind == "png" else svg.getvalue() for kind in formats}
         lacks_glyphs = "png" in formats and _lacks_glyphs(figure)
     if lacks_glyphs:
         warn("The font of the PNG figures lacks some characters of your names. Use the SVG files.")
