@@ -15,6 +15,7 @@ import pandas as pd
 from survmark.report.numbers import sentence_case, significant
 
 _ARTICLES = ("the", "model")  # a label keeps its own capitals
+_UNPRINTABLE = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
 @dataclass(frozen=True)
@@ -171,6 +172,11 @@ def retitled(block: Block, phrases: Mapping[str, str], kinds: Mapping[str, str])
 def notices(warnings: Iterable[str], notes: Iterable[str] = ()) -> list[Block]:
     """A result's warnings, and then its notes."""
     return [*(Notice(text, "warning") for text in warnings), *map(Notice, notes)]
+
+
+def printable(text: str) -> str:
+    """With a space for each character that a font or XML cannot hold. Line breaks stay."""
+    return _UNPRINTABLE.sub(" ", text)
 
 
 def _as_text(cell: Any) -> str:

@@ -104,6 +104,11 @@ def sentence_case(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
+def lowered(text: str) -> str:
+    """Without the capital at its start, unless that is of an abbreviation such as "AUC"."""
+    return text[0].lower() + text[1:] if text[1:2].islower() else text
+
+
 def without_unit(label: str) -> str:
     """Such as "Bilirubin", from "Bilirubin (mg/dL)"."""
     return re.sub(r"(?<=\S) [(\[][^()\[\]]*[)\]]\Z", "", label)

@@ -16,6 +16,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from survmark.report.document import printable
+
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.legend import Legend
@@ -33,7 +35,6 @@ _RAMP = ((0x62, 0xB0, 0xDE), (0x6F, 0x6F, 0xC6), (0xB0, 0x2A, 0x50), (0x45, 0x08
 _DASHES = ("-", (0, (4.5, 1.6)), (0, (1, 1.2)), (0, (5, 1.3, 1, 1.3)), (0, (2.2, 2.2)))
 _MARKERS = "os^DvP"
 _UNLABELLED = re.compile(r"(_child\d+|_container\d+|_nolegend_)?")
-_UNPRINTABLE = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _LEGEND_WIDTH, _LEGEND_ROWS = 44, 6
 _LEGEND_LINE = 0.16  # inches
 _DRAWING = threading.RLock()  # Matplotlib has one set of settings for all threads
@@ -48,6 +49,7 @@ _SETTINGS: dict[Any, Any] = {
     "axes.linewidth": 0.7,
     "axes.titlesize": 9.5,
     "axes.titlelocation": "left",
+    "axes.titley": 1.0,  # else every drawing measures the axes, to find this same place
     "legend.frameon": False,
     "legend.fontsize": 8,
     "legend.handlelength": 2.8,
@@ -144,12 +146,12 @@ def keep_text_plain(ax: "Axes") -> None:
     for text in ax.findobj(Text):
         text.set_parse_math(False)
         text.set_usetex(False)
-        text.set_text(_UNPRINTABLE.sub(" ", text.get_text()))
+        text.set_text(printable(text.get_text()))
 
 
 def label(text: object, width: int = 48, lines: int = 2) -> str:
     """A user's text, wrapped and if need be cut in the middle, for a title, an axis or a tick."""
-    plain = _UNPRINTABLE.sub(" ", str(text))
+    plain = printable(str(text))
     for kept in range(min(len(plain), width * lines), 0, -2):  # names often differ at their ends
         cut = plain if kept == len(plain) else f"{plain[: kept // 2]}…{plain[-kept // 2 :]}"
         if len(wrapped := textwrap.wrap(cut, width, break_on_hyphens=False)) <= lines:

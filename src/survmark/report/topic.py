@@ -3,9 +3,10 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from survmark.findings.curves import validation_of
+from survmark.findings.landmarks import MIXED
 from survmark.findings.rows import CORRECTED, POOLED
 from survmark.report.document import Block, Plot
 from survmark.report.numbers import listing
@@ -16,6 +17,8 @@ from survmark.report.view import MOST_CURVES, MOST_DETAILED_HORIZONS, View
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+VALIDATIONS = CORRECTED | {MIXED: "validated", "apparent": "apparent", "fixed": ""}
 
 Draw: TypeAlias = Callable[["Axes", View, float, list[str]], None]
 """Draws a figure at a horizon, of those of some scores that it suits."""
@@ -67,6 +70,11 @@ class Topic:
 def validations(view: View, measure: str, horizon: float, names: list[str]) -> dict[str, str]:
     """By score, the validation of the curve that goes with a measure."""
     return {name: validation_of(view.findings.estimates, measure, name, horizon) for name in names}
+
+
+def qualifier(row: Any) -> str:
+    """Such as "cross-validated ", to stand before a row's measure."""
+    return f"{VALIDATIONS[row.validation]} ".lstrip()
 
 
 def curve_title(subject: str, view: View, horizon: float, kinds: Mapping[str, str]) -> str:

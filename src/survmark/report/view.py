@@ -11,6 +11,7 @@ import pandas as pd
 from survmark.findings.evaluation import Findings
 from survmark.findings.measures import base_name
 from survmark.findings.rows import CORRECTED, PLAIN, Rows, spaced
+from survmark.options import Options
 from survmark.report.document import Block, Table
 from survmark.report.numbers import Format, fixed, interval, level, listing, p_value, percent
 from survmark.report.references import Citations
@@ -111,7 +112,7 @@ class View(Rows):
     @property
     def ci(self) -> str:
         """Such as "95% CI"."""
-        return f"{level(self.confidence_level)} CI"
+        return ci_label(self.findings.options)
 
     def differences_note(self, measure: str, reference: str) -> str:
         """A sentence to end a table's note, if there are rows of this difference."""
@@ -119,7 +120,7 @@ class View(Rows):
 
     def quote(self, row: Any, form: Format = fixed) -> str:
         """For a sentence: "0.843 (95% CI 0.790 to 0.885)"."""
-        return interval(row.estimate, row.lower, row.upper, form).replace("(", f"({self.ci} ")
+        return quote(row, self.findings.options, form)
 
     def when(self, horizon: float) -> str:
         """Such as "5 years", in the unit that it was typed in."""
@@ -207,3 +208,13 @@ def _nested(keys: list[tuple[str, ...]]) -> list[tuple[str, ...]]:
         key: [first.setdefault(key[: k + 1], len(first)) for k in range(len(key))] for key in keys
     }
     return sorted(keys, key=places.__getitem__)
+
+
+def ci_label(options: Options) -> str:
+    """Such as "95% CI"."""
+    return f"{level(options.confidence_level)} CI"
+
+
+def quote(row: Any, options: Options, form: Format = fixed) -> str:
+    """A row's estimate and its labelled interval."""
+    return interval(row.estimate, row.lower, row.upper, form).replace("(", f"({ci_label(options)} ")

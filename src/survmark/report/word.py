@@ -21,13 +21,13 @@ from survmark.report.document import (
     Plot,
     Table,
     exhibit_names,
+    printable,
 )
 
 _WIDTH = 6.6  # inches of text, on A4 and on Letter
 _HALF = 3.12
 _TALLEST = 8.0
 _TWIPS = 1440  # in an inch
-_UNWRITABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _MINUS = re.compile(r"(?<=[ (])-(?=\d)")
 _INTERVAL = re.compile(r"(?<=[\d%] )(?=\([^()]+ to [^()]+\)$)")
 _RULE = '<w:{} w:val="single" w:sz="{}" w:space="0" w:color="000000"/>'
@@ -81,7 +81,7 @@ def _set_up(word: Any, title: str) -> None:
     section.page_width, section.page_height = Mm(210), Mm(297)
     section.left_margin = section.right_margin = (Mm(210) - Inches(_WIDTH)) // 2
     section.top_margin = section.bottom_margin = Mm(20)
-    properties.title, properties.author, properties.comments = _plain(title)[:255], "", ""
+    properties.title, properties.author, properties.comments = printable(title)[:255], "", ""
     properties.created = properties.modified = _EPOCH
     for name, (size, bold, before, after) in _STYLES.items():
         if name not in word.styles:
@@ -127,8 +127,8 @@ def _paragraph(word: Any, style: str, text: str, lead: str = "") -> Any:
     paragraph = word.add_paragraph()
     paragraph._p.style = style.replace(" ", "")  # by its id: a search by name is slow
     if lead:
-        paragraph.add_run(f"{_plain(lead)} ").bold = True
-    first, *negatives = _MINUS.split(_plain(text)) if style == "Normal" else [_plain(text)]
+        paragraph.add_run(f"{printable(lead)} ").bold = True
+    first, *negatives = _MINUS.split(printable(text)) if style == "Normal" else [printable(text)]
     paragraph.add_run(first)
     for rest in negatives:  # so that no line ends between a minus sign and its number
         paragraph.add_run(rest)._r.insert(0, _xml("<w:noBreakHyphen {}/>"))
@@ -154,7 +154,7 @@ def _figures(word: Any, row: list[tuple[Plot, str, bytes]]) -> None:
         if (excess := picture.height / Inches(_TALLEST)) > 1:
             picture.width, picture.height = int(picture.width / excess), Inches(_TALLEST)
         picture._inline.attrib.update({"distL": "0", "distR": "0"})  # LibreOffice adds a margin
-        picture._inline.docPr.set("descr", _plain(plot.caption))
+        picture._inline.docPr.set("descr", printable(plot.caption))
     sides = [" (left)", " (right)"] if len(row) > 1 else [""]
     for (plot, name, _), side in zip(row, sides, strict=True):
         caption = _paragraph(word, "Caption", plot.caption, lead=f"{name}{side}.")
@@ -172,7 +172,7 @@ def _table(table: Table) -> str:
 
     def cell(text: str, start: int, span: int = 1, *, head: bool, rule: bool, keep: bool) -> str:
         side = "center" if span > 1 else "left" if start < table.stub else "right"
-        width, content = sum(widths[start : start + span]), escape(_plain(text))
+        width, content = sum(widths[start : start + span]), escape(printable(text))
         if narrow[start] and span == 1:  # an interval goes under its estimate
             content = _INTERVAL.sub('</w:t><w:br/><w:t xml:space="preserve">', content)
         return (
@@ -245,10 +245,6 @@ def _xml(text: str) -> Any:
     from docx.oxml.ns import nsdecls
 
     return parse_xml(text.replace("{}", nsdecls("w"), 1))
-
-
-def _plain(text: str) -> str:
-    return _UNWRITABLE.sub(" ", text)
 
 
 def _undated(buffer: io.BytesIO) -> bytes:

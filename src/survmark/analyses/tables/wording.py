@@ -15,7 +15,7 @@ from survmark.models.nested import Nesting, Recalibration
 from survmark.models.published import Published
 from survmark.models.score import Score
 from survmark.models.updated import Updated
-from survmark.report.numbers import listing, with_article, without_unit
+from survmark.report.numbers import listing, lowered, with_article, without_unit
 
 # Such a column's name or label does not say what the event is.
 _SAYS_NOTHING = re.compile(r"status|event|outcome|endpoint|cens|indicator|delta|^.{0,2}$", re.I)
@@ -71,8 +71,7 @@ def _event(cohort: Cohort, values: Sequence[object], usual: str) -> str:
     name = column or cohort.event_name
     is_the_event = len(texts) == 1 and texts[0].lower() in _YES and cohort.n_causes == 1
     if usual and not _SAYS_NOTHING.search(name) and (is_the_event or (column and not in_words)):
-        is_plain = name[1:2].islower() and not _EPONYM.match(name)
-        return name[0].lower() + name[1:] if is_plain else name
+        return name if _EPONYM.match(name) else lowered(name)
     if in_words:
         return " or ".join(f"“{text}”" for text in texts)
     if usual and is_the_event and name.lower() == "event":

@@ -5,7 +5,7 @@ from math import isnan
 from typing import Any
 
 from survmark.report.document import Block, Paragraph, Plot, Table, exhibit_names
-from survmark.report.numbers import listing, percent, plural, without_unit
+from survmark.report.numbers import listing, lowered, percent, plural, without_unit
 from survmark.report.topic import Topic
 from survmark.report.topics import flow, headline, subjects
 from survmark.report.view import View
@@ -35,7 +35,7 @@ def blocks(
     def name(exhibit: Block) -> str:
         return names[id(exhibit)]
 
-    shown = [f"{name(table)} gives the {_lowered(table.title)}." for table in tables]
+    shown = [f"{name(table)} gives the {lowered(table.title)}." for table in tables]
     marker = found.marker()
     basis = without_unit(marker.label) if marker and found.marker_groups() else "predicted risk"
     shown += [f"{name(plot)} shows the outcome by {basis}." for plot in groups]
@@ -95,7 +95,3 @@ def _performance(
     if "net_benefit" in curves:
         texts.append(f"{name(curves['net_benefit'])} shows the net benefit of acting on the risks.")
     return texts
-
-
-def _lowered(title: str) -> str:
-    return title[0].lower() + title[1:] if title[1:2].islower() else title

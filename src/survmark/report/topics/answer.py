@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 from math import isnan
-from typing import Any
 
 from survmark.findings.claims import SUBGROUP_TEST, Claim, Comparison, seen_from
-from survmark.findings.rows import CORRECTED
 from survmark.report.numbers import fixed, level, listing, p_clause, plural, without_unit
+from survmark.report.topic import qualifier
 from survmark.report.topics import centres, ratios
 from survmark.report.topics.added_value import test_name
 from survmark.report.view import View
@@ -117,7 +116,7 @@ def _consequences(view: View, pair: Comparison) -> list[str]:
     for claim in pair.claims_on("delta_brier"):
         side = {"better": "smaller", "worse": "larger", "unclear": "not clearly different"}
         texts.append(
-            f"With “{pair.new}”, the {_kind(claim.row)}Brier score changes by "
+            f"With “{pair.new}”, the {qualifier(claim.row)}Brier score changes by "
             f"{view.quote(claim.row)}, so the error of the risks is {side[claim.finding]}."
         )
     if claims := pair.claims_on("delta_net_benefit"):
@@ -129,8 +128,8 @@ def _consequences(view: View, pair: Comparison) -> list[str]:
             f"{way} at {listing(thresholds, 20)}" for way, thresholds in found.items()
         )
         texts.append(
-            f"If decisions follow a threshold of risk, the {_kind(claims[0].row)}net benefit of "
-            f"“{pair.new}” is {sides}."
+            f"If decisions follow a threshold of risk, the {qualifier(claims[0].row)}net benefit "
+            f"of “{pair.new}” is {sides}."
         )
     return texts
 
@@ -143,7 +142,7 @@ def _over_horizons(view: View, pair: Comparison) -> list[str]:
     if not (known := sorted(turned, key=lambda row: row.estimate)):
         return []
     low, high = (f"{fixed(r.estimate)} at {view.when(r.horizon)}" for r in (known[0], known[-1]))
-    what = f"{_kind(known[0])}{'difference in AUC' if pair.old else 'AUC'}"
+    what = f"{qualifier(known[0])}{'difference in AUC' if pair.old else 'AUC'}"
     return [f"Over the {len(rows)} horizons, the {what} ranges from {low} to {high}."]
 
 
@@ -154,7 +153,7 @@ def _alone(view: View, claim: Claim) -> str:
     closing = "With one score, this does not say what it adds to anything else."
     if claim.obstacle:
         return (
-            f"At {when}, the {_kind(row)}AUC of “{row.score}” is {view.quote(row)}.\nIt is not "
+            f"At {when}, the {qualifier(row)}AUC of “{row.score}” is {view.quote(row)}.\nIt is not "
             f"judged against chance, as {claim.obstacle}. {closing}"
         )
     verdict = {
@@ -162,7 +161,7 @@ def _alone(view: View, claim: Claim) -> str:
         "unclear": f"is not clearly better than chance at predicting who has the event by {when}",
         "worse": f"ranks subjects the wrong way round for the event by {when}",
     }[claim.finding]
-    return f"“{row.score}” {verdict}.\nIts {_kind(row)}AUC is {view.quote(row)}. {closing}"
+    return f"“{row.score}” {verdict}.\nIts {qualifier(row)}AUC is {view.quote(row)}. {closing}"
 
 
 def _added(view: View, pair: Comparison) -> str:
@@ -283,13 +282,6 @@ def _change(view: View, pair: Comparison) -> str:
         return f"The AUC at {when} cannot be estimated from these subjects."
     after, before = (fixed(view.rows("auc", score=name)[0].estimate) for name in names)
     return (
-        f"At {when}, the {_kind(row)}difference in AUC is {view.quote(row)}: {after} for "
+        f"At {when}, the {qualifier(row)}difference in AUC is {view.quote(row)}: {after} for "
         f"“{pair.new}” against {before} for “{pair.old}”."
-    )
-
-
-def _kind(row: Any) -> str:
-    """Such as "cross-validated ", to stand before a measure."""
-    return {"fixed": "", "apparent": "apparent "}.get(
-        row.validation, f"{CORRECTED.get(row.validation)} "
     )

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from survmark.findings.claims import Comparison
-from survmark.findings.landmarks import MIXED, LandmarkFindings
+from survmark.findings.landmarks import LandmarkFindings
 from survmark.findings.measures import base_name
-from survmark.findings.rows import CORRECTED, POOLED, Rows, spaced
+from survmark.findings.rows import POOLED, Rows, spaced
 from survmark.report import style
 from survmark.report.document import (
     Block,
@@ -36,13 +36,14 @@ from survmark.report.numbers import (
     plural,
 )
 from survmark.report.references import Citations
+from survmark.report.topic import VALIDATIONS, qualifier
 from survmark.report.topics.subjects import outcome_definition, preparation
+from survmark.report.view import ci_label, quote
 from survmark.time_units import DAYS_PER_UNIT, format_time
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_KINDS = CORRECTED | {MIXED: "validated", "apparent": "apparent", "fixed": ""}
 _MOST_LANDMARKS, _MOST_HORIZONS, _MOST_SCORES = 12, 3, 4  # that are shown in full
 _MANY_DROPPED, _FEW_CASES = 0.05, 100
 
@@ -75,7 +76,7 @@ def _answers(found: LandmarkFindings) -> list[str]:
     if found.comparisons:
         return [_verdict(found, pair) for pair in found.comparisons]
     rows = found.means.rows("auc", horizon=found.main_horizon, group="")
-    aucs = [f"{_quote(found, row)} for “{row.score}”" for row in rows]
+    aucs = [f"{quote(row, found.options)} for “{row.score}”" for row in rows]
     return [
         "No score has a twin on the first values, so this does not say whether measuring again "
         f"helps.\n{_over(found)}, the AUC for {_next(found)} is {listing(aucs)}."
@@ -97,8 +98,9 @@ def _verdict(found: LandmarkFindings, pair: Comparison) -> str:
     means = found.means.only(horizon=row.horizon, group="")
     latest, first = (fixed(means.rows("auc", score=n)[0].estimate) for n in (pair.new, pair.old))
     text = (
-        f"{lead}\n{_over(found)}, the {_kind(row)}AUC for {_next(found)} is {latest} with the "
-        f"latest values and {first} with the first: a difference of {_quote(found, row)}"
+        f"{lead}\n{_over(found)}, the {qualifier(row)}AUC for {_next(found)} is {latest} with the "
+        f"latest values and {first} with the first: a difference of "
+        f"{quote(row, found.options)}"
     )
     text += "" if isnan(row.p_value) else f", {p_clause(row.p_value)}"
     if row.p_value < 1 - found.options.confidence_level <= gain.p_adjusted:
@@ -112,7 +114,7 @@ def _verdict(found: LandmarkFindings, pair: Comparison) -> str:
         text += f". It runs from {low} to {high}"
     for claim in brier:
         side = {"better": ", so the risks are more accurate", "worse": ", so the risks are worse"}
-        text += f". The Brier score changes by {_quote(found, claim.row)}"
+        text += f". The Brier score changes by {quote(claim.row, found.options)}"
         text += side.get(claim.finding, "")
     is_open = gain.finding == "unclear" and not gain.obstacle
     return f"{text}." + " That does not prove that it is useless." * is_open
@@ -151,7 +153,7 @@ def _tables(found: LandmarkFindings, measure: str, horizon: float) -> Iterator[T
         row = cells.get((score, reference), {}).get(place)
         return "" if row is None else interval(row.estimate, row.lower, row.upper, form)
 
-    ci = f" ({_ci(found)})" * bool(rows["lower"].notna().any())
+    ci = f" ({ci_label(found.options)})" * bool(rows["lower"].notna().any())
     own = [name for name in found.scores if (name, "") in cells]
     own = [name for name in own if name not in found.twins.values()]
     twins = {name: twin for name, twin in found.twins.items() if name in own}
@@ -191,7 +193,7 @@ def _note(found: LandmarkFindings, rows: pd.DataFrame, horizon: float) -> str:
     }
     for kind, times in kinds.items():
         where = f" at {_times(found, times.unique().tolist())}" if len(kinds) > 1 else ""
-        texts.append(f"{_KINDS[str(kind)]}{where}")
+        texts.append(f"{VALIDATIONS[str(kind)]}{where}")
     fitted = "Fitted models'" if set(kinds) != {POOLED} else "The"
     note = f"{fitted} figures are {', and '.join(texts)}." if texts else ""
     every = _rows(found, "auc", horizon).distinct("landmark")
@@ -214,7 +216,8 @@ def _subgroups(found: LandmarkFindings, horizon: float) -> list[Block]:
         gains = means.rows("delta_auc", score=row.score, reference=twin, group=row.group)
         cells = [interval(one.estimate, one.lower, one.upper) for one in (row, *gains)]
         lines.append([row.group, row.score, *cells, ""][:4])
-    header = [str(found.options.by), "Score", f"AUC ({_ci(found)})", "Gain over the first values"]
+    auc = f"AUC ({ci_label(found.options)})"
+    header = [str(found.options.by), "Score", auc, "Gain over the first values"]
     note = "A subgroup with too few events at one of the landmarks has no interval."
     title = f"Subgroups: the mean over the landmarks, for {_next(found, horizon)}"
     return [Table(title, pd.DataFrame(lines, columns=header), note, stub=2)] if lines else []
@@ -368,7 +371,7 @@ def drawable(found: LandmarkFindings) -> list[str]:
 
 def _plots(found: LandmarkFindings, horizon: float) -> list[Block]:
     ahead, plots = _next(found, horizon), list[Block]()
-    bars = f" Bars are {_ci(found)}s." * (found.options.inference != "none")
+    bars = f" Bars are {ci_label(found.options)}s." * (found.options.inference != "none")
     for measure in (name for name in drawable(found) if "auc" in name):
         caption = f"The AUC for {ahead}, among those still event-free at each landmark."
         if measure != "auc":
@@ -439,15 +442,3 @@ def _next(found: LandmarkFindings, horizon: float | None = None) -> str:
 
 def _times(found: LandmarkFindings, times: Sequence[float]) -> str:
     return listing((_when(found, time) for time in times), _MOST_LANDMARKS)
-
-
-def _ci(found: LandmarkFindings) -> str:
-    return f"{level(found.options.confidence_level)} CI"
-
-
-def _quote(found: LandmarkFindings, row: Any) -> str:
-    return interval(row.estimate, row.lower, row.upper).replace("(", f"({_ci(found)} ")
-
-
-def _kind(row: Any) -> str:
-    return f"{_KINDS[row.validation]} ".lstrip()
