@@ -1,6 +1,7 @@
 """Text files as people save them."""
 
 import gzip
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -287,3 +288,18 @@ def test_limits(read, monkeypatch, limit):
 def test_text_at_the_end_of_a_long_file_leaves_earlier_codes_as_typed(read):
     table = read("code,x\n" + "01,1\n" * 270_000 + "A,2\nB,3\nC,4\n01,5\n")
     assert sorted(table["code"].unique()) == ["01", "A", "B", "C"]
+
+
+@pytest.mark.parametrize("last", ["", "Source: the registry\n"])
+def test_a_long_file_is_read_as_a_short_one(read, last):
+    """It is split among threads, and its identifiers are not looked at one by one."""
+    odd = ["a  b", "(unknown)", "e\u0301", "none", "NA", '"two\nlines"']
+    rows = [f"{k},patient-number-{k:012},{k}.5, St Mary\n" for k in range(60_000)]
+    rows += [f"1,{cell},-99,NA \n" for cell in odd] + rows[:1]
+    with warnings.catch_warnings(action="ignore"):
+        long, short = (
+            read("time,id,bili,centre\n" + "".join(part) + last, missing=["none", -99])
+            for part in (rows, rows[-50:])
+        )
+    assert len(long) == len(rows)
+    pd.testing.assert_frame_equal(long[-50:].reset_index(drop=True), short)

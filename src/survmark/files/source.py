@@ -86,5 +86,5 @@ def _has_rows_as_read(frame: pd.DataFrame, count: int, checksums: dict[str, int]
 def _checksum(column: "pd.Series[Any]") -> int | None:
     """Of a column's values in order. Long columns of text would take too long, and have none."""
     if column.dtype.kind in "biuf":
-        return zlib.crc32(column.to_numpy(float, na_value=np.nan).tobytes())
+        return zlib.crc32(np.ascontiguousarray(column.to_numpy(float, na_value=np.nan)).data)
     return zlib.crc32(repr(column.tolist()).encode()) if len(column) <= 20_000 else None

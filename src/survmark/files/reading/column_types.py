@@ -32,6 +32,7 @@ Place: TypeAlias = Callable[[int], str]
 _TRUTH = {"true": True, "false": False}
 _TIMES = {datetime.date: "datetime64[us]", datetime.timedelta: "timedelta64[us]"}
 _LIMIT = re.compile(r"([<>≤≥]=? ?)(.+)")
+_MOST_WORDS = 1000  # distinct ones, in a column of numbers
 _PADDED = re.compile(r"0\d+")
 
 
@@ -46,7 +47,7 @@ class Notation:
     def of(cls, columns: list[Column], decimal: str | None, between_commas: bool) -> "Notation":
         if decimal:
             return cls({decimal}, decimal)
-        tops = (cell for column in columns[:100] for cell in column[:200].tolist())
+        tops = (cell for column in columns[:100] for cell in listed(column[:200]))
         proven, cells = decimal_marks(tops), []
         if not proven:
             cells = [cell for column in columns for cell in _cells_with_marks(column)]
@@ -57,11 +58,17 @@ class Notation:
         return cls({".", ","}, min(proven) if len(proven) == 1 else None)
 
 
+def listed(column: Column) -> list[Any]:
+    return list(column.tolist() if isinstance(column, np.ndarray) else column.to_pylist())
+
+
 def typed_column(
     name: str, column: Column, notation: Notation, missing: frozenset[str], place: Place
 ) -> Any:
     """The column in its own type. `place` names a row by its position, for a message."""
     values = _plain_numbers(column, notation.usual)
+    if values is None and _has_many_words(column, missing):
+        return _tidy_text(column, missing)
     if values is None:
         values = _from_distinct_cells(name, column, notation, missing, place)
     if not (isinstance(values, np.ndarray) and values.dtype == float):
@@ -81,24 +88,59 @@ def _plain_numbers(column: Column, mark: str | None) -> Floats | None:
         return None
     if mark != ".":  # the cast reads a point, and fails on a comma
         swap = bytes.maketrans(b".,", b",." if mark else b",,")
-        *layout, data = column.buffers()
-        buffers = [*layout, pa.py_buffer(data.to_pybytes().translate(swap))]
-        column = pa.Array.from_buffers(column.type, len(column), buffers, offset=column.offset)
+        column = pa.chunked_array(
+            [_translated(chunk, swap) for chunk in column.chunks], column.type
+        )
     try:
-        numbers: Floats = column.cast(pa.float64()).to_numpy(zero_copy_only=False, writable=True)
+        numbers: Floats = np.require(column.cast(pa.float64()), requirements="W")
     except pa.ArrowInvalid:
         return None
-    if not (numbers > np.floor(numbers)).any():  # as floats, 007 and long identifiers would change
+    # As floats, 007 and long identifiers would change.
+    if not any((part > np.floor(part)).any() for part in (numbers[:100], numbers)):
         zero_first = column.filter(pc.starts_with(column, "0")).unique().to_pylist()
         if any(map(_PADDED.fullmatch, zero_first)) or (np.abs(numbers) >= 2**53).any():
             return None
     return numbers
 
 
+def _translated(text: pa.Array, table: bytes) -> pa.Array:
+    *layout, data = text.buffers()
+    buffers = [*layout, pa.py_buffer(data.to_pybytes().translate(table))]
+    return pa.Array.from_buffers(text.type, len(text), buffers, offset=text.offset)
+
+
+def _has_many_words(column: Column, missing: frozenset[str]) -> bool:
+    """Whether its top shows a long column to be text with few repeats, such as identifiers."""
+    if isinstance(column, np.ndarray) or len(column) < 50_000:
+        return False
+    top = column[:5000].drop_null().unique()
+    if len(top) < 4500:
+        return False
+    cells = filter(None, (_cleaned(cell, missing) for cell in top[:1500].tolist()))
+    return sum(not (is_number(cell) or means_missing(cell)) for cell in cells) > _MOST_WORDS
+
+
+def _tidy_text(column: pa.ChunkedArray, missing: frozenset[str]) -> Any:
+    """As `_from_distinct_cells` gives text, but with a look at only the cells that may change."""
+    text = column.combine_chunks()
+    odd = pc.match_substring_regex(text, r"^[\[(< ]|[^ -~]|  | $").fill_null(False)
+    odd = pc.or_(odd, pc.is_in(text, pa.array(missing, text.type))) if missing else odd
+    cleaned = [_cleaned(cell, missing) for cell in text.filter(odd).tolist()]
+    series = pc.replace_with_mask(text, odd, pa.array(cleaned, text.type)).to_pandas()
+    return series.mask(series.isna()).astype(_text_array([""]).dtype).array  # pandas 2 has None
+
+
+def _cleaned(cell: Any, missing: frozenset[str]) -> Any:
+    """The cell tidied, or None if it is missing in any column."""
+    cell = tidy(cell) if isinstance(cell, str) else cell
+    text = as_text(cell)
+    return None if text in MISSING or text in missing or is_bracketed_gap(text) else cell
+
+
 def _cells_with_marks(column: Column) -> list[Any]:
-    if isinstance(column, pa.Array):
+    if isinstance(column, pa.ChunkedArray):
         column = column.filter(pc.match_substring_regex(column, r"\d[.,]\d")).unique()
-    return list(column.tolist())
+    return listed(column)
 
 
 def _from_distinct_cells(
@@ -108,14 +150,10 @@ def _from_distinct_cells(
     if isinstance(column, np.ndarray):
         codes, distinct = pd.factorize(column)
     else:
-        encoded = column.dictionary_encode()
+        encoded = column.dictionary_encode().combine_chunks()
         codes, distinct = encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary
-    tidied = (tidy(cell) if isinstance(cell, str) else cell for cell in distinct.tolist())
-    absent = MISSING | missing
-    cells: list[Any] = [
-        None if (text := as_text(cell)) in absent or is_bracketed_gap(text) else cell
-        for cell in (*tidied, None)  # the last is for empty cells, whose code is -1
-    ]
+    # The last is for empty cells, whose code is -1.
+    cells = [*(_cleaned(cell, missing) for cell in distinct.tolist()), None]
 
     def values() -> Iterator[Any]:
         return (cell for cell in cells if cell is not None and not means_missing(str(cell)))
@@ -129,8 +167,8 @@ def _from_distinct_cells(
         if next(values(), None) is not None and all(isinstance(cell, kind) for cell in values()):
             times = np.array([cell if isinstance(cell, kind) else None for cell in cells], dtype)
             return times[np.where(are_codes(times, missing)[codes], -1, codes)]
-    words = len([*islice(filterfalse(is_number, values()), 1001)])
-    if words > min(1000, len(distinct) / 2) or (words and not any(map(is_number, values()))):
+    words = len([*islice(filterfalse(is_number, values()), _MOST_WORDS + 1)])
+    if words > min(_MOST_WORDS, len(distinct) / 2) or (words and not any(map(is_number, values()))):
         return _text_array(cells)[codes]
     texts = [as_text(cell) for cell in values()]
     if all(map(str.isdecimal, texts)) and any(map(_PADDED.fullmatch, texts)):  # IDs such as 007

@@ -1,5 +1,6 @@
 """CSV, TSV and their kin: chardet finds the encoding, CleverCSV the delimiter, Arrow the cells."""
 
+import codecs
 import csv
 import gzip
 import io
@@ -38,6 +39,7 @@ _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "
 _WESTERN = ("cp1252", "mac-roman")
 _ACCENTED = re.compile(r"\w{0,12}[^\x00-\x7f\xa0]\w{0,12}")
 _MARKUP = re.compile(rb"\W{0,9}(<(\?xml|!doctype|html|table)|%PDF|[\[{]\s*[{\"][^\n]*\":)", re.I)
+_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 _REMEDY = "Save it as CSV in UTF-8, or give its encoding (--encoding)."
 _ROW_NAME = re.compile(rb'"[^"]*".[^\n]*[^\n,;\t|]\n')  # a quoted first cell and a filled last one
 
@@ -47,7 +49,7 @@ def read_delimited(path: Path, options: Options) -> pd.DataFrame:
     content = _utf8_lines(path, options.encoding)
     declared = re.match(rb'"?sep=([,;\t|])"?[,;\t|]*\n', content, re.IGNORECASE)
     first_line = options.header_row or (2 if declared else 1)
-    content = _skip_lines(content, first_line - 1)
+    content = content[_line_start(content, first_line - 1) :]
     if not content and options.header_row:
         raise InputError(f"header_row is {first_line}, but the file ends before that line.")
     delimiter = options.delimiter or (declared[1].decode() if declared else _delimiter(content))
@@ -58,15 +60,16 @@ def read_delimited(path: Path, options: Options) -> pd.DataFrame:
     header = shown(head[at])
     if not any(header):
         raise InputError(f"Line {first_line} is empty, so it cannot be the header_row.")
-    body = _skip_lines(content, sum(1 + "".join(row).count("\n") for row in head[: at + 1]))
-    del content
+    n_above = sum(1 + "".join(row).count("\n") for row in head[: at + 1])
+    offset = _line_start(content, n_above)
     usual = statistics.mode([len(row) for row in head[at + 1 :] if any(row)] or [len(header)])
-    if usual == len(header) + 1 and start.startswith(b'"') and _ROW_NAME.match(body):
+    if usual == len(header) + 1 and start.startswith(b'"') and _ROW_NAME.match(content, offset):
         header.insert(0, "")  # R's write.table gives its row names no heading
     named = max(position for position, name in enumerate(header, 1) if name)
     width = usual if usual >= named else len(header)
 
-    columns, lines, ragged = _split(body, delimiter, width, first_line + at + 1)
+    columns, lines, ragged = _split(content, offset, delimiter, width, first_line + at + 1)
+    del content
     notation = Notation.of(columns, options.decimal, between_commas=delimiter == ",")
     grid = Grid(header[:width], columns, lines, "line", row_above(head, at), notation, ragged)
     grid.trim()
@@ -81,7 +84,9 @@ def _utf8_lines(path: Path, encoding: str | None) -> bytes:
         with refusing_damage("a gzip file"), gzip.open(io.BytesIO(content)) as stream:
             content = expand(stream, len(content))
     content = content.removesuffix(b"\x1a")  # the end of a DOS file
-    content = _decode(content, encoding, path.name).removeprefix("\ufeff").encode()
+    if encoding or not _is_utf8_text(content):
+        content = _decode(content, encoding, path.name).encode()
+    content = content.removeprefix(codecs.BOM_UTF8)
     if (nul := content.find(b"\0")) >= 0:
         line = content.count(b"\n", 0, nul) + 1
         raise InputError(f"Line {line} holds a NUL character, so this is not plain text. {_REMEDY}")
@@ -92,6 +97,18 @@ def _utf8_lines(path: Path, encoding: str | None) -> bytes:
     if content.endswith(b"\n\n") or not content.endswith(b"\n"):
         content = content.rstrip(b"\n") + b"\n"
     return content
+
+
+def _is_utf8_text(content: bytes) -> bool:
+    """Whether there is nothing to detect. UTF-16 has NULs, and binary files have such codes too."""
+    if b"\0" in content or _CONTROL.search(content, 0, 2**16):
+        return False
+    ends = pa.py_buffer(np.array([0, len(content)], np.int64))
+    try:
+        pa.LargeStringArray.from_buffers(1, ends, pa.py_buffer(content)).validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True
 
 
 def _decode(content: bytes, given: str | None, file_name: str) -> str:
@@ -113,8 +130,8 @@ def _decode(content: bytes, given: str | None, file_name: str) -> str:
     return text
 
 
-def _skip_lines(content: bytes, count: int) -> bytes:
-    return content[sum(map(len, islice(io.BytesIO(content), min(count, len(content))))) :]
+def _line_start(content: bytes, n_above: int) -> int:
+    return sum(map(len, islice(io.BytesIO(content), min(n_above, len(content)))))
 
 
 def _delimiter(content: bytes) -> str:
@@ -147,17 +164,41 @@ def _records(content: bytes, delimiter: str, first_line: int) -> Iterator[Row]:
 
 
 def _split(
-    body: bytes, delimiter: str, width: int, first_line: int
-) -> tuple[list[pa.Array], Indices, dict[int, int]]:
-    """`width` columns of text, each row's line, and the lengths of rows that had to be fitted."""
-    count = body.count(b"\n") + 1
-    check_shape(count - 1, width)
-    separator = delimiter.encode()
+    content: bytes, offset: int, delimiter: str, width: int, first_line: int
+) -> tuple[list[pa.ChunkedArray], Indices, dict[int, int]]:
+    """From `offset` on: `width` columns of text, each row's line, and the lengths of odd rows."""
+    pieces = np.array_split(np.frombuffer(content, np.uint8)[offset:], len(content) // 2**18 + 1)
+    count = sum(int(np.count_nonzero(piece == ord("\n"))) for piece in pieces)  # `count` is slow
+    check_shape(count, width)
+    has_quotes, separator = content.find(b'"', offset) >= 0, delimiter.encode()
     if delimiter == " ":
-        body = re.sub(rb"(?m)^ +| +(?= )", b"", body)
-    elif b'"' in body:  # Arrow sees a quotation mark only at the very start of a cell
-        body = re.sub(re.escape(separator) + rb' +"(?!"[^\n,;\t|])', separator + b'"', body)
-    body += b"\n"  # so that a quotation mark left open on the last line swallows a line too
+        content, offset = re.sub(rb"(?m)^ +| +(?= )", b"", content[offset:]), 0
+    elif has_quotes and b' "' in content:  # Arrow sees a quote only at the very start of a cell
+        opening = re.escape(separator) + rb' +"(?!"[^\n,;\t|])'
+        content, offset = re.sub(opening, separator + b'"', content[offset:]), 0
+    # A further line, so that a quotation mark left open on the last line swallows a line too.
+    is_padded = has_quotes or not count
+    body = memoryview(content + b"\n" * is_padded)[offset:]
+    table, misfits = _cells(body, delimiter, width, first_line, has_quotes)
+    lines = np.arange(len(table) + len(misfits)) + first_line
+    if len(lines) < count + is_padded:
+        _check_quotes(bytes(body), delimiter, width, first_line)
+    rows = {n: next(_records(text.encode(), delimiter, n)) for n, text in misfits.items()}
+    if rows:
+        fitted = zip(*((row + [""] * width)[:width] for row in rows.values()), strict=True)
+        table = pa.concat_tables([table, pa.table(list(map(list, fitted)), table.schema)])
+        order = np.append(np.delete(lines, np.array([*rows]) - first_line), [*rows]).argsort()
+        table = table.take(order)
+    columns = table.slice(0, len(lines) - is_padded).columns
+    if rows or content.find(b" ", offset) >= 0 or content.find(b"\xa0", offset) >= 0:
+        columns = [text if not rows and _is_bare(text) else _trimmed(text) for text in columns]
+    return columns, lines[: len(lines) - is_padded], {n: len(row) for n, row in rows.items()}
+
+
+def _cells(
+    body: memoryview, delimiter: str, width: int, first_line: int, has_quotes: bool
+) -> tuple[pa.Table, dict[int, str]]:
+    """The rows that have `width` cells, and by line the text of the others."""
     schema = pa.schema([(str(at), pa.large_string()) for at in range(width)])
     misfits: dict[int, str] = {}
 
@@ -165,34 +206,40 @@ def _split(
         misfits[first_line + row.number - 1] = row.text
         return "skip"
 
-    with refusing_damage("a table"):
-        table = pyarrow.csv.read_csv(
+    def read(*, at_once: bool) -> pa.Table:
+        size = max(2**21, width * 2**13) if at_once else 2**26
+        return pyarrow.csv.read_csv(
             pa.py_buffer(body),
-            pyarrow.csv.ReadOptions(use_threads=False, block_size=2**26, column_names=schema.names),
+            pyarrow.csv.ReadOptions(
+                use_threads=at_once, block_size=size, column_names=schema.names
+            ),
             pyarrow.csv.ParseOptions(
                 delimiter=delimiter,
-                newlines_in_values=True,
+                newlines_in_values=has_quotes,
                 ignore_empty_lines=False,
-                invalid_row_handler=set_aside,
+                invalid_row_handler=None if at_once else set_aside,
             ),
             pyarrow.csv.ConvertOptions(
                 column_types=schema, null_values=MISSING, strings_can_be_null=True, check_utf8=False
             ),
         )
-    lines = np.arange(len(table) + len(misfits)) + first_line
-    if len(lines) < count:
-        _check_quotes(body, delimiter, width, first_line)
-    rows = {n: next(_records(text.encode(), delimiter, n)) for n, text in misfits.items()}
-    if rows:
-        fitted = zip(*((row + [""] * width)[:width] for row in rows.values()), strict=True)
-        table = pa.concat_tables([table, pa.table(list(map(list, fitted)), schema)])
-        order = np.append(np.delete(lines, np.array([*rows]) - first_line), [*rows]).argsort()
-        table = table.take(order)
-    columns = [column.chunk(0)[:-1] for column in table.combine_chunks().columns]
-    if rows or b" " in body or b"\xa0" in body:
-        trimmed, gaps = map(pc.utf8_trim_whitespace, columns), pa.array(MISSING, pa.large_string())
-        columns = [pc.if_else(pc.is_in(text, gaps), pa.NA, text) for text in trimmed]
-    return columns, lines[:-1], {line: len(row) for line, row in rows.items()}
+
+    with refusing_damage("a table"):
+        try:
+            return read(at_once=True), misfits
+        except pa.ArrowInvalid:  # on threads, Arrow cannot say which line an odd row is
+            return read(at_once=False), misfits
+
+
+def _is_bare(column: pa.ChunkedArray) -> bool:
+    """Whether all its text is printable ASCII with no spaces."""
+    texts = (np.frombuffer(chunk.buffers()[2], np.int8) for chunk in column.chunks)
+    return all(text.min(initial=127) > ord(" ") for text in texts)
+
+
+def _trimmed(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    text = pc.utf8_trim_whitespace(column)
+    return pc.if_else(pc.is_in(text, pa.array(MISSING, pa.large_string())), pa.NA, text)
 
 
 def _check_quotes(body: bytes, delimiter: str, width: int, first_line: int) -> None:

@@ -4,16 +4,19 @@ import re
 import statistics
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import takewhile, zip_longest
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from survmark.arrays import Flags, Indices
 from survmark.errors import InputError, warn
 from survmark.files import source
-from survmark.files.reading.column_types import Column, Notation, typed_column
+from survmark.files.reading.column_types import Column, Notation, listed, typed_column
 from survmark.files.reading.options import MissingCodes
 from survmark.files.spellings import as_text, is_number, means_missing, tidy
 
@@ -22,6 +25,7 @@ Row = list[str]
 JUDGED_COLUMNS = 100  # the layout is judged from these
 HEAD_ROWS = 200  # the header is looked for within these
 _FOOT_ROWS = 100  # and totals and notes within these
+_ROWS_FOR_THREADS = 20_000
 _LETTER = re.compile(r"[^\W\d_]")
 _DATE = re.compile(
     r"\d{1,4}([-/. ])\w{1,9}\1\d{2,4}\b|\d{1,2}[A-Za-z]{3}\d{4}\b|(\d+ days?, )?\d+:\d\d"
@@ -133,7 +137,7 @@ class Grid:
     left_out: list[str] = field(default_factory=list)
 
     def rows(self, start: int, stop: int) -> list[Row]:
-        columns = (column[start:stop].tolist() for column in self.columns[:JUDGED_COLUMNS])
+        columns = (listed(column[start:stop]) for column in self.columns[:JUDGED_COLUMNS])
         return [shown(cells) for cells in zip(*columns, strict=True)]
 
     def row(self, at: int) -> Row:
@@ -154,7 +158,8 @@ class Grid:
         for column in self.columns[1:]:
             if len(empty):
                 empty = empty[is_blank(column.take(empty))]
-        self.keep(np.delete(np.arange(len(self.lines)), empty))
+        if len(empty) or not len(self.lines):
+            self.keep(np.delete(np.arange(len(self.lines)), empty))
         head = self.rows(0, HEAD_ROWS)
         if numeric := value_columns(head):
             first = int(len(head) > 1 and _is_units(head, numeric))
@@ -192,7 +197,7 @@ class Grid:
             is_apart = self.lines[at] - self.lines[at - 1] > spacing
             among_numbers = is_label(label) and filled[0] in numeric
             if (summary := _SUMMARY.fullmatch(label)) and label not in seen:
-                labels, statistic = column[: at + 1].tolist(), str(summary.lastgroup)
+                labels, statistic = listed(column[: at + 1]), str(summary.lastgroup)
                 # One patient can well have a column's least, middle or greatest value.
                 needed = 3 if statistic in ("min", "median", "max") and not seen else 1
                 is_plain = among_numbers or is_apart or label.lower().startswith("grand")
@@ -261,11 +266,13 @@ class Grid:
         }
         names = distinct_names(used)
         codes = missing.by_name(names)
-        columns = {
-            name: typed_column(name, self.columns[at], self.notation, codes[name], self._place)
-            for name, at in zip(names, used, strict=True)
-        }
-        frame = pd.DataFrame(columns)
+
+        def typed(name: str, at: int) -> Any:
+            return typed_column(name, self.columns[at], self.notation, codes[name], self._place)
+
+        with ThreadPoolExecutor(pa.cpu_count()) as pool:
+            each = pool.map if len(self.lines) > _ROWS_FOR_THREADS else map
+            frame = pd.DataFrame(dict(zip(names, each(typed, names, used), strict=True)))
         return source.record(frame, left_out=self.left_out, numbers=self.lines)
 
 
