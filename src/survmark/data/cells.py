@@ -22,6 +22,8 @@ _WHOLE = re.compile(r"[+-]?[0-9]{1,30}")
 
 def plain(cell: object) -> Value:
     """The cell as a JSON value. 1, 1.0 and " 1" all give 1; "TRUE" gives True."""
+    if type(cell) is int:  # the checks below are slow, for a column of identifiers
+        return cell
     if isinstance(cell, bool | np.bool_):
         return bool(cell)
     if isinstance(cell, Integral) and not isinstance(cell, np.timedelta64):

@@ -1,10 +1,12 @@
 """Tables as the bytes of a CSV file or a workbook, in which text stays text."""
 
+import csv
 import io
 import math
 import numbers
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,16 +23,22 @@ def csv_bytes(frame: pd.DataFrame) -> bytes:
 
     Text that a spreadsheet would run, such as `=1+1`, gets an apostrophe in front.
     """
-    safe = frame.set_axis([_as_inert(name) for name in frame.columns], axis="columns")
-    for position, (_, column) in enumerate(frame.items()):
-        if column.dtype.kind == "O":
-            cells = column.to_numpy(object)
-            inert = {text: _as_inert(text) for text in {c for c in cells if isinstance(c, str)}}
-            texts = (inert[cell] if isinstance(cell, str) else cell for cell in cells)
-            safe.isetitem(position, np.fromiter(texts, object, len(cells)))
-        elif column.dtype == np.float64:  # Python writes a float's digits faster than NumPy does
-            safe.isetitem(position, column.to_numpy(object))
-    return safe.to_csv(index=False, lineterminator="\r\n").encode("utf-8-sig", "replace")
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\r\n")  # pandas is slow at many columns
+    writer.writerow(map(_as_inert, frame.columns))
+    writer.writerows(zip(*(_cells(column) for _, column in frame.items()), strict=True))
+    return text.getvalue().encode("utf-8-sig", "replace")
+
+
+def _cells(column: "pd.Series[Any]") -> Iterable[object]:
+    """With None for a gap."""
+    is_plain = column.dtype.kind in "Oiub" or column.dtype == np.float64
+    cells = (column if is_plain else column.astype(str)).to_numpy(object, copy=True)
+    cells[pd.isna(column.array)] = None
+    if column.dtype.kind != "O":
+        return cells
+    inert = {text: _as_inert(text) for text in {c for c in cells if isinstance(c, str)}}
+    return (inert[cell] if isinstance(cell, str) else cell for cell in cells)
 
 
 def _as_inert(cell: object) -> object:

@@ -11,7 +11,6 @@ from itertools import islice, takewhile
 from pathlib import Path
 
 import chardet
-import clevercsv
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -142,6 +141,11 @@ def _delimiter(content: bytes) -> str:
     # A delimiter also stands between names, unlike the comma in a lone column of 1,5 and 2,5.
     names = "".join(lines[:1] + [line for line in lines if not is_value(line.strip('"'))])
     candidates = [character for character in ",;\t| " if character in names]
+    marks = [character for character in candidates if character != " "]
+    if len(marks) == 1 and len({line.count(marks[0]) for line in lines}) == 1 and lines[1:]:
+        return marks[0]
+    import clevercsv  # which takes a tenth of a second
+
     sample = "\n".join(lines[:10] + lines[10:][-20:])
     dialect = clevercsv.Detector().detect(sample or "empty", candidates)
     if dialect is None and candidates:
