@@ -23,6 +23,7 @@ INTERNAL = {
         "n_causes", "fingerprint", "simulated", "with_data", "recoded_as_fitted", "guard",
         "outcome_columns", "outcome_gaps", "outcome_settings", "label", "with_limits_read",
         "shown_settings", "sampled", "refuse_split_patients", "with_visits", "restarted",
+        "with_only",
     },
     "Scenario": {"even_points", "subjects_at", "cohort_at", "as_cohort", "on_grid"},
     "Score": {"columns", "name", "prepare", "describe", "check", "spelled_for", "recoded_columns"},

@@ -3,6 +3,7 @@
 import os
 import secrets
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass, fields, replace
 from typing import Any, Literal, TypeAlias
 
@@ -109,6 +110,8 @@ class Options:
     progress: Progress = None
     block_size: int | None = None
     """Resamples per kernel call. It changes memory and speed, never a result."""
+    executor: Executor | None = None
+    """Where blocks run in place of threads, until the analysis returns."""
     adapts: bool = False
     """Whether `validation` is a default, which becomes cross-validation if a score overfits."""
     usual_folds: bool = True
@@ -168,8 +171,9 @@ class Options:
             )
 
     def __getstate__(self) -> dict[str, Any]:
-        """A callback stays behind: it may not pickle, and is for the calling thread alone."""
-        return vars(self) | ({"progress": None} if callable(self.progress) else {})
+        """An executor and a callback stay behind: they are for the calling thread alone."""
+        progress = None if callable(self.progress) else self.progress
+        return vars(self) | {"executor": None, "progress": progress}
 
     @property
     def resamples(self) -> bool:

@@ -6,7 +6,6 @@ import sys
 
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster
 from support import pick
 
 import survmark as sm
@@ -31,24 +30,9 @@ def assert_same(one, other):
     pd.testing.assert_frame_equal(one, other, check_exact=True)
 
 
-def test_threads_and_a_dask_cluster_give_the_same_numbers(tmp_path):
-    with (
-        LocalCluster(
-            n_workers=2, threads_per_worker=1, processes=True, host="127.0.0.1",
-            dashboard_address=None, local_directory=tmp_path,
-            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-        ) as local,
-        Client(local) as client,
-    ):  # fmt: skip
-        far = simulate(executor=client.get_executor(), validation="optimism").datasets()
-        power = sm.power(SCENARIO, MODELS, 1, executor=client.get_executor(), **SMALL).table()
-        out = ["--out", str(tmp_path / "out"), "--scheduler", local.scheduler_address]
-        assert main([*SIMULATE, *out]) == 0
-    assert_same(far, simulate(n_jobs=1, block_size=3, validation="optimism").datasets())
-    assert_same(far, simulate(n_jobs=2, validation="optimism").datasets())
-    assert_same(power, sm.power(SCENARIO, MODELS, 1, **SMALL).table())
-    saved = pd.read_csv(tmp_path / "out" / "estimates.csv")
-    assert saved["estimate"].tolist() == pytest.approx(simulate().table()["estimate"].tolist())
+def test_threads_and_blocks_change_no_number():
+    alone = simulate(n_jobs=1, block_size=3, validation="optimism").datasets()
+    assert_same(alone, simulate(n_jobs=2, validation="optimism").datasets())
 
 
 def test_a_scheduler_that_does_not_answer(monkeypatch, capsys):

@@ -94,7 +94,7 @@ def test_bands_are_wald_limits_on_the_arcsine_scale():
     draws = np.random.default_rng(0).uniform(0.5, 0.7, (50, 2))
     bands = PointwiseBands(np.full((1, 2), 0.6))
     for block in (draws[:20], np.full((1, 2), np.nan), draws[20:]):
-        bands.add(0, block)
+        bands.add(0, bands.summary(0, block))
     margin = 1.959964 * np.arcsin(np.sqrt(draws)).std(axis=0, ddof=1)
     expected = np.sin(np.arcsin(np.sqrt(0.6)) + margin) ** 2
     assert bands.limits(0.95)[1][0] == pytest.approx(expected, abs=1e-6)

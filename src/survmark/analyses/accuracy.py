@@ -1,6 +1,7 @@
 """Concordance, Brier score, calibration and net benefit."""
 
 from collections.abc import Iterable
+from concurrent.futures import Executor
 
 from survmark.analyses.calls import recorded
 from survmark.analyses.catalogue import (
@@ -48,6 +49,7 @@ def concordance(
     n_jobs: int | None = None,
     progress: Progress = None,
     block_size: int | None = None,
+    executor: Executor | None = None,
 ) -> ConcordanceResult:
     """How often the earlier event has the higher score: Harrell's and Uno's C.
 
@@ -123,6 +125,7 @@ def brier(
     n_jobs: int | None = None,
     progress: Progress = None,
     block_size: int | None = None,
+    executor: Executor | None = None,
 ) -> BrierResult:
     """The mean squared error of predicted risks, and its scaled form (IPA).
 
@@ -197,6 +200,7 @@ def calibration(
     n_jobs: int | None = None,
     progress: Progress = None,
     block_size: int | None = None,
+    executor: Executor | None = None,
 ) -> CalibrationResult:
     """Whether predicted risks match observed ones: their ratio, the slope, ICI, E50 and E90.
 
@@ -274,6 +278,7 @@ def net_benefit(
     n_jobs: int | None = None,
     progress: Progress = None,
     block_size: int | None = None,
+    executor: Executor | None = None,
 ) -> NetBenefitResult:
     """Decision curves: the net benefit of treating by each score, against treating all or none.
 

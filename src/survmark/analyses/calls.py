@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import ExitStack
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
@@ -12,6 +13,7 @@ import pandas as pd
 from survmark.analyses.setup import name_scores
 from survmark.data.cohort import Cohort
 from survmark.data.conditions import WITHHELD
+from survmark.inference.workers.choice import workers_of
 from survmark.models.regression.fitted import FittedModel
 
 Arguments = ParamSpec("Arguments")
@@ -22,14 +24,20 @@ _CHANGE_NO_NUMBER = ("n_jobs", "progress", "block_size", "executor")
 
 
 def recorded(analysis: Callable[Arguments, Made]) -> Callable[Arguments, Made]:
-    """Give an analysis's result its `call`: the arguments as given, and the seed that was used."""
+    """Give an analysis's result its `call`: the arguments as given, and the seed that was used.
+
+    Any `executor` serves this one call.
+    """
     signature = inspect.signature(analysis)
 
     @wraps(analysis)
     def run(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Made:
         given = signature.bind(*arguments, **keywords).arguments
         given = {name: list(v) if isinstance(v, Iterator) else v for name, v in given.items()}
-        result: Any = analysis(**given)  # type: ignore[call-arg]
+        with ExitStack() as stack:
+            if (executor := given.get("executor")) is not None:
+                given["executor"] = stack.enter_context(workers_of(executor, given.get("n_jobs")))
+            result: Any = analysis(**given)  # type: ignore[call-arg]
         shown = {
             name: _shown(name, value)
             for name, value in (given | {"rng": result.seed}).items()

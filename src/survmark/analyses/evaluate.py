@@ -1,6 +1,7 @@
 """The whole evaluation in one call."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import Executor
 from dataclasses import replace
 
 import numpy as np
@@ -82,6 +83,7 @@ def evaluate(
     n_jobs: int | None = None,
     progress: Progress = None,
     block_size: int | None = None,
+    executor: Executor | None = None,
 ) -> Study:
     """Does a marker add prognostic value? Every measure and test, from one set of resamples.
 

@@ -66,9 +66,9 @@ progress : bool or callable, optional
 block_size : int, optional
     Resamples per kernel call; by default as many as fit the processor's cache. It never changes a
     number.
-executor : concurrent.futures.Executor, optional
-    Does the work in place of this machine's threads, such as a process pool or Dask's
-    `client.get_executor()`. It never changes a number.
+executor : concurrent.futures.Executor or distributed.Client, optional
+    A process pool or Dask cluster that does any resampling, in place of `n_jobs` threads. Its
+    workers get the columns used, until the call returns. It never changes a number.
 """
 
 with_shared_help = shared_parameters(SHARED)

@@ -1,6 +1,7 @@
 """Does measuring again help? The scores at several landmarks, from a table of visits."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
@@ -91,6 +92,7 @@ def landmarks(
     n_jobs: int | None = None,
     progress: Progress = None,
     block_size: int | None = None,
+    executor: Executor | None = None,
 ) -> LandmarkResult:
     """Does measuring again help? Each score at several landmarks, against its first values.
 

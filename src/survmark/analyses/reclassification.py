@@ -1,6 +1,7 @@
 """Risk reclassification."""
 
 from collections.abc import Iterable
+from concurrent.futures import Executor
 
 from survmark.analyses.calls import recorded
 from survmark.analyses.catalogue import (
@@ -44,6 +45,7 @@ def reclassification(
     n_jobs: int | None = None,
     progress: Progress = None,
     block_size: int | None = None,
+    executor: Executor | None = None,
 ) -> ReclassificationResult:
     """Whether a score moves cases up and controls down from the reference: NRI and IDI.
 

@@ -1,6 +1,7 @@
 """Time-dependent ROC analysis."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import Executor
 from dataclasses import replace
 from functools import lru_cache
 from numbers import Real
@@ -79,6 +80,7 @@ def roc(
     n_jobs: int | None = None,
     progress: Progress = None,
     block_size: int | None = None,
+    executor: Executor | None = None,
 ) -> RocResult:
     """How well each score tells cases from controls: ROC curves, AUCs and their differences.
 

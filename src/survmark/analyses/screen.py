@@ -1,8 +1,7 @@
 """Screening many candidate markers."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -160,13 +159,15 @@ def screen(
             sides = (cohort.limits.get(name, np.zeros(len(cohort), np.int8)) for name in columns)
             values = as_ranked(values, np.array(list(sides)))
 
-        def job_for(block: range) -> Callable[[], tuple[Floats, list[Remark]]]:
+        def markers_of(block: range) -> tuple[list[str], Floats]:
             at = slice(block.start, block.stop)
-            return partial(screening.run, columns[at], values[at] * signs[at, None])
+            return columns[at], values[at] * signs[at, None]
 
         size = block_size_for(len(cohort) * (20 if screening.resamples_or_fits else 1))
         size = settings.block_size or size
-        parts = run_jobs(job_for, len(names), size, "Screening", settings, executor)
+        parts = run_jobs(
+            lambda own: screening.run(*own), len(names), size, "Screening", settings, markers_of
+        )
         numbers = np.concatenate([part for part, _ in parts])
         remarks = [remark for _, part in parts for remark in part]
         table = _ranked_table(screening, names, numbers, remarks, fdr)

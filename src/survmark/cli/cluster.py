@@ -4,23 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Annotated, TypeAlias
-
-from cyclopts import Parameter
+from typing import TYPE_CHECKING
 
 from survmark.errors import InputError
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-Scheduler: TypeAlias = Annotated[
-    str | None,
-    Parameter(
-        group="Running",
-        help="The address of a Dask scheduler, such as tcp://10.0.0.5:8786, to run on in place "
-        "of this machine's threads.",
-    ),
-]
 PATIENCE = 10.0
 """Seconds to wait for the scheduler, and again for its first worker."""
 
@@ -53,4 +43,4 @@ def open_executor(address: str | None) -> Iterator[Executor | None]:
                 f"The scheduler at {address!r} has no workers. Start one with `dask worker "
                 f"{address}`, where this version of survmark is installed."
             ) from None
-        yield client.get_executor(pure=False)
+        yield client.get_executor()

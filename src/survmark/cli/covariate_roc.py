@@ -67,9 +67,9 @@ def covariate_roc(
         static_time=static_time,
         reference=reference,
     )
-    keywords |= intervals.keywords() | running.keywords()
-    return survmark.covariate_roc(
-        cohort, markers, split(horizon), covariates=covariates, **keywords
+    keywords |= intervals.keywords()
+    return running.run(
+        survmark.covariate_roc, cohort, markers, split(horizon), covariates=covariates, **keywords
     )
 
 

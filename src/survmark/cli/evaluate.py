@@ -94,9 +94,9 @@ def evaluate(
         sensitivity=numbers("--sensitivity", sensitivity),
         specificity=numbers("--specificity", specificity),
     )
-    keywords |= validating.keywords() | intervals.keywords() | running.keywords()
+    keywords |= validating.keywords() | intervals.keywords()
     keywords |= imputing.keywords(cohort.data.columns)
-    return survmark.evaluate(cohort, named, split(horizon), **keywords)
+    return running.run(survmark.evaluate, cohort, named, split(horizon), **keywords)
 
 
 def _cutoffs(texts: list[str], names: list[str]) -> dict[str, list[float]]:

@@ -156,8 +156,9 @@ def landmarks(
         controls=controls,
         censoring=censoring,
     )
-    keywords |= validating.keywords() | intervals.keywords() | running.keywords()
-    return survmark.landmarks(
+    keywords |= validating.keywords() | intervals.keywords()
+    return running.run(
+        survmark.landmarks,
         outcome.cohort(table),
         scores.build(settings, columns),
         split(horizon),

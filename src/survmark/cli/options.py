@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
 from cyclopts import Parameter
 
 from survmark.cli.by_column import parse_labels, parse_missing, parse_recode
+from survmark.cli.cluster import open_executor
 from survmark.cli.messages import as_json, progress
 from survmark.errors import InputError
 
@@ -213,13 +214,24 @@ class Running:
     """The same seed gives the same numbers."""
     jobs: int | None = None
     """Threads to use; all cores by default."""
+    scheduler: str | None = None
+    """The address of a Dask scheduler, such as tcp://10.0.0.5:8786, whose workers do the
+    resampling in place of threads. They get the columns used."""
     no_progress: bool = False
     """Never show a progress bar."""
 
-    def keywords(self) -> dict[str, Any]:
-        """As the library's keywords."""
+    def run(self, analysis: Callable[..., object], /, *arguments: Any, **keywords: Any) -> object:
+        """Call an analysis with these options too."""
+        if self.jobs is not None and self.scheduler is not None:
+            raise InputError(
+                "--jobs sets the threads, but --scheduler has its own workers. Give one."
+            )
         callback = progress if as_json() else None
-        return given(rng=self.seed, n_jobs=self.jobs, progress=not self.no_progress and callback)
+        keywords |= given(
+            rng=self.seed, n_jobs=self.jobs, progress=not self.no_progress and callback
+        )
+        with open_executor(self.scheduler) as executor:
+            return analysis(*arguments, executor=executor, **keywords)
 
 
 @Parameter(name="*", group="Intervals")

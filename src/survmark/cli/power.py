@@ -7,7 +7,6 @@ from typing import Any
 from cyclopts import Parameter
 
 import survmark
-from survmark.cli.cluster import Scheduler, open_executor
 from survmark.cli.options import Outcome, Output, Reading, Running, Values, given, numbers, split
 from survmark.cli.scenario import ScenarioOptions
 from survmark.cli.scores import ModelSettings, ScoreOptions
@@ -50,7 +49,6 @@ def power(
     resamples: int | None = None,
     output: Output = Output(),
     running: Running = Running(),
-    scheduler: Scheduler = None,
     reading: Reading = Reading(),
 ) -> object:
     """How many subjects does it take to show that a marker adds value?
@@ -103,10 +101,7 @@ def power(
         n_resamples=resamples,
         reference=scores.reference,
     )
-    with open_executor(scheduler) as executor:
-        return survmark.power(
-            source, named, horizon, executor=executor, **keywords, **running.keywords()
-        )
+    return running.run(survmark.power, source, named, horizon, **keywords)
 
 
 def _clinical_scenario(

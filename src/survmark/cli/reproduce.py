@@ -1,7 +1,6 @@
 """`survmark reproduce`."""
 
 import survmark
-from survmark.cli.cluster import Scheduler, open_executor
 from survmark.cli.options import Output, Running, Values, given, numbers
 
 
@@ -13,7 +12,6 @@ def reproduce(
     span: float | None = None,
     output: Output = Output(),
     running: Running = Running(),
-    scheduler: Scheduler = None,
 ) -> object:
     """Run the simulation study of French et al. (2016), and set it beside what they published.
 
@@ -29,5 +27,4 @@ def reproduce(
         thresholds=numbers("--thresholds", thresholds),
         span=span,
     )
-    with open_executor(scheduler) as executor:
-        return survmark.reproduce(executor=executor, **keywords, **running.keywords())
+    return running.run(survmark.reproduce, **keywords)

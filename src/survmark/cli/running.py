@@ -8,6 +8,7 @@ import sys
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from itertools import pairwise
 from typing import Any
 
 from cyclopts import App
@@ -62,7 +63,9 @@ def _line(tokens: list[str], call: str) -> str:
     if WITHHELD in call or sum(map(len, tokens)) > _LONGEST_LINE:
         return f"survmark run {FILE_NAME} --out again"
     words = ["survmark"]
-    for token in tokens:
+    for before, token in pairwise(["", *tokens]):
+        if "--scheduler" in (before, token.partition("=")[0]):
+            continue  # whoever repeats the command must not send their data there
         is_formula = _FORMULA.fullmatch(words[-1]) or _FORMULA.match(token)
         words.append(for_shell(token) if is_formula else token)
     return shell_line(words)

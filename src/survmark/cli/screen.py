@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Literal
 
 import survmark
-from survmark.cli.cluster import Scheduler, open_executor
 from survmark.cli.options import (
     Data,
     Horizons,
@@ -41,7 +40,6 @@ def screen(
     validating: Validating = Validating(),
     intervals: Intervals = Intervals(),
     running: Running = Running(),
-    scheduler: Scheduler = None,
     reading: Reading = Reading(),
 ) -> object:
     """Rank many candidate markers, alone or as added value.
@@ -60,9 +58,8 @@ def screen(
     known = () if adjust_for is None else survmark.Cox(adjust_for).columns
     names = _choose(cohort, markers, exclude, known)
     keywords = given(adjust_for=adjust_for, method=method, span=span, controls=controls, fdr=fdr)
-    keywords |= validating.keywords() | intervals.keywords() | running.keywords()
-    with open_executor(scheduler) as executor:
-        return survmark.screen(cohort, names, split(horizon), executor=executor, **keywords)
+    keywords |= validating.keywords() | intervals.keywords()
+    return running.run(survmark.screen, cohort, names, split(horizon), **keywords)
 
 
 def _choose(

@@ -3,7 +3,6 @@
 from typing import Literal
 
 import survmark
-from survmark.cli.cluster import Scheduler, open_executor
 from survmark.cli.options import (
     Horizons,
     Intervals,
@@ -38,7 +37,6 @@ def simulate(
     validating: Validating = Validating(),
     intervals: Intervals = Intervals(),
     running: Running = Running(),
-    scheduler: Scheduler = None,
 ) -> object:
     """Measure bias, coverage and power where the truth is known.
 
@@ -69,8 +67,5 @@ def simulate(
         nri_method=nri_method,
         controls=controls,
     )
-    keywords |= validating.keywords() | intervals.keywords() | running.keywords()
-    with open_executor(scheduler) as executor:
-        return survmark.simulate(
-            population, named, split(horizon), n=n, executor=executor, **keywords
-        )
+    keywords |= validating.keywords() | intervals.keywords()
+    return running.run(survmark.simulate, population, named, split(horizon), n=n, **keywords)

@@ -279,6 +279,22 @@ class Cohort:
         vars(cohort).update(data=data, _cleared=None)
         return cohort
 
+    def with_only(self, columns: Iterable[str]) -> Self:
+        """For another process: the outcome and these columns, and nothing that names a subject."""
+        outcome = filter(None, [*self.outcome_columns, self.weights_name, self.start_name])
+        kept = list(dict.fromkeys([*columns, *outcome]))
+        cohort = self.with_data(self.data[kept].reset_index(drop=True))
+        cohort.data.attrs = {}
+        vars(cohort).update(
+            row_labels=cohort.data.index,
+            picked=None,
+            restart=None,
+            where=self.shown_where,
+            recode=self.shareable_recode,
+            limits={name: own for name, own in self.limits.items() if name in kept},
+        )
+        return cohort
+
     def with_limits_read(self, columns: Iterable[str]) -> Self:
         """The cohort with numbers in those of these columns that have cells such as <0.01."""
         data, sides = read_limits(self.data, [column_name(self.data, name) for name in columns])

@@ -45,6 +45,8 @@ class Sample:
     """Each subject's cluster, numbered from 0 with none unused; None if the cohort has none."""
     entry: Floats | None = None
     """A subject is at risk at u if entry < u <= time, or entry is 0. None if nobody enters late."""
+    columns: tuple[str, ...] = ()
+    """Those that its rows were chosen for. No others are sent to an executor's workers."""
 
     @classmethod
     def select(
@@ -117,7 +119,10 @@ class Sample:
             )
         cluster = None if cohort.cluster is None else _clusters_of(cohort, cohort.cluster[rows])
         entry = entry[rows] if entry is not None and entry[rows].any() else None
-        return cls(cohort, rows, time, status, sampling, missing, imputed, beyond, cluster, entry)
+        return cls(
+            cohort, rows, time, status, sampling, missing, imputed, beyond, cluster, entry,
+            tuple(columns),
+        )  # fmt: skip
 
     def take(self, at: Indices) -> "Sample":
         """Some of the subjects."""

@@ -39,7 +39,7 @@ from survmark.inference.intervals import (
 )
 from survmark.inference.own_parameters import refuse_parameters_of_centres
 from survmark.inference.plan import EVERYONE, Evaluation, Plan, Task
-from survmark.inference.predictions import HeldOut, Predictions, repeats_to_keep
+from survmark.inference.predictions import HeldOut, Predictions, Taken, repeats_to_keep, take
 from survmark.inference.random_effects import pool
 from survmark.options import Options
 from survmark.time_units import format_time
@@ -80,6 +80,8 @@ class _Centre(NamedTuple):
     """Its subjects' total weight."""
     groups: frozenset[str]
     """The subgroups that it has subjects of."""
+    taken: list[Taken]
+    """Its subjects' predictions by the first fits."""
 
 
 def find_centres(resampling: Resampling, options: Options, horizon: float) -> Split | None:
@@ -117,12 +119,13 @@ def validate(
     as_fixed = [replace(row, refits=False) for row in plan.rows]
     tasks = {plan.task_of[column] for column in np.flatnonzero(wanted)}
     kept = [Predictions(plan, 1) for _ in range(min(repeats_to_keep(plan), _n_fits(plan)))]
-    measure = partial(_measure_centre, plan, split, tasks, as_fixed, kept)
-    # One centre at a time: its resamples are what the threads share.
+    measure = partial(_measure_centre, plan, split, tasks, as_fixed, len(kept))
+    # Threads share one centre's resamples. An executor's workers each take a whole centre.
     in_turn = replace(plan.options, n_jobs=1)
-    centres = run_jobs(
-        lambda at: partial(measure, at.start), len(split), 1, "Holding out centres", in_turn
-    )
+    centres = run_jobs(measure, len(split), 1, "Holding out centres", in_turn, lambda at: at.start)
+    for centre in centres:
+        for predictions, taken in zip(kept, centre.taken, strict=False):
+            predictions.put(taken)
     values = np.array([centre.estimates.numbers["estimate"] for centre in centres])
     cases = np.array([centre.cases for centre in centres])
     _name_left_out(plan, split, values, cases, wanted, notes)
@@ -137,9 +140,9 @@ def validate(
 
 
 def _measure_centre(
-    plan: Plan, split: Split, tasks: set[Task], as_fixed: list[Row], kept: list[Predictions], k: int
+    plan: Plan, split: Split, tasks: set[Task], as_fixed: list[Row], n_kept: int, k: int
 ) -> _Centre:
-    """Every task in centre k, by the fits to the other centres. Adds to `kept`."""
+    """Every task in centre k, by the fits to the other centres."""
     members = split.set_of == k
     own, training = _centre_plan(plan, members, as_fixed, k), (~members)[None].astype(float)
     cases_for = cache(partial(_cases, own))
@@ -148,8 +151,7 @@ def _measure_centre(
     )
     own = own.only(lambda task, group: task in tasks and cases_for(task, group) > 0)
     fits = list(_fits(plan, training, k)) if own.by_horizon else []
-    for predictions, forecasts in zip(kept, fits, strict=False):
-        predictions.add(forecasts, np.flatnonzero(members), slice(None))
+    taken = [take(plan, forecasts, np.flatnonzero(members)) for forecasts in fits[:n_kept]]
     estimates, spreads = [], []  # one for each imputation; the resamples take them in turn
     for j, forecasts in enumerate(fits):
         fixed = own.holding(
@@ -177,7 +179,7 @@ def _measure_centre(
     found = found.blank(withheld | (plan.options.inference == "none"), keep=["estimate", "se"])
     sizes = {group: subset.sample.sampling.sum() for group, subset in own.subsets.items()}
     size = np.array([sizes.get(row.group, np.nan) for row in plan.rows])
-    return _Centre(found, added, cases, size, frozenset(own.subsets))
+    return _Centre(found, added, cases, size, frozenset(own.subsets), taken)
 
 
 def _centre_plan(plan: Plan, members: Flags, as_fixed: list[Row], k: int) -> Plan:

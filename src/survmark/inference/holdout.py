@@ -9,15 +9,17 @@ large enough to be measured on their own, such as centres, are left to `centres`
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
 from survmark.arrays import Floats, Indices
 from survmark.data.prediction import Forecast
 from survmark.data.resampling import Split
+from survmark.inference.blocks import run_jobs
 from survmark.inference.estimates import Row, Values, mean_of_defined
 from survmark.inference.plan import EVERYONE, Evaluation, Plan, Task
-from survmark.inference.predictions import HeldOut, Predictions, repeats_to_keep
+from survmark.inference.predictions import HeldOut, Predictions, Taken, repeats_to_keep, take
 from survmark.measures.outcomes import Outcomes, Weights
 
 _CASES_PER_GROUP = 10  # for measures that one subject or one pair cannot give
@@ -126,17 +128,22 @@ class _Validation:
             for kind in (~pooled, pooled)
         )
 
-        def work(sets: range) -> Floats:
+        def work(sets: range) -> tuple[Floats, list[Taken]]:
             held = self.split.members(sets).astype(float)
             forecasts = plan.refit(1.0 - held, f"repeat {repeat}", sets).own
-            for k, members in enumerate(held):
-                predictions.add(forecasts, np.flatnonzero(members), slice(k, k + 1))
+            taken = [
+                take(plan, forecasts, np.flatnonzero(members), slice(k, k + 1))
+                for k, members in enumerate(held)
+            ]
             each = self._on_each_set(held, averaged_tasks)
-            return np.hstack(plan.measure(forecasts, each, training=1.0 - held)[0])
+            return np.hstack(plan.measure(forecasts, each, training=1.0 - held)[0]), taken
 
         stage = "Holding out groups" + (f", repeat {repeat + 1}" if repeat else "")
-        both = plan.run(work, (len(self.split), 2 * plan.n_measured), stage)
-        values, weights = np.hsplit(both, 2)
+        n_sets = len(self.split)
+        parts = run_jobs(work, n_sets, plan.block_size(n_sets), stage, plan.options)
+        for taken in chain.from_iterable(own for _, own in parts):
+            predictions.put(taken)
+        values, weights = np.hsplit(np.vstack([both for both, _ in parts]), 2)
         values[:, pooled] = np.nan
         self._report_left_out(values, notes)
         held_out = predictions.forecasts()
@@ -164,7 +171,7 @@ class _Validation:
             pooled = Predictions(plan, len(counts))
             for k, held in enumerate(sets):
                 fits = plan.refit(counts * ~held, f"resample without set {k}", resamples, 1)
-                pooled.add(fits.own, np.flatnonzero(held), slice(None))
+                pooled.put(take(plan, fits.own, np.flatnonzero(held)))
             return self._measure_pooled(pooled.forecasts(), counts, refitted)
 
         def work(resamples: range) -> Floats:

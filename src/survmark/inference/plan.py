@@ -13,7 +13,7 @@ from survmark.data.prediction import Forecast, Memo, Prediction
 from survmark.data.resampling import Resampling
 from survmark.data.sample import Sample
 from survmark.errors import warn
-from survmark.inference.blocks import block_size_for, run_jobs, run_resamples
+from survmark.inference.blocks import block_size_for, resamples_per_block, run_blocks, run_jobs
 from survmark.inference.estimates import Row
 from survmark.inference.overfitting import memorising
 from survmark.measures.censoring import CensoringModel
@@ -205,11 +205,15 @@ class Plan:
         """Fill an array of (items, values) with what `work` gives for each block of items."""
         values = np.empty(shape)
 
-        def store(items: range) -> None:
-            values[items.start : items.stop] = work(items)
+        def store(items: range, part: Floats) -> None:
+            values[items.start : items.stop] = part
 
-        run_resamples(store, len(values), self.largest_block, self.options, stage)
+        run_blocks(work, store, len(values), self.block_size(len(values)), stage, self.options)
         return values
+
+    def block_size(self, n_items: int) -> int:
+        """How many of so many resamples or held-out sets make a block."""
+        return resamples_per_block(n_items, self.largest_block, self.options)
 
     def apparent(self, influence: Floats | None = None) -> Floats:
         """Every task on all the rows, (imputations or 1, n_measured). Fills `influence` too."""
@@ -222,7 +226,8 @@ class Plan:
             for k in items:
                 block.fill(horizons[k], influence)
 
-        run_jobs(lambda at: partial(work, at), len(horizons), size, "Estimating", self.options)
+        here = replace(self.options, executor=None)  # it fills this process's arrays
+        run_jobs(work, len(horizons), size, "Estimating", here)
         return block.finish()[0].values
 
     def with_covariance(self) -> tuple[Floats, Floats]:

@@ -1,8 +1,7 @@
 """Pointwise bands for many curves, without keeping the resamples."""
 
-from threading import Lock
-
 import numpy as np
+from numpy.typing import NDArray
 
 from survmark.arrays import Floats
 from survmark.inference.estimates import critical_value, wald
@@ -14,21 +13,23 @@ class PointwiseBands:
     """Running sums over resampled curves of proportions, (curves, points).
 
     The scale is arcsin(sqrt(p)), on which the spread stays finite at 0 and 1. The sums are of
-    whole numbers, so the order in which threads add their blocks cannot change them.
+    whole numbers, so the size of the blocks cannot change them.
     """
 
     def __init__(self, estimate: Floats) -> None:
         self._centre = _angle(estimate)
         self._sums = np.zeros((len(estimate), 3, estimate.shape[1]), np.int64)
-        self._lock = Lock()
 
-    def add(self, curve: int, draws: Floats) -> None:
-        """Count in a block of resamples of one curve, (B, points), leaving out any with NaN."""
+    def summary(self, curve: int, draws: Floats) -> NDArray[np.int64]:
+        """Of a block of resamples of one curve, (B, points), leaving out any with NaN."""
         deviations = (_angle(draws) - self._centre[curve]) / _UNIT
         whole = np.rint(deviations[~np.isnan(deviations).any(axis=1)]).astype(np.int64)
-        sums = np.full(whole.shape[1], len(whole)), whole.sum(axis=0), (whole * whole).sum(axis=0)
-        with self._lock:
-            self._sums[curve] += sums
+        count = np.full(whole.shape[1], len(whole))
+        return np.stack([count, whole.sum(axis=0), (whole * whole).sum(axis=0)])
+
+    def add(self, curve: int, summary: NDArray[np.int64]) -> None:
+        """Count in a block."""
+        self._sums[curve] += summary
 
     def limits(self, confidence_level: float) -> tuple[Floats, Floats]:
         """The lower and upper limits; NaN with fewer than two resamples."""

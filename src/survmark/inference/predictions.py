@@ -24,30 +24,63 @@ class HeldOut(NamedTuple):
     """Who has them: those whose set was held out, with no fit failing."""
 
 
+class Taken(NamedTuple):
+    """The predictions of some fits for some rows."""
+
+    rows: Indices | slice
+    values: dict[tuple[str, str, float], Floats]
+    """By score, kind of prediction and horizon."""
+    failed: dict[str, Flags]
+
+
+def take(
+    plan: Plan,
+    forecasts: Mapping[str, Forecast],
+    rows: Indices | slice,
+    members: slice = slice(None),
+    horizons: Collection[float] = (),
+) -> Taken:
+    """The predictions for `rows` by these `members` of a block of fits, for `Predictions.put`."""
+    values = {
+        (name, kind, horizon): getattr(forecasts[name].at(horizon), kind)[members, rows]
+        for (name, kind), times in _times(plan, horizons).items()
+        for horizon in times
+    }
+    fitted = filter(plan.varies, plan.predictors)
+    return Taken(rows, values, {name: forecasts[name].failed[members] for name in fitted})
+
+
+def _times(plan: Plan, horizons: Collection[float]) -> dict[tuple[str, str], list[float]]:
+    """For each varying score and kind of prediction, the horizons at which it is kept."""
+    horizons, times = list(horizons or plan.by_horizon), {}
+    for name in filter(plan.varies, plan.predictors):
+        apparent = plan.predictors[name].apparent
+        times[name, "score"] = horizons if callable(apparent.score) else horizons[:1]
+        if apparent.risk:
+            times[name, "risk"] = [h for h in horizons if h < np.inf]
+    return times
+
+
 class Predictions:
     """Each subject's scores and risks at some horizons, for a block of `size` resamples."""
 
     def __init__(self, plan: Plan, size: int, horizons: Collection[float] = ()) -> None:
         self._plan, self._shape = plan, (size, len(plan.sample))
-        fitted = list(filter(plan.varies, plan.predictors))
-        horizons = list(horizons or plan.by_horizon)
+        fitted = filter(plan.varies, plan.predictors)
         self._failed = {name: np.zeros(size, np.bool_) for name in fitted}
         self._known = np.zeros(len(plan.sample), np.bool_)
-        self._values: dict[tuple[str, str], dict[float, Floats]] = {}
-        for name in fitted:
-            apparent = plan.predictors[name].apparent
-            times = {"score": horizons if callable(apparent.score) else horizons[:1]}
-            times |= {"risk": [h for h in horizons if h < np.inf]} if apparent.risk else {}
-            for kind, own in times.items():
-                self._values[name, kind] = {horizon: np.zeros(self._shape) for horizon in own}
+        self._values = {
+            key: {horizon: np.zeros(self._shape) for horizon in times}
+            for key, times in _times(plan, horizons).items()
+        }
 
-    def add(self, forecasts: Mapping[str, Forecast], rows: Indices | slice, members: slice) -> None:
-        """Take the predictions for `rows` from these `members` of a block of fits."""
-        self._known[rows] = not any(forecasts[name].failed[members].any() for name in self._failed)
-        for (name, kind), by_horizon in self._values.items():
-            self._failed[name][forecasts[name].failed[members]] = True
-            for horizon, values in by_horizon.items():
-                values[:, rows] = getattr(forecasts[name].at(horizon), kind)[members, rows]
+    def put(self, taken: Taken) -> None:
+        """Keep what was taken at the same horizons."""
+        self._known[taken.rows] = not any(failed.any() for failed in taken.failed.values())
+        for name, failed in taken.failed.items():
+            self._failed[name] |= failed
+        for (name, kind, horizon), values in taken.values.items():
+            self._values[name, kind][horizon][:, taken.rows] = values
 
     def forecasts(self) -> dict[str, Forecast]:
         """Every score, with the fixed ones as they are."""

@@ -1,7 +1,6 @@
 """The fits to an analysis's first bootstrap resamples, which a report's parts share."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from typing import TypeVar
 
 from survmark.arrays import Floats
@@ -9,7 +8,7 @@ from survmark.data.prediction import Forecast
 from survmark.errors import collect_warnings
 from survmark.inference.blocks import run_jobs
 from survmark.inference.plan import Plan
-from survmark.inference.predictions import Predictions, room_for
+from survmark.inference.predictions import Predictions, room_for, take
 from survmark.models.imputation.imputation import Refits
 
 Part = TypeVar("Part")
@@ -53,7 +52,7 @@ class FirstResamples:
             )
 
         with collect_warnings(quiet=True):
-            return run_jobs(lambda block: partial(job, block), n_resamples, size, stage, options)
+            return run_jobs(job, n_resamples, size, stage, options)
 
     def _fit(self, resamples: range, counts: Floats) -> Refits:
         fits, imputes = self.plan.refit(counts, "resample", resamples), bool(self.plan.imputation)
@@ -69,7 +68,7 @@ class FirstResamples:
         """Without the fits themselves, which may be whole forests."""
         size = max(one.failed.size for one in forecasts.values())
         predictions = Predictions(self.plan, size, self._horizons)
-        predictions.add(forecasts, slice(None), slice(None))
+        predictions.put(take(self.plan, forecasts, slice(None), horizons=self._horizons))
         plain = predictions.forecasts()
         for name, forecast in forecasts.items():
             plain[name].chosen = forecast.chosen

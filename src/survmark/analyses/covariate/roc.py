@@ -1,9 +1,10 @@
 """Covariate-specific time-dependent ROC analysis: the curves, their differences and intervals."""
 
 from collections.abc import Sequence
+from concurrent.futures import Executor
 from dataclasses import replace
 from itertools import combinations, product
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -21,7 +22,7 @@ from survmark.data.horizons import parse_horizons
 from survmark.data.resampling import Resampling
 from survmark.data.sample import FEWEST_SUBJECTS, check_cohort
 from survmark.errors import InputError, check_choice, collect_warnings
-from survmark.inference.blocks import block_size_for, run_resamples
+from survmark.inference.blocks import block_size_for, resamples_per_block, run_blocks
 from survmark.inference.engine import report_failures
 from survmark.inference.estimates import Row
 from survmark.inference.intervals import Spread, level_for_clusters, summarise
@@ -72,6 +73,7 @@ def covariate_roc(
     n_jobs: int | None = None,
     progress: Progress = None,
     block_size: int | None = None,
+    executor: Executor | None = None,
 ) -> CovariateRocResult:
     """For whom and when does a marker work? ROC curves among subjects with given covariates.
 
@@ -176,9 +178,13 @@ class PercentileBands:
         self._shape = estimate.shape
         self._blocks: list[list[Floats]] = [[] for _ in estimate]
 
-    def add(self, curve: int, draws: Floats) -> None:
-        """Keep a block of resamples of one curve, (B, points), leaving out any with NaN."""
-        self._blocks[curve].append(draws[~np.isnan(draws).any(axis=1)])
+    def summary(self, curve: int, draws: Floats) -> Floats:
+        """A block of resamples of one curve, (B, points), leaving out any with NaN."""
+        return np.asarray(draws[~np.isnan(draws).any(axis=1)])
+
+    def add(self, curve: int, summary: Floats) -> None:
+        """Keep a block."""
+        self._blocks[curve].append(summary)
 
     def limits(self, confidence_level: float) -> tuple[Floats, Floats]:
         """The lower and upper limits; NaN with fewer than two resamples."""
@@ -250,24 +256,30 @@ def estimate_curves(setup: CovariateSetup) -> CovariateRocResult:
 def _bootstrap(setup: CovariateSetup, bands: Bands) -> Floats:
     """Refit every step. Returns each resample's areas and coefficients, and fills `bands`."""
     options, n, moments = setup.options, len(setup.sample), setup.moments(setup.horizons)
-    resampling = Resampling(setup.sample, options.seed)
+    resampling, values = Resampling(setup.sample, options.seed), list[Floats]()
 
-    def work(resamples: range) -> Floats:
+    def work(resamples: range) -> tuple[Floats, list[Any]]:
         counts = resampling.bootstrap(resamples)
         areas: list[Floats] = []
-        coefficients = []
+        coefficients, curves = [], []
         for model in setup.models.values():
             fit = model.fit(counts)
             coefficients.append(model.coefficients(fit))
             for area, points in model.curves(fit, moments):
-                bands.add(len(areas), points)
+                curves.append(bands.summary(len(areas), points))
                 areas.append(area)
-        return np.column_stack([*areas, *coefficients])
+        return np.column_stack([*areas, *coefficients]), curves
+
+    def keep(_: range, part: tuple[Floats, list[Any]]) -> None:
+        values.append(part[0])
+        for curve, summary in enumerate(part[1]):
+            bands.add(curve, summary)
 
     widest = max(n, LAW_POINTS, len(setup.covariates.x) ** 2)
     load = 1 + len(setup.cells(setup.horizons)) // _CURVES_PER_BLOCK
-    largest = block_size_for(widest * load)
-    return np.vstack(run_resamples(work, options.n_resamples, largest, options, "Resampling"))
+    size = resamples_per_block(options.n_resamples, block_size_for(widest * load), options)
+    run_blocks(work, keep, options.n_resamples, size, "Resampling", options)
+    return np.vstack(values)
 
 
 def _too_few(setup: CovariateSetup, rows: list[Row]) -> tuple[Flags, list[str]]:

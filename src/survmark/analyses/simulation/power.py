@@ -247,7 +247,7 @@ def power(
     selection = Selection.of([TESTS[name] for name in names], thresholds)
     options = Options(
         make_seed(rng), n_resamples=n_resamples, interval="wald", reference=reference,
-        n_jobs=n_jobs, progress=progress,
+        n_jobs=n_jobs, progress=progress, executor=executor,
     )  # fmt: skip
     with collect_warnings() as warnings:
         setup = _setup(source, scores, horizons, options)
@@ -257,7 +257,7 @@ def power(
         by_default = tests is None and thresholds is None
         selection, withheld = _without_overfit(selection, setup, by_default=by_default)
         trial = Trial(drawn, setup.scores, setup.horizons, sizes[0], selection, options)
-        counter = RejectionCounter(trial, alpha, executor)
+        counter = RejectionCounter(trial, alpha)
         if n is None:
             fewest = _FEWEST_EVENTS / np.mean(setup.sample.status == 1)
             counter.search([s for s in sizes if s >= fewest] or sizes[-1:], n_datasets, target)
@@ -393,8 +393,8 @@ def _crossing(curve: pd.DataFrame, target: float) -> tuple[float, float, float]:
 class RejectionCounter:
     """Rejections by test and sample size."""
 
-    def __init__(self, trial: Trial, alpha: float, executor: Executor | None) -> None:
-        self._trial, self._alpha, self._executor = trial, alpha, executor
+    def __init__(self, trial: Trial, alpha: float) -> None:
+        self._trial, self._alpha = trial, alpha
         self._parts: list[pd.DataFrame] = []
         self.notes: list[str] = []
         """On the failures at the largest size that had any."""
@@ -412,7 +412,7 @@ class RejectionCounter:
         """Run more studies of `n` subjects."""
         selection = replace(self._trial.selection, measures=tuple(measures))
         trial = replace(self._trial, n=n, selection=selection)
-        replicates = trial.run(datasets, self._executor, f"n = {n:,}")
+        replicates = trial.run(datasets, f"n = {n:,}")
         if replicates.failures:
             self.notes = [f"At n = {n:,}, {replicates.notes()[0]}"]
         rows = replicates.table()

@@ -214,15 +214,16 @@ def reproduce(
     """
     check_count("n_datasets", n_datasets, 2, MAX_DATASETS)
     options = Options(
-        make_seed(rng), n_resamples=n_resamples, interval="wald", n_jobs=n_jobs, progress=progress
-    )
+        make_seed(rng), n_resamples=n_resamples, interval="wald", n_jobs=n_jobs, progress=progress,
+        executor=executor,
+    )  # fmt: skip
     selection = Selection.of(("auc", "nri"), thresholds, "nne", span, family="classical")
     horizons, runs, curves = np.array([HORIZON]), {}, []
     for setting, (truth, optimal) in SETTINGS.items():
         scenario = Scenario(truth, correlation=CORRELATION, censoring=CENSORING)
         scores = {"z": Cox("z"), "linear": Cox("x + z"), "optimal": Cox(optimal)}
         trial = Trial(scenario, scores, horizons, N_SUBJECTS, selection, options, with_curves=True)
-        runs[setting] = trial.run(range(n_datasets), executor, f"Setting {setting}")
+        runs[setting] = trial.run(range(n_datasets), f"Setting {setting}")
         curves += _mean_curves(setting, scores, runs[setting])
     datasets = {setting: run.table() for setting, run in runs.items()}
     summaries = [
@@ -233,7 +234,7 @@ def reproduce(
         summary,
         _table_2(summary),
         pd.DataFrame(_table_3(datasets)),
-        pd.DataFrame(_compare_scales(selection, options, n_datasets, executor)),
+        pd.DataFrame(_compare_scales(selection, options, n_datasets)),
         pd.concat(curves, ignore_index=True),
         {"n_datasets": n_datasets, "n_resamples": n_resamples, "thresholds": selection.thresholds},
         tuple(f"In setting {k}, {note}" for k, run in runs.items() for note in run.notes()),
@@ -273,7 +274,7 @@ def _table_3(datasets: Mapping[int, pd.DataFrame]) -> Iterator[dict[str, Any]]:
 
 
 def _compare_scales(
-    selection: Selection, options: Options, n_datasets: int, executor: Executor | None
+    selection: Selection, options: Options, n_datasets: int
 ) -> Iterator[dict[str, Any]]:
     """Under each true hazard: the true score's AUC, and the mean estimate for each kind of fit."""
     selection, options = replace(selection, measures=("auc",)), replace(options, inference="none")
@@ -288,7 +289,7 @@ def _compare_scales(
         large = large_setups(scenario, {"m": Marker("m")}, horizons, None)
         ((truth, _),) = large_sample_values(scenario, large, selection).values()
         trial = Trial(scenario, scores, horizons, N_SUBJECTS, selection, options)
-        rows = trial.run(range(n_datasets), executor, f"True {hazard} hazard").table()
+        rows = trial.run(range(n_datasets), f"True {hazard} hazard").table()
         aucs = rows[rows["measure"] == "auc"].groupby("score")["estimate"].mean()
         for score, auc in {"true score": truth, **aucs[list(scores)]}.items():
             labels = {"true_hazard": hazard, "horizon": horizon, "score": score}

@@ -272,7 +272,7 @@ def simulate(
             size = np.clip(2 ** int(np.log2(8 * n)), _LEAST_POPULATION, POPULATION)
             populations = populations_at(scenario, scenario.even_points()[:size], times)
         trial = Trial(scenario, named, times, n, selection, settings, populations)
-        replicates = trial.run(range(n_datasets), executor, "Simulating")
+        replicates = trial.run(range(n_datasets), "Simulating")
         notes, n_failed = replicates.notes(), replicates.failures.total()
         if n_failed == n_datasets:
             raise InputError(notes[0])

@@ -2,9 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -109,19 +107,17 @@ class Trial:
         options = replace(self.options, seed=resampling, n_jobs=1, progress=False)
         return Setup(self.source.sample(self.n, drawing), self.scores, self.horizons, options)
 
-    def run(self, datasets: range, executor: Executor | None, label: str) -> Replicates:
-        """Analyse some data sets, on threads or on the executor."""
-        if executor is not None and self.options.n_jobs is not None:
-            raise InputError("n_jobs sets the threads, but executor has its own workers. Give one.")
+    def run(self, datasets: range, label: str) -> Replicates:
+        """Analyse some data sets."""
         resamples = self.options.n_resamples if self.options.resamples else 1
         n_jobs = self.options.n_jobs or (1 if self.n * resamples < _WORTH_THREADS else None)
         blocks = run_jobs(
-            lambda block: partial(self._run_block, datasets[block.start : block.stop]),
+            self._run_block,
             len(datasets),
             int(np.clip(_BLOCK_WORK // (self.n * resamples), 1, _LARGEST_BLOCK)),
             label,
             replace(self.options, n_jobs=n_jobs),
-            executor,
+            lambda block: datasets[block.start : block.stop],
         )
         return Replicates([replicate for block in blocks for replicate in block])
 
