@@ -96,8 +96,14 @@ class Forecast(Memo):
 
 def risk_from_cloglog(cloglog: ByHorizon, horizon: float) -> Floats:
     """The risk whose log cumulative hazard is `cloglog(horizon)`."""
+    return risk_of(cloglog(horizon))
+
+
+def risk_of(cloglog: Floats) -> Floats:
+    """1 - exp(-exp(cloglog)), in one new array."""
     with np.errstate(over="ignore"):
-        return -np.expm1(-np.exp(cloglog(horizon)))
+        risk = np.exp(cloglog)
+    return np.negative(np.expm1(np.negative(risk, out=risk), out=risk), out=risk)
 
 
 def _stack(parts: Sequence[Forecast], name: str, horizon: float) -> Floats:
@@ -105,10 +111,11 @@ def _stack(parts: Sequence[Forecast], name: str, horizon: float) -> Floats:
     return np.vstack([own(horizon) if callable(own) else own for own in values])
 
 
-class Prediction:
-    """A forecast at one horizon."""
+class Prediction(Memo):
+    """A forecast at one horizon. Through `once`, the evaluations of a block share work on it."""
 
     def __init__(self, forecast: Forecast, horizon: float, memo: Memo) -> None:
+        super().__init__()
         self.forecast, self.horizon, self._memo = forecast, horizon, memo
 
     @property
@@ -118,9 +125,14 @@ class Prediction:
         return self._evaluate(score) if callable(score) else score
 
     @property
+    def is_steady(self) -> bool:
+        """Whether the subjects are ranked alike at every horizon."""
+        return not callable(self.forecast.score)
+
+    @property
     def ranking(self) -> Ranking:
         """The score as ranks."""
-        memo = self._memo if callable(self.forecast.score) else self.forecast
+        memo = self.forecast if self.is_steady else self._memo
         return memo.once("ranking", lambda: rank(self.score))
 
     @property

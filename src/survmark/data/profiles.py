@@ -23,7 +23,7 @@ from survmark.data.formulas.design import Design
 from survmark.data.sample import Sample
 from survmark.data.small_groups import anonymous
 from survmark.errors import InputError, warn
-from survmark.kernels.ranking import weighted_quantiles
+from survmark.kernels.quantiles import weighted_quantiles
 
 MAX_PROFILES = 100
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,9 @@ from survmark.data.cohort import Cohort
 from survmark.data.columns import column_name, missing_rows, numeric_column
 from survmark.data.entry import tied_together
 from survmark.data.horizons import earliest_cut, earliest_tie, format_horizon, latest_tie
+from survmark.data.prediction import Memo
 from survmark.errors import InputError, warn
+from survmark.kernels.risk_sets import RiskSets, risk_sets
 from survmark.kernels.rounding import tie_times
 from survmark.kernels.sorting import sort_rows
 
@@ -47,6 +50,7 @@ class Sample:
     """A subject is at risk at u if entry < u <= time, or entry is 0. None if nobody enters late."""
     columns: tuple[str, ...] = ()
     """Those that its rows were chosen for. No others are sent to an executor's workers."""
+    _memo: Memo = field(default_factory=Memo, init=False, repr=False)
 
     @classmethod
     def select(
@@ -173,6 +177,11 @@ class Sample:
         censored = int(np.count_nonzero(self.status[self.time.searchsorted(last) : end] == 0))
         is_cut = censored >= _FEWEST_AT_A_CUT or censored > len(self) - end
         return end - censored if is_cut or last >= earliest_tie(horizon) else end
+
+    def case_sets(self, stop: int) -> RiskSets:
+        """The risk sets of the events of interest in the rows before `stop`."""
+        find = partial(risk_sets, self.time, self.status == 1, entry=self.entry)
+        return self._memo.once("sets", find).before(stop)
 
     def entered_by(self, horizon: float) -> Flags:
         """Who comes under observation before `horizon`."""

@@ -67,15 +67,19 @@ def rcs_basis(values: Floats, knots: Floats) -> Floats:
 
     These columns are not finite where the last two knots tie.
     """
-    t = knots[..., None]
-    x = values[..., None, :]
+    t, x = knots[..., None], values[..., None, :]
     early, before_last, last = t[..., :-2, :], t[..., -2:-1, :], t[..., -1:, :]
+
+    def cubes(at: Floats, factor: Floats) -> Floats:
+        past: Floats = np.maximum(x, at)
+        past -= at
+        cubed = past * factor
+        cubed *= np.square(past, out=past)
+        return cubed
+
     with np.errstate(divide="ignore", invalid="ignore"):
-        cubes = np.maximum(x - t, 0.0)
-        cubes *= np.square(cubes / (last - t[..., :1, :]))
-        ratio = (last - early) / (last - before_last)
-        basis = np.empty_like(cubes[..., 1:, :])
-        basis[..., :1, :] = x
-        basis[..., 1:, :] = cubes[..., :-2, :] - cubes[..., -2:-1, :] * ratio
-        basis[..., 1:, :] += cubes[..., -1:, :] * (ratio - 1)
-    return basis
+        scale, ratio = (last - t[..., :1, :]) ** -2.0, (last - early) / (last - before_last)
+        bends = cubes(early, scale)
+        bends -= cubes(before_last, scale * ratio)
+        bends += cubes(last, scale * (ratio - 1))
+    return np.concatenate([np.broadcast_to(x, (*bends.shape[:-2], *x.shape[-2:])), bends], axis=-2)

@@ -32,7 +32,7 @@ _IMPORT = re.compile(rb"^from survmark\.kernels\.(\w+) import", re.MULTILINE)
 
 def kernel(function: Function) -> Function:
     """Compile with strict floating-point order, so that equal inputs stay exactly tied."""
-    return _compile(function, fastmath=False)
+    return _compile(function, fastmath=False, _nrt=True)  # else it follows its first caller
 
 
 def summing_kernel(function: Function) -> Function:
@@ -40,8 +40,16 @@ def summing_kernel(function: Function) -> Function:
     return _compile(function, fastmath={"reassoc", "contract"})
 
 
-def _compile(function: Function, *, fastmath: bool | set[str]) -> Function:
-    compiled = numba.njit(fastmath=fastmath, **_OPTIONS)(function)
+def lean_kernel(function: Function) -> Function:
+    """As `kernel`, for one that makes no array, and so need not count references to its slices.
+
+    With a few hundred subjects, that counting is a third of a likelihood's time.
+    """
+    return _compile(function, fastmath=False, _nrt=False)
+
+
+def _compile(function: Function, **options: object) -> Function:
+    compiled = numba.njit(**options, **_OPTIONS)(function)
     source = Path(function.__code__.co_filename)
     # `_build` knows nothing of other folders, or of the values in a closure.
     if source.parent == _KERNELS and source.is_file() and not function.__closure__:

@@ -3,13 +3,25 @@
 from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import NDArray
 
 from survmark.arrays import Floats, Indices
-from survmark.kernels.compile import kernel
-from survmark.kernels.linear import add_gram, dot, linear_predictor
+from survmark.kernels.compile import lean_kernel, summing_kernel
+from survmark.kernels.elementary import exp, log
+from survmark.kernels.linear import (
+    TILE,
+    add_lower_gram,
+    combine_tile,
+    dot,
+    linear_predictor,
+    symmetrise,
+    total,
+)
 from survmark.kernels.newton import Derivatives
 from survmark.kernels.outliers import LARGEST_SCORE, has_baseline, narrow_gaps
 from survmark.kernels.risk_sets import RiskSets, sum_at_risk, sum_while_at_risk
+
+_STRETCH = 1024  # risk sets
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,94 +43,183 @@ class PartialLikelihood:
     """For Fine and Gray: G(V-) in every row."""
 
     def __call__(self, coefficients: Floats, members: Indices) -> Derivatives:
-        x = self.x if len(self.x) in (1, len(members)) else self.x[members]
-        loglik, gradient, information, _ = self._evaluate(
-            linear_predictor(coefficients, x), x, members
-        )
+        loglik, gradient, information, _ = self._evaluate(coefficients, self.x, members)
         for k in np.flatnonzero(~np.isfinite(loglik + information.sum(axis=(1, 2)))):
-            own = x[k % len(x)][None]
-            score = linear_predictor(coefficients[[k]], own)
+            x = self.x[members[k] % len(self.x)]
+            score = linear_predictor(coefficients[[k]], x[None])
             if has_baseline(score[0, self.counts[members[k] % len(self.counts)] > 0]):
-                residual = narrow_gaps(score).copy()  # `_evaluate` turns it into the residuals
-                lost = score[0] - residual[0]
-                value, slope, curvature, _ = self._evaluate(residual, own, members[[k]])
-                loglik[k] = value[0] + dot(lost, residual[0])
-                gradient[k], information[k] = slope[0], curvature[0]
+                # Two more terms: what the narrowing took, whose slope is wanted, and what it left.
+                narrowed = narrow_gaps(score)
+                terms, only_last = np.r_[x, score - narrowed, narrowed], np.eye(len(x) + 2)[-1:]
+                value, slope, curvature, _ = self._evaluate(only_last, terms[None], members[[k]])
+                loglik[k] = value[0] + slope[0, -2]
+                gradient[k], information[k] = slope[0, :-2], curvature[0, :-2, :-2]
         return loglik, gradient, information
 
     def hazard_steps(self, score: Floats) -> Floats:
         """The baseline hazard's jump at each risk set, (B, sets), given linear predictors."""
-        score = score.clip(-LARGEST_SCORE, LARGEST_SCORE)
-        return self._evaluate(score, np.empty((1, 0, score.shape[1])), np.arange(len(score)))[3]
+        x, members = score.clip(-LARGEST_SCORE, LARGEST_SCORE)[:, None], np.arange(len(score))
+        return self._evaluate(np.ones((len(score), 1)), x, members, derivatives=False)[3]
 
     def _evaluate(
-        self, score: Floats, x: Floats, members: Indices
+        self, coefficients: Floats, x: Floats, members: Indices, *, derivatives: bool = True
     ) -> tuple[Floats, Floats, Floats, Floats]:
-        (size, n), width, n_sets = score.shape, x.shape[1], self.sets.first.size
-        return _evaluate(
-            self.sets, x, score, np.exp(score), self.counts, self.sampling, members, self.efron,
-            self.competing_ipcw, self.uncensored, np.empty((2, n + 1)),
-            np.empty((2, width, n_sets)), np.empty((8, n_sets)), np.empty((size, n_sets)),
+        sets, size, width = self.sets.to_last_event(), members.size, x.shape[1] * derivatives
+        n, n_sets = sets.row_bounds[-1], sets.first.size
+        results = np.empty(size), np.empty((size, width)), np.empty((size, width, width))
+        hazard = np.empty((1 if derivatives else size, n_sets))
+        is_plain = sets.is_nested and not self.competing_ipcw.size
+        stretch = min(_STRETCH, n_sets) if is_plain else n_sets
+        _evaluate(
+            sets, x, coefficients, self.counts, self.sampling, members, self.efron,
+            self.competing_ipcw, self.uncensored, np.empty((4, max(n + 1, TILE))),
+            np.empty((2, width, stretch)), np.empty((9, n_sets)), np.empty((2, 2), np.intp),
+            np.empty(width), *results, hazard,
         )  # fmt: skip
+        return *results, hazard
 
 
-@kernel
+@lean_kernel
 def _evaluate(
-    sets: RiskSets, x: Floats, score: Floats, relative: Floats, counts: Floats, sampling: Floats,
+    sets: RiskSets, x: Floats, coefficients: Floats, counts: Floats, sampling: Floats,
     members: Indices, efron: bool, competing_ipcw: Floats, uncensored: Floats, by_row: Floats,
-    by_term: Floats, by_set: Floats, hazard: Floats,
-) -> tuple[Floats, Floats, Floats, Floats]:  # fmt: skip
-    """The information is a Gram matrix over subjects less two over risk sets, so it vectorises.
+    by_term: Floats, by_set: Floats, bounds: Indices, later: Floats, loglik: Floats,
+    gradient: Floats, information: Floats, hazard: Floats,
+) -> None:  # fmt: skip
+    """Fill the last four arrays. The five before them are scratch.
 
-    Memory traffic sets the pace, so it overwrites `relative`, and `score` too if there are terms.
+    Rows past `sets.row_bounds` are in every risk set, and count through their moments alone. The
+    others go backwards in stretches of as many sets as `by_term` holds, which stay in the cache.
     """
-    size, width, n, n_sets = members.size, x.shape[1], sampling.size, sets.first.size
-    loglik, gradient = np.zeros(size), np.empty((size, width))
-    information = np.zeros((size, width, width))
-    expected, running = by_row[0, :n], by_row[1]
-    spared, outer, shift, inner = by_set[2], by_set[3], by_set[4], by_set[5]
-    for k in range(size):
-        count, columns = counts[members[k] % counts.shape[0]], x[k % x.shape[0]]
+    width, n, n_sets = gradient.shape[1], sets.row_bounds[-1], sets.first.size
+    running, residual, risk, stretch = by_row[1], by_row[2, :n], by_row[3, :n], by_term.shape[2]
+    for k in range(members.size):
+        count, columns = counts[members[k] % counts.shape[0]], x[members[k] % x.shape[0]]
         competing = competing_ipcw[members[k] % competing_ipcw.shape[0]]
-        seen = uncensored[members[k] % uncensored.shape[0]]
-        risk, residual = relative[k], score[k]
+        seen, steps = uncensored[members[k] % uncensored.shape[0]], hazard[k % hazard.shape[0]]
+        slope, curvature = gradient[k], information[k]
+        beyond = _moments(n, columns, coefficients[k], count, sampling, running, later, curvature)
+        for at in range(0, n, TILE):
+            tile, own = residual[at : at + TILE], risk[at : at + TILE]
+            combine_tile(coefficients[k], columns, at, tile)
+            for i in range(tile.size):
+                own[i] = exp(tile[i])
         loglik[k] = martingale_residuals(
-            sets, count, sampling, efron, competing, seen, residual, risk, hazard[k], by_row,
-            by_set, width == 0,
+            sets, count[:n], sampling, efron, competing, seen, residual, risk, steps, by_row,
+            by_set, width == 0, beyond,
         )  # fmt: skip
-        if not width:
-            continue
-        n_tied = n_sets if spared.any() else 0  # without Efron's steps, the tied sums drop out
+        whole_hazard, end, last = total(steps), n_sets, n
         for j in range(width):
-            gradient[k, j] = dot(residual, columns[j])
-            total, total_tied = by_term[0, j], by_term[1, j, :n_tied]
-            sum_at_risk(sets, risk, columns[j], competing, seen, running, total, total_tied)
-            for g in range(n_tied):
-                total[g] -= shift[g] * total_tied[g]
-        add_gram(information[k], columns, expected)
-        add_gram(information[k], by_term[0], outer)
-        add_gram(information[k], by_term[1], inner[:n_tied])
-    return loglik, gradient, information, hazard
+            slope[j] = -whole_hazard * later[j]
+            for m in range(width):
+                curvature[j, m] *= whole_hazard
+        while width and end:
+            start, rows, places = max(end - stretch, 0), sets.row_bounds, sets.set_bounds
+            if stretch < n_sets:
+                rows, places = bounds[0], bounds[1]
+                rows[0], rows[1], places[0], places[1] = sets.first[start], last, 0, end - start
+            part = RiskSets(
+                sets.first[start:end], sets.begin[start:end], sets.end[start:end], rows, places,
+                sets.entries,
+            )  # fmt: skip
+            _add_derivatives(
+                part, start, columns, competing, seen, by_row, by_term, by_set, later, slope,
+                curvature,
+            )  # fmt: skip
+            end, last = start, rows[0]
+        symmetrise(curvature)
 
 
-@kernel
+@lean_kernel
+def _add_derivatives(
+    sets: RiskSets, start: int, x: Floats, competing_ipcw: Floats, uncensored: Floats,
+    by_row: Floats, by_term: Floats, by_set: Floats, later: Floats, gradient: Floats,
+    information: Floats,
+) -> None:  # fmt: skip
+    """Add the part of the `sets` from `start` on, and of their rows, after `martingale_residuals`.
+
+    The information is a Gram matrix over subjects less two over risk sets, so it vectorises.
+    `later` has the sums of risk * x in all the later rows, and gains those of these.
+    """
+    low, high, end = sets.row_bounds[0], sets.row_bounds[-1], start + sets.first.size
+    expected, running, residual, risk = by_row[0], by_row[1], by_row[2], by_row[3]
+    spared, outer = by_set[2, start:end], by_set[3, start:end]
+    shift, inner = by_set[4, start:end], by_set[5, start:end]
+    tied_sets, n_tied = by_set[8].view(np.uintp), 0
+    for g in range(spared.size):
+        tied_sets[n_tied] = g
+        n_tied += spared[g] != 0
+    for j in range(gradient.size):
+        column, at_risk, tied, beyond = x[j], by_term[0, j], by_term[1, j], later[j]
+        sum_at_risk(
+            sets, risk[:high], column, competing_ipcw, uncensored, running, at_risk, tied[:0]
+        )
+        for g in range(spared.size):
+            at_risk[g] += beyond
+        for m in range(n_tied):
+            own = tied_sets[m]
+            row, stop = np.uintp(sets.begin[own]), np.uintp(sets.end[own])
+            tied[m] = risk[row] * column[row]
+            if stop - row > 1:
+                tied[m] = dot(risk[row:stop], column[row:stop])
+            at_risk[own] -= shift[own] * tied[m]
+        later[j] += running[low]
+        gradient[j] += dot(residual[low:high], column[low:high])
+    for m in range(n_tied):
+        inner[m] = inner[tied_sets[m]]
+    add_lower_gram(information, x, low, expected[low:high])
+    add_lower_gram(information, by_term[0], np.intp(0), outer)
+    add_lower_gram(information, by_term[1], np.intp(0), inner[:n_tied])
+
+
+@lean_kernel
+def _moments(
+    start: int, x: Floats, coefficients: Floats, count: Floats, sampling: Floats, scratch: Floats,
+    first: Floats, second: Floats,
+) -> float:  # fmt: skip
+    """The risk of the rows from `start` on. `first` and `second` get its sums times x and x x'."""
+    for j in range(first.size):
+        first[j] = 0.0
+        for m in range(first.size):
+            second[j, m] = 0.0
+    whole = 0.0
+    for at in range(start, count.size, TILE):
+        drawn, weight = count[at : at + TILE], sampling[at : at + TILE]
+        risk = scratch[: drawn.size]
+        combine_tile(coefficients, x, at, risk)
+        for i in range(risk.size):
+            own = drawn[i] * weight[i] * exp(risk[i])
+            risk[i] = own if drawn[i] > 0 else 0.0
+        whole += total(risk)
+        for j in range(first.size):
+            first[j] += dot(risk, x[j, at : at + TILE])
+        if first.size:
+            add_lower_gram(second, x, at, risk)
+    return whole
+
+
+@lean_kernel
 def martingale_residuals(
     sets: RiskSets, count: Floats, sampling: Floats, efron: bool, competing_ipcw: Floats,
     uncensored: Floats, score: Floats, risk: Floats, hazard: Floats, by_row: Floats, by_set: Floats,
-    loglik_only: bool,
+    loglik_only: bool, beyond: float,
 ) -> float:  # fmt: skip
     """The log-likelihood of one row of counts, given `score` and its exponential, `risk`.
 
     Unless `loglik_only`, `score` becomes the weighted residuals, and `by_row[0]` each row's
     expected events. `risk` is weighted in place, and `by_set` is filled by `tie_sums`.
+    `beyond` is the risk of any further rows, which are in every risk set.
     """
     n, expected, at_risk, tied, spared = count.size, by_row[0], by_set[0], by_set[1], by_set[2]
     for i in range(n):
-        risk[i] = count[i] * risk[i] if count[i] > 0 else 0.0
+        own = count[i] * risk[i]
+        risk[i] = own if count[i] > 0 else 0.0
     sum_at_risk(sets, risk, sampling, competing_ipcw, uncensored, by_row[1], at_risk, tied)
+    for g in range(at_risk.size):
+        at_risk[g] += beyond
     loglik = tie_sums(
         sets, count, sampling, score, efron, at_risk, tied, hazard, spared, by_set[3], by_set[4],
-        by_set[5], by_set[6], by_set[7],
+        by_set[5], by_set[6], by_set[7], by_set[8].view(np.uintp),
     )  # fmt: skip
     if loglik_only:
         return loglik
@@ -128,39 +229,46 @@ def martingale_residuals(
         expected[i] *= risk[i]
         score[i] = -expected[i]
     for g in range(hazard.size):
-        for i in range(np.uintp(sets.begin[g]), np.uintp(sets.end[g])):
-            expected[i] -= risk[i] * spared[g]
-            score[i] = count[i] * sampling[i] - expected[i]
+        row, end = np.uintp(sets.begin[g]), np.uintp(sets.end[g])
+        while True:  # a `for` loop would get ready for vectors, and most sets have one event
+            expected[row] -= risk[row] * spared[g]
+            score[row] = count[row] * sampling[row] - expected[row]
+            row += np.uintp(1)
+            if row >= end:
+                break
     return loglik
 
 
-@kernel
+@lean_kernel
 def tie_sums(
     sets: RiskSets, count: Floats, sampling: Floats, score: Floats, efron: bool, at_risk: Floats,
     tied: Floats, hazard: Floats, spared: Floats, outer: Floats, shift: Floats, inner: Floats,
-    n_steps: Floats, share: Floats,
+    n_steps: Floats, share: Floats, opened: NDArray[np.uintp],
 ) -> float:  # fmt: skip
     """Sum over Efron's steps at each event time, and return the log-likelihood.
 
     With S and D the sums of risk * x over those at risk and over the tied events, the time adds
     `outer * (S - shift * D)^2 + inner * D^2` to the information. `spared` is the part of `hazard`
-    that the tied events are not exposed to. `n_steps` and `share` are scratch.
+    that the tied events are not exposed to. The last three arrays are scratch.
     """
     loglik, n_sets, n_open = 0.0, at_risk.size, 0
-    opened = np.empty(n_sets + 1, np.uint32)
     for g in range(n_sets):
-        events = weight = 0.0
-        for i in range(np.uintp(sets.begin[g]), np.uintp(sets.end[g])):
-            events += count[i]
-            weight += count[i] * sampling[i]
-            loglik += count[i] * sampling[i] * score[i]
-        n_steps[g] = events if efron else min(events, 1.0)
-        share[g] = weight / max(n_steps[g], 1.0)
-        hazard[g] = spared[g] = outer[g] = shift[g] = inner[g] = 0.0
-        opened[n_open] = g
-        n_open += events > 0
+        row, end = np.uintp(sets.begin[g]), np.uintp(sets.end[g])
+        events, weight = count[row], count[row] * sampling[row]
+        scores = weight * score[row]
+        if end - row > 1:
+            for i in range(row + np.uintp(1), end):
+                events += count[i]
+                weight += count[i] * sampling[i]
+                scores += count[i] * sampling[i] * score[i]
+        n_steps[g], share[g], opened[n_open] = events if efron else 1.0, weight, g
+        n_open += efron & (events > 1)
+        loglik += scores
+    loglik -= _first_steps(at_risk, n_steps, share, hazard, outer)
+    for g in range(n_sets):
+        spared[g] = shift[g] = inner[g] = 0.0
     # Take each step in all the sets that have it: a loop over one set's steps is mispredicted.
-    step, product, power = 0.0, 1.0, 1.0
+    step, product, power, has_ties = 1.0, 1.0, 1.0, n_open > 0
     while n_open:
         kept = 0
         for k in range(n_open):
@@ -180,10 +288,26 @@ def tie_sums(
             opened[kept] = own
             kept += step + 1 < n_steps[own]
         n_open, step = kept, step + 1
-    for g in range(n_sets):
-        if at_risk[g] > 1e150:  # its squared inverse underflows, so the step must be halved
-            loglik = np.nan
-        mixed = shift[g]
-        shift[g] = -mixed / outer[g] if outer[g] < 0 else 0.0
+    for g in range(n_sets if has_ties else 0):
+        mixed, ratio = shift[g], -shift[g] / outer[g]
+        shift[g] = ratio if outer[g] < 0 else 0.0
         inner[g] += mixed * shift[g]
     return float(loglik + power * np.log(product))
+
+
+@summing_kernel
+def _first_steps(
+    at_risk: Floats, n_steps: Floats, share: Floats, hazard: Floats, outer: Floats
+) -> float:
+    """Each set's first step, and the sum of their logarithms. `share` comes as the events' weight.
+
+    The sum is NaN where a squared inverse would leave the floats, so that Newton's step is halved.
+    """
+    logarithms = 0.0
+    for g in range(at_risk.size):
+        own, size = share[g] / max(n_steps[g], 1.0), at_risk[g]
+        inverse, logarithm = 1.0 / size, log(size) if size > 1e-300 else np.nan
+        share[g], hazard[g] = own, own * inverse if own > 0 else 0.0
+        outer[g] = -own * inverse * inverse if own > 0 else 0.0
+        logarithms += np.nan if size > 1e150 else own * logarithm if own > 0 else 0.0
+    return logarithms

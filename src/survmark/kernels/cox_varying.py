@@ -128,7 +128,7 @@ class VaryingLikelihood:
         by_set = np.empty((5, members.size))
         loglik = tie_sums(
             sets, counts, base.sampling, np.zeros(counts.size), base.efron, totals[-1], tied[-1],
-            *by_set, *np.empty((2, members.size)),
+            *by_set, *np.empty((2, members.size)), np.empty(members.size, np.uintp),
         )  # fmt: skip
         if slopes:
             factors = self.factors.take(members, axis=1)

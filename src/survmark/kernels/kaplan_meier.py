@@ -10,6 +10,7 @@ import numpy as np
 
 from survmark.arrays import Flags, Floats, Indices
 from survmark.kernels.compile import kernel
+from survmark.kernels.elementary import exp, log
 
 _NOBODY = 1e-9  # less weight than this is rounding error: weights have a mean of one
 _TILE = 2048  # windows that stay in cache together
@@ -236,5 +237,5 @@ def _chance(sums: Floats, window: int, relative: float) -> float:
     at_risk, cases, hazards = sums[window, 0], sums[window, 1], sums[window, 2]
     share = cases / at_risk if at_risk > 0 else 0.0
     if relative > 0 and 0 < share < 1:
-        return float(1.0 - np.exp(np.log(1.0 - share) * relative * at_risk / hazards))
+        return float(1.0 - exp(log(1.0 - share) * relative * at_risk / hazards))
     return float(share)

@@ -136,7 +136,7 @@ def _descend(
     terms, subjects = np.zeros((4, width)), np.empty((3, n))
     l1, l2, centre, curvature = terms[0], terms[1], terms[2], terms[3]
     residual, relative, risk, none = subjects[0], subjects[1], subjects[2], np.empty(0)
-    by_row, by_set, hazard = np.empty((2, n + 1)), np.empty((8, n_sets)), np.empty(n_sets)
+    by_row, by_set, hazard = np.empty((2, n + 1)), np.empty((9, n_sets)), np.empty(n_sets)
     weights = by_row[0, :n]
     for m, j in enumerate(members):
         beta[m], l2[m] = fits.coefficients[f, j], problem.ridge
@@ -152,7 +152,7 @@ def _descend(
             relative[i] = risk[i] = np.exp(min(score[i], 300.0))
         value = loglik = martingale_residuals(
             problem.sets, fits.counts[f], problem.sampling, problem.efron, none, none, residual,
-            risk, hazard, by_row, by_set, False,
+            risk, hazard, by_row, by_set, False, 0.0,
         )  # fmt: skip
         for m in range(width):
             value -= l1[m] * abs(beta[m]) + l2[m] * beta[m] ** 2 / 2
@@ -196,7 +196,7 @@ def _descend(
     if f:
         fits.loglik[f, 1] = martingale_residuals(
             problem.sets, fits.counts[0], problem.sampling, problem.efron, none, none, score,
-            relative, hazard, by_row, by_set, True,
+            relative, hazard, by_row, by_set, True, 0.0,
         )  # fmt: skip
 
 

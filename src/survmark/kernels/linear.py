@@ -3,9 +3,9 @@
 import numpy as np
 
 from survmark.arrays import Floats
-from survmark.kernels.compile import kernel, summing_kernel
+from survmark.kernels.compile import kernel, lean_kernel, summing_kernel
 
-_TILE = 512  # subjects whose columns stay in cache together
+TILE = 512  # subjects whose columns stay in cache together
 
 
 def linear_predictor(coefficients: Floats, x: Floats) -> Floats:
@@ -15,27 +15,40 @@ def linear_predictor(coefficients: Floats, x: Floats) -> Floats:
     return result
 
 
-@kernel
+@lean_kernel
 def _multiply(coefficients: Floats, x: Floats, result: Floats) -> None:
     for b in range(result.shape[0]):
-        columns = x[b % x.shape[0]]
-        for start in range(0, result.shape[1], _TILE):
-            tile = result[b, start : start + _TILE]
-            for i in range(tile.size):
-                tile[i] = 0.0
-            for j in range(columns.shape[0]):
-                column, coefficient = columns[j, start : start + _TILE], coefficients[b, j]
-                for i in range(tile.size if coefficient else 0):
-                    tile[i] += coefficient * column[i]
+        for start in range(0, result.shape[1], TILE):
+            combine_tile(coefficients[b], x[b % x.shape[0]], start, result[b, start : start + TILE])
+
+
+@lean_kernel
+def combine_tile(coefficients: Floats, columns: Floats, start: int, tile: Floats) -> None:
+    """Fill `tile` with `coefficients @ columns`, for the subjects from `start` on."""
+    for i in range(tile.size):
+        tile[i] = 0.0
+    for j in range(columns.shape[0]):
+        column, coefficient = columns[j, start:], coefficients[j]
+        for i in range(tile.size if coefficient else 0):
+            tile[i] += coefficient * column[i]
+
+
+@summing_kernel
+def total(values: Floats) -> float:
+    """The sum of a vector."""
+    result = 0.0
+    for i in range(values.size):
+        result += values[i]
+    return result
 
 
 @summing_kernel
 def dot(left: Floats, right: Floats) -> float:
     """The inner product of two vectors."""
-    total = 0.0
+    result = 0.0
     for i in range(left.size):
-        total += left[i] * right[i]
-    return total
+        result += left[i] * right[i]
+    return result
 
 
 @kernel
@@ -47,33 +60,52 @@ def row_dots(left: Floats, right: Floats) -> Floats:
     return result
 
 
-@summing_kernel
+@lean_kernel
 def add_gram(matrix: Floats, columns: Floats, weights: Floats) -> None:
-    """Add `columns @ diag(weights) @ columns.T` to the symmetric `matrix`.
+    """Add `columns @ diag(weights) @ columns.T` to the symmetric `matrix`."""
+    add_lower_gram(matrix, columns, np.intp(0), weights)
+    symmetrise(matrix)
+
+
+@lean_kernel
+def symmetrise(matrix: Floats) -> None:
+    """Copy the lower triangle to the upper."""
+    for j in range(len(matrix)):
+        for k in range(j):
+            matrix[k, j] = matrix[j, k]
+
+
+@lean_kernel
+def add_lower_gram(matrix: Floats, columns: Floats, start: int, weights: Floats) -> None:
+    """The lower triangle of `add_gram`, for the subjects from `start` on.
 
     It takes two rows and two columns at a time, which halves the loads for each product.
     """
     width = columns.shape[0]
-    for start in range(0, weights.size, _TILE):
-        end = start + _TILE
-        tile = weights[start:end]
+    for done in range(0, weights.size, TILE):
+        tile, at = weights[done : done + TILE], start + done
         for j in range(0, width, 2):
-            a, b = columns[j, start:end], columns[min(j + 1, width - 1), start:end]
+            a, b = columns[j, at:], columns[min(j + 1, width - 1), at:]
             for k in range(0, j + 1, 2):
-                c, d = columns[k, start:end], columns[min(k + 1, width - 1), start:end]
-                ac = ad = bc = bd = 0.0
-                for i in range(tile.size):
-                    left, right = tile[i] * a[i], tile[i] * b[i]
-                    ac += left * c[i]
-                    ad += left * d[i]
-                    bc += right * c[i]
-                    bd += right * d[i]
+                c, d = columns[k, at:], columns[min(k + 1, width - 1), at:]
+                ac, ad, bc, bd = _four_dots(tile, a, b, c, d)
                 matrix[j, k] += ac
                 if k < j:
                     matrix[j, k + 1] += ad
                 if j + 1 < width:
                     matrix[j + 1, k] += bc
                     matrix[j + 1, k + 1] += bd
-    for j in range(width):
-        for k in range(j):
-            matrix[k, j] = matrix[j, k]
+
+
+@summing_kernel
+def _four_dots(
+    weights: Floats, a: Floats, b: Floats, c: Floats, d: Floats
+) -> tuple[float, float, float, float]:
+    ac = ad = bc = bd = 0.0
+    for i in range(weights.size):
+        left, right = weights[i] * a[i], weights[i] * b[i]
+        ac += left * c[i]
+        ad += left * d[i]
+        bc += right * c[i]
+        bd += right * d[i]
+    return ac, ad, bc, bd

@@ -57,10 +57,13 @@ def maximise(
     free: Flags | None = None,
     ridge: Floats | float = 0.0,
     n_iterations: int = MAX_ITERATIONS,
+    quick: bool = False,
 ) -> Maximum:
     """Maximise `objective - sum(ridge * coefficients**2) / 2` from `start`, (B, p).
 
     Terms that are not `free` keep their starting value. Terms should be on a unit scale.
+    If `quick`, a step that hardly moves the linear predictor is the last. Given the exact
+    information, that leaves an error under 1e-6 in it, and in a large sample saves a pass.
     """
     trial = np.array(start, order="C")
     size, width = trial.shape
@@ -76,7 +79,7 @@ def maximise(
             value, gradient, information = derivatives = objective(tried, active)
             _advance(
                 value, gradient.copy(), information.copy(), active, penalty, iteration == 0,
-                trial, best, loglik, decrement, free, aliased, diverging, converged,
+                quick, trial, best, loglik, decrement, free, aliased, diverging, converged,
             )  # fmt: skip
             active = active[~converged[active]]
             if not active.size:
@@ -89,15 +92,16 @@ def maximise(
 @kernel
 def _advance(
     value: Floats, gradient: Floats, information: Floats, active: Indices, penalty: Floats,
-    first: bool, trial: Floats, best: Floats, loglik: Floats, decrement: Floats, free: Flags,
-    aliased: Flags, diverging: Flags, converged: Flags,
+    first: bool, quick: bool, trial: Floats, best: Floats, loglik: Floats, decrement: Floats,
+    free: Flags, aliased: Flags, diverging: Flags, converged: Flags,
 ) -> None:  # fmt: skip
     """Accept or halve each active member's trial, and set its next one."""
     width = trial.shape[1]
     step, flat = np.empty(width), np.empty(width, np.bool_)
     for k in range(active.size):
-        b, reached = active[k], value[k]
+        b, reached, steepest = active[k], value[k], 0.0
         for j in range(width):
+            steepest = max(steepest, information[k, j, j] * free[b, j])
             reached -= 0.5 * penalty[b, j] * trial[b, j] ** 2
             gradient[k, j] -= penalty[b, j] * trial[b, j]
             information[k, j, j] += penalty[b, j]
@@ -131,7 +135,10 @@ def _advance(
         # Near a true maximum the decrement is squared at each step; towards infinity it only falls
         # by a constant factor. A long step for little gain needs another look to tell which.
         slow = gain > 0.1 * decrement[b]
-        if gain < TOLERANCE and (slow or largest < _SHORT_STEP):
+        short = largest < _SHORT_STEP
+        # `steepest` is about the number of events, and gain / steepest the mean squared move.
+        settled = gain < min(1e-6, 3e-10 * steepest) * steepest and largest < 0.01 and not slow
+        if (gain < TOLERANCE and (slow or short)) or (quick and settled):
             for j in range(width):
                 best[b, j] = trial[b, j]
                 diverging[b, j] = (flat[j] and not first) or (slow and abs(step[j]) > largest / 4)

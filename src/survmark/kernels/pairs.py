@@ -5,9 +5,10 @@ import numpy as np
 from survmark.arrays import Floats, Indices
 from survmark.kernels.compile import summing_kernel
 
-# A tree of sums with 16 children to a node: shallow, and a node is one short vector sum.
-_BITS = 4
+# A tree of sums with 8 children to a node: shallow, and a node is summed without a branch.
+_BITS = 3
 _FAN = 1 << _BITS
+_IS_BEFORE = np.tri(_FAN, k=-1)
 
 
 @summing_kernel
@@ -31,22 +32,33 @@ def weight_below(
         levels, weight = level[b % level.shape[0]], weights[b % weights.shape[0]]
         for node in range(tree.size):
             tree[node] = 0.0
-        n_entered, entered = 0, 0.0
+        # Those who are partners of every subject go in at the leaves, which are then summed.
+        n_entered, entered = n - cuts[-1] if later and cuts.size else 0, 0.0
+        for i in range(np.uintp(n - n_entered), np.uintp(n)):
+            tree[np.uintp(levels[i])] += weight[i]
+            entered += weight[i]
+        for d in range(depth - 1):
+            for node in range((offsets[d + 1] - offsets[d]) >> _BITS):
+                first, children = np.uintp(offsets[d] + (node << _BITS)), 0.0
+                for child in range(_FAN):
+                    children += tree[first + np.uintp(child)]
+                tree[offsets[d + 1] + node] = children
         for step in range(subjects.size):
             k = subjects.size - 1 - step if later else step
             while n_entered < (n - cuts[k] if later else cuts[k]):
                 i = np.uintp(n - 1 - n_entered if later else n_entered)
+                node, added = levels[i], weight[i]
                 for d in range(depth):
-                    tree[np.uintp(offsets[d] + (levels[i] >> (d * _BITS)))] += weight[i]
-                n_entered, entered = n_entered + 1, entered + weight[i]
+                    tree[np.uintp(offsets[d] + node)] += added
+                    node >>= _BITS
+                n_entered, entered = n_entered + 1, entered + added
             own = levels[subjects[k]]
             lower = 0.5 * tree[own]
             for d in range(depth):
                 digit = own & (_FAN - 1)
                 first = np.uintp(offsets[d] + own - digit)
                 for child in range(_FAN):
-                    sibling = tree[first + np.uintp(child)]
-                    lower += sibling if child < digit else 0.0
+                    lower += tree[first + np.uintp(child)] * _IS_BEFORE[digit, child]
                 own >>= _BITS
             below[b, k], total[b, k] = lower, entered
     return below, total

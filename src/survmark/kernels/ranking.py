@@ -6,6 +6,7 @@ import numpy as np
 
 from survmark.arrays import Floats, Indices
 from survmark.kernels.compile import kernel
+from survmark.kernels.linear import TILE
 from survmark.kernels.sorting import sort_rows
 
 
@@ -94,6 +95,26 @@ def _add_by_group(group: Indices, weights: Floats, totals: Floats) -> None:
             totals[b, np.uintp(groups[i])] += weight[i]
 
 
+def tally_both(
+    group: Indices, case: Floats, control: Floats, n_groups: int
+) -> tuple[Floats, Floats]:
+    """`tally` of two weights at once, for a few groups."""
+    totals = np.zeros((max(len(group), len(case)), 4, n_groups, 2))
+    _add_both(group, case, control, totals)
+    totals = totals[:, 0] + totals[:, 1] + totals[:, 2] + totals[:, 3]
+    return totals[..., 0].copy(), totals[..., 1].copy()
+
+
+@kernel
+def _add_both(group: Indices, case: Floats, control: Floats, totals: Floats) -> None:
+    """Subjects take turns at four sums, so that an addition need not wait for the last."""
+    for b in range(totals.shape[0]):
+        groups, row, sums = group[b % group.shape[0]], b % case.shape[0], totals[b]
+        for i in range(groups.size):
+            sums[i & 3, np.uintp(groups[i]), 0] += case[row, i]
+            sums[i & 3, np.uintp(groups[i]), 1] += control[row, i]
+
+
 @kernel
 def look_up(table: Floats, group: Indices) -> Floats:
     """Each subject's entry in its row of `table`, (B, n). `group` may have one row."""
@@ -128,25 +149,17 @@ def subject_mid_ranks(ranking: Ranking, weights: Floats) -> Floats:
     return look_up(mid_ranks(tally(ranking.level, weights, ranking.n_levels)), ranking.level)
 
 
-def weighted_quantiles(values: Floats, weights: Floats, levels: Floats) -> Floats:
-    """(B, levels): R's default quantiles, with weights of mean one taken as repeated rows."""
-    ranking = rank(values)
-    reached = np.cumsum(tally(ranking.level, weights, ranking.n_levels), axis=1)
-    result = np.empty((len(reached), levels.size))
-    for k, level in enumerate(levels):
-        whole, part = np.divmod(np.maximum(reached[:, -1:] - 1, 0) * level, 1)
-        edges = (np.minimum(whole + step + 1e-9, reached[:, -1:] - 1e-9) for step in (0, 1))
-        low, high = (
-            np.take_along_axis(ranking.values, (reached < edge).sum(axis=1, keepdims=True), axis=1)
-            for edge in edges
-        )
-        result[:, k] = (low + part * (high - low))[:, 0]
-    return result
-
-
 def categorise(risk: Floats, thresholds: Floats) -> Indices:
     """How many thresholds each risk reaches. One exactly on a threshold reaches it."""
-    category = np.zeros(risk.shape, np.uint16)
-    for threshold in thresholds:
-        category += risk >= threshold
-    return category.astype(np.intp)
+    category = np.zeros(risk.shape, np.intp)
+    _count_reached(risk.ravel(), np.array(thresholds, float), category.ravel())
+    return category
+
+
+@kernel
+def _count_reached(risks: Floats, thresholds: Floats, reached: Indices) -> None:
+    for start in range(0, risks.size, TILE):
+        tile, own = risks[start : start + TILE], reached[start : start + TILE]
+        for threshold in thresholds:
+            for i in range(tile.size):
+                own[i] += tile[i] >= threshold

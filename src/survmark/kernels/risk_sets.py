@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from survmark.arrays import Flags, Floats, Indices
-from survmark.kernels.compile import kernel
+from survmark.kernels.compile import kernel, lean_kernel
 from survmark.kernels.sorting import sort_rows
 
 
@@ -41,6 +41,25 @@ class RiskSets(NamedTuple):
         bounds = members.searchsorted(set_bounds)
         entries = entries and Entries(entries.order, entries.entered[members])
         return RiskSets(first[members], begin[members], end[members], row_bounds, bounds, entries)
+
+    def before(self, stop: int) -> "RiskSets":
+        """Of one stratum's risk sets, those whose events are in the rows before `stop`."""
+        first, begin, end, row_bounds, _, entries = self
+        size = begin.searchsorted(stop)
+        entries = entries and Entries(entries.order, entries.entered[:size])
+        bounds = np.array([0, size])
+        return RiskSets(first[:size], begin[:size], end[:size], row_bounds, bounds, entries)
+
+    @property
+    def is_nested(self) -> bool:
+        """Whether each set holds all the later ones: there is one stratum, and no late entry."""
+        return self.entries is None and self.row_bounds.size == 2
+
+    def to_last_event(self) -> "RiskSets":
+        """Without the rows after the last event, if every set holds them."""
+        if not (self.is_nested and self.end.size):
+            return self
+        return RiskSets(*self[:3], np.array([0, self.end[-1]]), self.set_bounds)
 
 
 def risk_sets(
@@ -95,7 +114,7 @@ def _find(time: Floats, is_event: Flags, row_bounds: Indices) -> tuple[Indices, 
     return found[0, :count], found[1, :count], found[2, :count]
 
 
-@kernel
+@lean_kernel
 def sum_at_risk(
     sets: RiskSets, weights: Floats, values: Floats, competing_ipcw: Floats, uncensored: Floats,
     running: Floats, at_risk: Floats, tied: Floats,
@@ -110,11 +129,7 @@ def sum_at_risk(
     for s in range(sets.row_bounds.size - 1):
         low, high = sets.row_bounds[s], sets.row_bounds[s + 1]
         if not is_late:
-            total = running[high] = 0.0
-            for i in range(high - 1, low - 1, -1):
-                row = np.uintp(i)  # unsigned, to skip the test for a negative index
-                total += weights[row] * values[row]
-                running[row] = total
+            _sum_backwards(weights, values, np.uintp(low), np.uintp(high), running)
             for g in range(np.uintp(sets.set_bounds[s]), np.uintp(sets.set_bounds[s + 1])):
                 at_risk[g] = running[np.uintp(sets.first[g])]
                 if tied.size:
@@ -128,7 +143,33 @@ def sum_at_risk(
                 at_risk[g] += running[sets.first[g]] * uncensored[sets.first[g]]
 
 
-@kernel
+@lean_kernel
+def _sum_backwards(
+    weights: Floats, values: Floats, low: np.uintp, row: np.uintp, running: Floats
+) -> None:
+    """`running[i]` becomes the sum of `weights * values` from i up to `row`, for i from `low`.
+
+    Each addition to the total waits for the last, so there is one for every four rows. Indices
+    are unsigned, to skip the test for a negative one.
+    """
+    one, two, three, four = np.uintp(1), np.uintp(2), np.uintp(3), np.uintp(4)
+    total = running[row] = 0.0
+    while row >= low + four:
+        row -= four
+        a = weights[row + three] * values[row + three]
+        b = a + weights[row + two] * values[row + two]
+        c = b + weights[row + one] * values[row + one]
+        running[row + three], running[row + two] = total + a, total + b
+        running[row + one] = total + c
+        total += c + weights[row] * values[row]
+        running[row] = total
+    while row > low:
+        row -= one
+        total += weights[row] * values[row]
+        running[row] = total
+
+
+@lean_kernel
 def sum_while_at_risk(
     sets: RiskSets, steps: Floats, competing_ipcw: Floats, uncensored: Floats, result: Floats
 ) -> None:

@@ -8,15 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from survmark.arrays import Floats
-from survmark.data.prediction import Prediction
+from survmark.data.prediction import Prediction, risk_of
 from survmark.data.splines import distinct_knots, rcs_basis
 from survmark.errors import check_choice
 from survmark.findings.measures import Description
 from survmark.kernels.cox import PartialLikelihood
 from survmark.kernels.linear import linear_predictor, row_dots
 from survmark.kernels.newton import Maximum, maximise
-from survmark.kernels.ranking import weighted_quantiles
-from survmark.kernels.risk_sets import risk_sets
+from survmark.kernels.quantiles import weighted_quantiles
 from survmark.measures.measure import Measure, Quantity, described
 from survmark.measures.outcomes import GroupMethod, Outcomes
 
@@ -96,7 +95,8 @@ class Calibration(Measure):
         risk, total = predictions[0].risk, outcomes.block.total
         weights = outcomes.population(self.method)
         slope, observed, *_ = self.regress(outcomes, predictions[0])
-        gap = np.abs(observed - risk)
+        gap = observed - risk
+        np.abs(gap, out=gap)
         unit_weights = weights * (outcomes.block.counts.sum(axis=1) / total)[:, None]
         return np.column_stack(
             [
@@ -138,19 +138,22 @@ class Calibration(Measure):
 
     def _likelihood(self, outcomes: Outcomes, prediction: Prediction) -> PartialLikelihood:
         shared = outcomes.once("cox", lambda: likelihood_without_terms(outcomes))
-        return replace(shared, x=(prediction.cloglog - self.centre)[:, None])
+        line = prediction.once((self, "line"), lambda: prediction.cloglog - self.centre)
+        return replace(shared, x=line[:, None])
 
     def _regress(self, outcomes: Outcomes, prediction: Prediction) -> "_Regression":
         likelihood = self._likelihood(outcomes, prediction)
         values = likelihood.x[:, 0]
         size = max(len(values), len(outcomes.weights))
-        line = curve = maximise(likelihood, np.ones((size, 1)))
+        line = curve = maximise(likelihood, np.ones((size, 1)), quick=True)
         if self.knots is not None:
-            likelihood = replace(likelihood, x=self._terms(values))
-            curve = maximise(likelihood, np.column_stack([_slope(line, 0.0), np.zeros(size)]))
+            terms = prediction.once((self, "curve"), lambda: self._terms(values))
+            likelihood = replace(likelihood, x=terms)
+            start = np.column_stack([_slope(line, 0.0), np.zeros(size)])
+            curve = maximise(likelihood, start, quick=True)
         score = linear_predictor(curve.coefficients, likelihood.x)
         hazard = np.where(curve.converged, likelihood.hazard_steps(score).sum(axis=1), np.nan)
-        observed = -np.expm1(-hazard[:, None] * np.exp(score))
+        observed = risk_of(np.add(score, np.log(hazard)[:, None], out=score))
         return _Regression(_slope(line, np.nan), observed, curve.coefficients, hazard)
 
 
@@ -173,7 +176,7 @@ def likelihood_without_terms(outcomes: Outcomes) -> PartialLikelihood:
     Under late entry, the latter has the weights of Geskus (2011).
     """
     sample = outcomes.sample
-    sets = risk_sets(sample.time, outcomes.is_case, entry=sample.entry)
+    sets = sample.case_sets(outcomes.stop)
     likelihood = PartialLikelihood(sets, np.empty(0), outcomes.block.counts, sample.sampling)
     if not sample.competing:
         return likelihood

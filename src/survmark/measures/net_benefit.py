@@ -69,7 +69,8 @@ class NetBenefit(Measure):
         ]
 
     def compute(self, outcomes: Outcomes, predictions: Sequence[Prediction]) -> Floats:
-        reached = categorise(predictions[0].risk, np.array(self.thresholds))
+        own = predictions[0]
+        reached = own.once(self, lambda: categorise(own.risk, np.array(self.thresholds)))
         tails = outcomes.in_tails(self.method, reached, len(self.thresholds) + 1)
         true, false = (part[:, 1:] / outcomes.block.total[:, None] for part in tails)
         benefit = _benefit(true, false, self.thresholds)

@@ -11,7 +11,7 @@ from survmark.data.life_table import EntryTable
 from survmark.data.prediction import Memo, Prediction
 from survmark.data.sample import Sample
 from survmark.kernels.kaplan_meier import conditional_risk, neighbour_windows, window_cases
-from survmark.kernels.ranking import look_up, mid_ranks, subject_mid_ranks, tally
+from survmark.kernels.ranking import look_up, mid_ranks, subject_mid_ranks, tally, tally_both
 from survmark.measures.censoring import CensoringCurve, CensoringModel, CoxCensoring
 from survmark.measures.completion import complete
 from survmark.measures.prognostic_index import PrognosticIndex, prognostic_index
@@ -176,8 +176,7 @@ class Outcomes(Memo):
     ) -> tuple[Floats, Floats]:
         """The cases and the controls in each group, (B, n_groups)."""
         if method != "km" or self.sample.entry is not None:
-            case, control = self.weigh(method, controls)
-            return tally(group, case, n_groups), tally(group, control, n_groups)
+            return tally_both(group, *self.weigh(method, controls), n_groups)
         cases, everyone = self._in_windows(group, group + 1, n_groups, self.is_case)
         if (excluded := self.not_control(controls)) is self.is_case:
             return cases, everyone - cases
@@ -197,11 +196,16 @@ class Outcomes(Memo):
 
     def totals(self, method: Method, controls: Controls = "non-cases") -> tuple[Floats, Floats]:
         """(B,) all the cases, and all the controls."""
-        everyone = np.zeros((1, len(self.sample)), np.intp)
-        cases, others = self.once(
-            ("totals", method, controls), lambda: self.in_groups(method, everyone, 1, controls)
-        )
-        return cases[:, 0], others[:, 0]
+
+        def add_up() -> tuple[Floats, Floats]:
+            if method == "km" and self.sample.entry is None:
+                everyone = np.zeros((1, len(self.sample)), np.intp)
+                cases, others = self.in_groups(method, everyone, 1, controls)
+            else:
+                cases, others = self.weigh(method, controls)
+            return cases.sum(axis=1), others.sum(axis=1)
+
+        return self.once(("totals", method, controls), add_up)
 
     def observed_risk(self, method: Method | None = None) -> Floats:
         """(B,) everyone's risk; by default, Kaplan and Meier's or Aalen and Johansen's."""
@@ -258,9 +262,8 @@ class Outcomes(Memo):
     def _index(self) -> PrognosticIndex:
         scores = self._scores
         assert scores is not None, "outcomes are completed given the scores of the analysis"
-        return self.once(
-            "index", lambda: prognostic_index(scores, self.sample.time, self.is_case, self.weights)
-        )
+        sets = self.sample.case_sets(self.stop)
+        return self.once("index", lambda: prognostic_index(scores, sets, self.weights, self.block))
 
     def _probability(
         self, method: Method, hit: Flags, score: Prediction | None, span: float | None

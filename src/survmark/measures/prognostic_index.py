@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from survmark.arrays import Flags, Floats
-from survmark.data.prediction import Prediction
+from survmark.arrays import Floats
+from survmark.data.prediction import Memo, Prediction
 from survmark.kernels.cox import PartialLikelihood
 from survmark.kernels.interpolation import read_shares
 from survmark.kernels.linear import linear_predictor
 from survmark.kernels.newton import maximise
 from survmark.kernels.ranking import rank, subject_mid_ranks
-from survmark.kernels.risk_sets import risk_sets
+from survmark.kernels.risk_sets import RiskSets
 
 _NORMAL_SCORES = ndtri((np.arange(1025) + 0.5) / 1025)  # at even steps of the mid-rank
 _SCORES_UNDER_UNIT_RIDGE = 3
@@ -28,24 +28,27 @@ class PrognosticIndex(NamedTuple):
 
 
 def prognostic_index(
-    scores: Sequence[Prediction], time: Floats, is_case: Flags, weights: Floats
+    scores: Sequence[Prediction], sets: RiskSets, weights: Floats, memo: Memo
 ) -> PrognosticIndex:
     """Regress the cases on the normal scores of each score's ranks, with a ridge penalty.
 
-    With no score, everyone is alike.
+    With no score, everyone is alike. `memo` keeps for other horizons what only the ranks decide.
     """
     if not scores:
         return PrognosticIndex(np.full(weights.shape, 0.5), np.ones(weights.shape))
-    mid_ranks = [subject_mid_ranks(score.ranking, weights) for score in scores]
-    x = normal_scores(scores, mid_ranks)
-    likelihood = PartialLikelihood(
-        risk_sets(time, is_case), x, weights, np.ones(time.size), efron=False
-    )
-    ridge = ridge_for(len(scores))
-    coefficients = maximise(likelihood, np.zeros(x.shape[:2]), ridge=ridge).coefficients
+
+    def terms() -> tuple[Floats, Floats]:
+        mid_ranks = [subject_mid_ranks(score.ranking, weights) for score in scores]
+        return mid_ranks[0], normal_scores(scores, mid_ranks)
+
+    steady = all(score.is_steady for score in scores)
+    first, x = memo.once(tuple(score.forecast for score in scores), terms) if steady else terms()
+    likelihood = PartialLikelihood(sets, x, weights, np.ones(weights.shape[1]), efron=False)
+    start, ridge = np.zeros(x.shape[:2]), ridge_for(len(scores))
+    coefficients = maximise(likelihood, start, ridge=ridge, quick=True).coefficients
     index = linear_predictor(coefficients, x)
     if len(scores) == 1:  # its ranks are known
-        mid_rank = 0.5 + np.sign(coefficients) * (mid_ranks[0] - 0.5)
+        mid_rank = 0.5 + np.sign(coefficients) * (first - 0.5)
     else:
         mid_rank = subject_mid_ranks(rank(index), weights)
     return PrognosticIndex(mid_rank, np.exp(index, out=index))

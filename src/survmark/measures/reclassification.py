@@ -77,7 +77,8 @@ class Nri(Measure):
         if self.method in ("km", "prospective") and outcomes.sample.entry is not None:
             column, remedy = outcomes.sample.cohort.entry_name, "Use 'completed' or 'ipcw'."
             refuse_entry(f"The NRI's method {self.method!r}", column, remedy)
-        group, move = self._groups(predictions[0].risk, predictions[1].risk)
+        new, old = predictions
+        group, move = new.once((self, old), lambda: self._groups(new.risk, old.risk))
         method: Method = "km" if self.method == "prospective" else self.method
         cases, controls = outcomes.in_groups(method, group, move.size, self.controls)
         all_cases, all_controls = outcomes.totals(method, self.controls)

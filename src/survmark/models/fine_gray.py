@@ -80,7 +80,7 @@ class FineGrayFitter(Fitter):
         super().__init__(model, sample, encoding, inputs, fit)
 
     def estimate(self, counts: Floats) -> CoxFit:
-        return self.hazard.estimate(counts, self.fit.coefficients)[0]
+        return self.hazard.refit(counts, self._maximum)
 
     def estimate_on(self, counts: Floats, x: Floats) -> CoxFit:
         return self.hazard.on(x).estimate(counts, self.fit.coefficients)[0]

@@ -10,7 +10,8 @@ from survmark.arrays import Floats
 from survmark.data.prediction import Forecast
 from survmark.data.small_groups import FEWEST_IN_QUARTILES, merge_small
 from survmark.errors import warn
-from survmark.kernels.ranking import roc_curve, weighted_quantiles
+from survmark.kernels.quantiles import weighted_quantiles
+from survmark.kernels.ranking import roc_curve
 from survmark.measures.cumulative import CumulativeRoc
 from survmark.measures.outcomes import Outcomes, Weights
 from survmark.models.covariate.location import spread_tests

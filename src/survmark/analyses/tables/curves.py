@@ -12,7 +12,8 @@ from survmark.data.small_groups import FEWEST_IN_A_MEAN, merge_small, round_grid
 from survmark.errors import InputError, collect_warnings, warn
 from survmark.inference.estimates import mean_of_defined
 from survmark.inference.overfitting import memorising
-from survmark.kernels.ranking import categorise, tally, weighted_quantiles
+from survmark.kernels.quantiles import weighted_quantiles
+from survmark.kernels.ranking import categorise, tally
 from survmark.measures.auc import RocEstimator
 from survmark.measures.calibration import Calibration
 from survmark.measures.cutoffs import RATES, OperatingPoints

@@ -102,7 +102,8 @@ class CompetingFit(Fit):
                 falls, stays = incidence(np.ascontiguousarray(steps[:, start:end]), relative)
                 fallen, free = fallen + free * falls, free * stays
             risk[:, rows] = fallen
-        return np.minimum(risk, 1.0, out=risk)  # above it only by rounding
+        risk[risk > 1 - 1e-12] = 1.0  # or rounding would decide its log(-log(1 - risk))
+        return risk
 
     def steps_in(self, stratum: int, by_cause: list[tuple[Flags, Floats]]) -> tuple[Floats, Floats]:
         """The stratum's times among the `steps_by` of each cause, and (B, times, causes) steps."""

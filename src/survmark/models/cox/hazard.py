@@ -14,11 +14,11 @@ from survmark.arrays import Codes, Flags, Floats, Indices
 from survmark.data.ages import ages_at_risk, attained
 from survmark.data.clusters import Clusters
 from survmark.data.horizons import latest_tie
-from survmark.data.prediction import Forecast, risk_from_cloglog
+from survmark.data.prediction import Forecast, Memo, risk_from_cloglog
 from survmark.data.sample import Sample
 from survmark.kernels.cox import PartialLikelihood
 from survmark.kernels.cox_residuals import CoxResiduals
-from survmark.kernels.linear import linear_predictor
+from survmark.kernels.linear import linear_predictor, row_dots
 from survmark.kernels.newton import Maximum, Objective, maximise
 from survmark.kernels.ranking import tally
 from survmark.kernels.risk_sets import risk_sets
@@ -31,6 +31,7 @@ from survmark.models.regression.printing import RISK_FORMULA
 from survmark.models.saving import schema
 
 _LEAST_MULTIPLE = 1e-3  # of a score with a standard deviation of one: it keeps only the order
+_FURTHEST_START = 3.0  # from the point fit, in any subject's score
 _THINNING, _FEWEST_THINNED = 20, 2000  # for a start from a subsample
 
 
@@ -190,7 +191,7 @@ class CauseHazard:
         efron: bool = True,
         ridge: float = 0.0,
     ) -> None:
-        self.sample, self.cause = sample, cause
+        self.sample, self.cause, self._memo = sample, cause, Memo()
         self.terms, self.spread = encoding.design.names, encoding.spread
         width = len(self.terms)
         self.free = np.arange(width) < width - len(encoding.design.formula.offsets)
@@ -225,8 +226,9 @@ class CauseHazard:
         return replace(self.likelihood, counts=np.ascontiguousarray(counts[:, self.order]))
 
     def estimate(
-        self, counts: Floats, start: Floats | None = None, penalty: Floats | None = None
-    ) -> tuple[CoxFit, Maximum]:
+        self, counts: Floats, start: Floats | None = None, penalty: Floats | None = None,
+        *, quick: bool = False,
+    ) -> tuple[CoxFit, Maximum]:  # fmt: skip
         """Fit each row of `counts`. One with separation is kept: its risks have finite limits."""
         likelihood = self.weighted_by(counts)
         start = self._rough_start() if start is None else start
@@ -236,9 +238,33 @@ class CauseHazard:
             np.broadcast_to(np.where(self.free, start, self.spread * (self.cause == 1)), shape),
             free=np.broadcast_to(self.free, shape),
             ridge=self.penalty if penalty is None else penalty,
+            quick=quick,
         )
         with np.errstate(all="ignore"):
             return self._fit(likelihood, maximum), maximum
+
+    def refit(self, counts: Floats, point: Maximum) -> CoxFit:
+        """As `estimate`, from where the subjects' influence on the `point` fit says that it ends.
+
+        That saves one of Newton's passes, which in a large sample leaves one.
+        """
+        influence, reach = self._memo.once("influence", lambda: self._influence(point))
+        change = np.subtract(counts[:, self.order], 1.0, order="C")
+        shift = np.zeros((len(counts), len(self.terms)))
+        for j, own in zip(np.flatnonzero(self.free), influence, strict=True):
+            shift[:, j] = row_dots(change, own[None])
+        furthest = row_dots(np.abs(shift), reach[None]).clip(min=_FURTHEST_START)
+        start = point.coefficients + shift * (_FURTHEST_START / furthest)[:, None]
+        return self.estimate(counts, start, quick=True)[0]
+
+    def _influence(self, point: Maximum) -> tuple[Floats, Floats]:
+        """Each subject's on each estimated coefficient; and each column's furthest value."""
+        information = point.last_trial[1][2][0][np.ix_(self.free, self.free)]
+        inverse = np.linalg.pinv(information + self.penalty * np.eye(len(information)))
+        scores, x = self.scores(point.coefficients[0])[self.free], self._columns()
+        return np.nan_to_num(inverse @ scores, copy=False), np.maximum(
+            x.max(axis=1), -x.min(axis=1)
+        )
 
     def estimate_along(self, counts: Floats, direction: Floats) -> tuple[CoxFit, Maximum]:
         """Fit a positive multiple of each row of `direction`. The maximum is that multiple's."""

@@ -360,7 +360,7 @@ class CoxFitter(Fitter):
         super().__init__(model, sample, encoding, inputs, fit)
 
     def estimate(self, counts: Floats) -> Fit:
-        fit = self.hazard.estimate(counts, self.event_fit.coefficients)[0]
+        fit = self.hazard.refit(counts, self.maximum)
         return self._joined([fit, *(cause.estimate(counts) for cause in self.competing)], counts)
 
     def estimate_on(self, counts: Floats, x: Floats) -> Fit:

@@ -1,0 +1,41 @@
+"""exp and log as plain arithmetic, good to a few units in the last place.
+
+Numba calls the C library for `np.exp` and `np.log`, one value at a time. A loop over these runs on
+the vector units, about ten times as fast.
+"""
+
+import math
+
+import numpy as np
+
+from survmark.kernels.compile import summing_kernel
+
+_LOG_2 = math.log(2)
+_EXP_SERIES = tuple(1 / math.factorial(k) for k in range(12, -1, -1))
+_ATANH_SERIES = tuple(1 / k for k in range(19, 0, -2))
+_FRACTION_BITS, _EXPONENT_BIAS = 52, 1023
+_ROOT_HALF = int(np.float64(0.5**0.5).view(np.int64))
+
+
+@summing_kernel
+def exp(x: float) -> float:
+    """2^k exp(r), with r within log(2) / 2 of zero. It is 0 below -708.8, and inf above 709.5."""
+    x = -709.0 if x < -709.0 else 710.0 if x > 710.0 else x
+    k = np.floor(x * (1 / _LOG_2) + 0.5)
+    rest, series = x - k * _LOG_2, 0.0
+    for term in _EXP_SERIES:
+        series = series * rest + term
+    biased = np.float64(k + _EXPONENT_BIAS if k == k else 0.0)
+    return float(series * np.int64(np.int32(biased) << _FRACTION_BITS).view(np.float64))
+
+
+@summing_kernel
+def log(x: float) -> float:
+    """k log(2) + 2 atanh((m - 1) / (m + 1)), where x is 2^k m. Only for finite x above 1e-307."""
+    bits = np.float64(x).view(np.int64)
+    k = (bits - _ROOT_HALF) >> _FRACTION_BITS
+    m = np.int64(bits - (k << _FRACTION_BITS)).view(np.float64)
+    ratio, series = (m - 1.0) / (m + 1.0), 0.0
+    for term in _ATANH_SERIES:
+        series = series * (ratio * ratio) + term
+    return float(np.int32(k) * _LOG_2 + 2.0 * ratio * series)
