@@ -125,15 +125,17 @@ class VaryingLikelihood:
         relative = panel.relative(coefficients, self.columns, x)
         risk = relative * (counts * base.sampling)
         totals, tied = _sum_over_nodes(sets, risk, x if slopes else x[:0], panel.weights)
-        by_set = np.empty((5, members.size))
+        hazard, spared, outer, shift, inner, n_steps, share = np.empty((7, members.size))
         loglik = tie_sums(
             sets, counts, base.sampling, np.zeros(counts.size), base.efron, totals[-1], tied[-1],
-            *by_set, *np.empty((2, members.size)), np.empty(members.size, np.uintp),
+            hazard, spared, outer, shift, inner, n_steps, share, np.empty(members.size, np.uintp),
         )  # fmt: skip
         if slopes:
             factors = self.factors.take(members, axis=1)
             totals, tied = totals[self.columns] * factors, tied[self.columns] * factors
-        return _Sums(sets, relative, risk, loglik, totals, tied, *by_set)
+        return _Sums(
+            sets, relative, risk, loglik, totals, tied, hazard, spared, outer, shift, inner
+        )
 
 
 @kernel

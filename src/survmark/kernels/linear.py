@@ -76,7 +76,7 @@ def symmetrise(matrix: Floats) -> None:
 
 
 @lean_kernel
-def add_lower_gram(matrix: Floats, columns: Floats, start: int, weights: Floats) -> None:
+def add_lower_gram(matrix: Floats, columns: Floats, start: int | np.intp, weights: Floats) -> None:
     """The lower triangle of `add_gram`, for the subjects from `start` on.
 
     It takes two rows and two columns at a time, which halves the loads for each product.

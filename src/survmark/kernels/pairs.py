@@ -34,9 +34,9 @@ def weight_below(
             tree[node] = 0.0
         # Those who are partners of every subject go in at the leaves, which are then summed.
         n_entered, entered = n - cuts[-1] if later and cuts.size else 0, 0.0
-        for i in range(np.uintp(n - n_entered), np.uintp(n)):
-            tree[np.uintp(levels[i])] += weight[i]
-            entered += weight[i]
+        for row in range(np.uintp(n - n_entered), np.uintp(n)):
+            tree[np.uintp(levels[row])] += weight[row]
+            entered += weight[row]
         for d in range(depth - 1):
             for node in range((offsets[d + 1] - offsets[d]) >> _BITS):
                 first, children = np.uintp(offsets[d] + (node << _BITS)), 0.0
