@@ -306,9 +306,9 @@ def _against_chance(auc: Floats, se: Floats, chance_se: Floats, df: Floats) -> F
 
 
 def _q_values(p_values: Floats) -> Floats:
-    q_values, tested = p_values.copy(), ~np.isnan(p_values)
-    if tested.any():
-        from scipy.stats import false_discovery_control
-
-        q_values[tested] = false_discovery_control(p_values[tested])
+    """Benjamini and Hochberg's. SciPy has them too, but takes half a second to import."""
+    q_values, n_tested = p_values.copy(), np.count_nonzero(~np.isnan(p_values))
+    falling = np.argsort(p_values)[:n_tested][::-1]
+    scaled = p_values[falling] * (n_tested / np.arange(n_tested, 0, -1))
+    q_values[falling] = np.minimum.accumulate(scaled)
     return q_values
