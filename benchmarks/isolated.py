@@ -15,7 +15,12 @@ from common import best_time
 
 def in_library(prepare, sizes, *arguments, **keywords):
     """The warm seconds of the call that `prepare(n, ...)` returns for each n, and the peak MiB."""
-    return _in_new_process(_time_call, prepare, sizes, arguments, keywords)
+    return with_peak(_time_call, prepare, sizes, arguments, keywords)
+
+
+def with_peak(function, *arguments):
+    """The values that the function returns, and then the peak MiB."""
+    return _in_new_process(_add_peak, function, arguments)
 
 
 def on_command_line(*arguments, **environment):
@@ -29,12 +34,16 @@ def _in_new_process(function, *arguments):
         return pool.submit(function, *arguments).result()
 
 
-def _time_call(prepare, sizes, arguments, keywords):
+def _add_peak(function, arguments):
     warnings.simplefilter("ignore")
-    prepare(min(*sizes, 1000), *arguments, **keywords | _few(keywords))()
-    times = [best_time(prepare(n, *arguments, **keywords), budget=0.5, most=5)[0] for n in sizes]
+    values = function(*arguments)
     peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    return *times, int(peak[1]) / 1024
+    return *values, int(peak[1]) / 1024
+
+
+def _time_call(prepare, sizes, arguments, keywords):
+    prepare(min(*sizes, 1000), *arguments, **keywords | _few(keywords))()
+    return [best_time(prepare(n, *arguments, **keywords), budget=0.5, most=5)[0] for n in sizes]
 
 
 def _few(keywords):

@@ -37,6 +37,20 @@ rows <- list(
     fit <- concordancefit(Surv(time, event), x[, 1], reverse = TRUE, timefix = FALSE)
     c(fit$concordance, sqrt(fit$var))
   },
+  # Three clinical terms, and bilirubin. The answer is the apparent AUCs and the likelihood ratio.
+  J = function() {
+    d <- data.frame(time, event, x)
+    formulas <- list(old = Surv(time, event) ~ X1 + X2 + X3, new = Surv(time, event) ~ X1 + X2 + X3 + X4)
+    for (formula in formulas) capture.output({
+      fit <- rms::cph(formula, d, x = TRUE, y = TRUE, surv = TRUE, time.inc = 1826)
+      rms::validate(fit, B = 100)
+      rms::calibrate(fit, u = 1826, B = 100)
+    })
+    fits <- lapply(formulas, function(formula) do.call("coxph", list(formula, data = d, x = TRUE)))
+    score <- function(...) Score(fits, Hist(time, event) ~ 1, d, times = 1826, null.model = FALSE, ...)
+    score(split.method = "bootcv", B = 100, progress.bar = NULL)
+    c(score(metrics = "auc", se.fit = FALSE)$AUC$score$AUC, 2 * (fits$new$loglik[2] - fits$old$loglik[2]))
+  },
   K = function() rowMeans(replicate(100, {
     d <- data.frame(time, event, x)[sample(length(time), replace = TRUE), ]
     d$hazard <- mice::nelsonaalen(d, time, event)
@@ -66,6 +80,7 @@ rows <- list(
               NULL, resid = FALSE)$coefficients
   }
 )
+if (arguments[1] == "J") invisible(loadNamespace("rms"))  # not timed
 set.seed(1)
 times <- c()
 while (length(times) < 5 && sum(times) < 8) {

@@ -7,13 +7,14 @@ python benchmarks/run.py peers --rows AG some rows, printed only
 import argparse
 from pathlib import Path
 
-import side_by_side
-import wide
-import without_peer
-from common import machine, publish
-
 
 def main():
+    # Not at the top, since each job's process imports this file again.
+    import side_by_side
+    import wide
+    import without_peer
+    from common import machine, publish
+
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )

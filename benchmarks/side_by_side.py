@@ -18,6 +18,7 @@ import survmark as sm
 HERE = Path(__file__).parent
 FIVE = [1, 2, 3, 4, 5]
 SAMPLED_DATA_SETS = 8  # of the paper's 2,000, for the peer
+R_PACKAGES = ("survival", "riskregression", "survivalroc", "jsonlite", "mice", "rms")
 
 
 def install_peers(folder):
@@ -26,7 +27,7 @@ def install_peers(folder):
         conda = next(filter(shutil.which, ["micromamba", "mamba", "conda"]), None)
         if conda is None:
             sys.exit("Installing R needs micromamba, mamba or conda on the PATH.")
-        packages = ["r-survival", "r-riskregression", "r-survivalroc", "r-jsonlite", "r-mice"]
+        packages = [f"r-{name}" for name in R_PACKAGES]
         create = [conda, "create", "-y", "-p", folder / "r", "-c", "conda-forge"]
         subprocess.run([*create, *packages], check=True)
     if not any(folder.glob("py/lib/*/site-packages/sksurv")):
@@ -116,6 +117,20 @@ def screen(data):
     return table.set_index("score")["estimate"][markers]
 
 
+def demo_data():
+    return pbc_with_gaps().iloc[:, :6]
+
+
+def demo(_):
+    """The whole command. The answer is each model's `ipcw` AUC, and the likelihood ratio."""
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, "-m", "survmark", "demo", "--out", folder]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        table = pd.read_csv(Path(folder, "estimates.csv")).query("validation == 'apparent'")
+    wanted = "(measure == 'auc' and method == 'ipcw') or measure == 'likelihood_ratio'"
+    return table.query(wanted)["estimate"]
+
+
 def pbc_with_gaps():
     data = sm.load_dataset("pbc").assign(event=lambda pbc: 1.0 * (pbc["status"] > 0))
     logarithms = {name: np.log2(data[name]) for name in ("bili", "copper", "chol")}
@@ -197,6 +212,11 @@ ROWS = {
     "I": Row(
         "Screen of 20,000 markers, n = 1,000, AUC alone", "a loop over scikit-survival",
         lambda: cohort_data(1000, 20_000), screen, 1e-4,
+    ),
+    "J": Row(
+        "`survmark demo` as a whole command, report included",
+        "`rms::validate` and `calibrate` of both models, and `Score` with `bootcv`; scaled up from "
+        "100 resamples", demo_data, demo, 1e-4, peer_scale=10,
     ),
     "K": Row(
         "`evaluate(impute=True)` on `pbc`, adding copper and cholesterol, 1,000 resamples",
