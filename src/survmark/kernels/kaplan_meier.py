@@ -177,7 +177,9 @@ def conditional_risk(
     with nobody at risk takes the subject's own probability.
     """
     size, n, tilted = mid_rank.shape[0], time.size, relative.size > 0
-    everyone = int(2.0 / span.min()) + 5  # window g is anchor g - 1, and the last holds everyone
+    everyone = 5  # window g is anchor g - 1, and the last holds everyone
+    for b in range(span.size):  # `span.min()` takes a third of a second to compile
+        everyone = max(everyone, int(2.0 / span[b]) + 5)
     risk = np.zeros((size, n))
     # By window: the weight at risk, its cases, and its sum of relative hazards.
     sums = np.empty((everyone + 1, 3))
