@@ -11,10 +11,16 @@ import numpy as np
 from survmark.kernels.compile import summing_kernel
 
 _LOG_2 = math.log(2)
-_EXP_SERIES = tuple(1 / math.factorial(k) for k in range(12, -1, -1))
-_ATANH_SERIES = tuple(1 / k for k in range(19, 0, -2))
+_EXP_SERIES = tuple(1 / math.factorial(k) for k in range(13))
+_ATANH_SERIES = tuple(1 / k for k in range(1, 20, 2))
 _FRACTION_BITS, _EXPONENT_BIAS = 52, 1023
 _ROOT_HALF = int(np.float64(0.5**0.5).view(np.int64))
+
+
+@summing_kernel
+def _cubic(terms: tuple[float, ...], first: int, x: float, square: float) -> float:
+    """Four terms of a series. Such pieces do not wait for one another (Estrin's scheme)."""
+    return terms[first] + x * terms[first + 1] + square * (terms[first + 2] + x * terms[first + 3])
 
 
 @summing_kernel
@@ -22,9 +28,12 @@ def exp(x: float) -> float:
     """2^k exp(r), with r within log(2) / 2 of zero. It is 0 below -708.8, and inf above 709.5."""
     x = -709.0 if x < -709.0 else 710.0 if x > 710.0 else x
     k = np.floor(x * (1 / _LOG_2) + 0.5)
-    rest, series = x - k * _LOG_2, 0.0
-    for term in _EXP_SERIES:
-        series = series * rest + term
+    r = x - k * _LOG_2
+    r2, c = r * r, _EXP_SERIES
+    r4 = r2 * r2
+    series = _cubic(c, 0, r, r2) + r4 * (
+        _cubic(c, 4, r, r2) + r4 * (_cubic(c, 8, r, r2) + r4 * c[12])
+    )
     biased = np.float64(k + _EXPONENT_BIAS if k == k else 0.0)
     return float(series * np.int64(np.int32(biased) << _FRACTION_BITS).view(np.float64))
 
@@ -35,7 +44,9 @@ def log(x: float) -> float:
     bits = np.float64(x).view(np.int64)
     k = (bits - _ROOT_HALF) >> _FRACTION_BITS
     m = np.int64(bits - (k << _FRACTION_BITS)).view(np.float64)
-    ratio, series = (m - 1.0) / (m + 1.0), 0.0
-    for term in _ATANH_SERIES:
-        series = series * (ratio * ratio) + term
+    ratio = (m - 1.0) / (m + 1.0)
+    s, c = ratio * ratio, _ATANH_SERIES
+    s2 = s * s
+    s4 = s2 * s2
+    series = _cubic(c, 0, s, s2) + s4 * (_cubic(c, 4, s, s2) + s4 * (c[8] + s * c[9]))
     return float(np.int32(k) * _LOG_2 + 2.0 * ratio * series)

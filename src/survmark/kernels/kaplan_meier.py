@@ -9,10 +9,11 @@ Aalen-Johansen estimate. Rows from `stop` on are followed to the horizon.
 import numpy as np
 
 from survmark.arrays import Flags, Floats, Indices
-from survmark.kernels.compile import kernel
+from survmark.kernels.compile import kernel, lean_kernel
 from survmark.kernels.elementary import exp, log
 
 _NOBODY = 1e-9  # less weight than this is rounding error: weights have a mean of one
+_WHOLE = 2.0**60  # mid-ranks as integers, which compare faster
 _TILE = 2048  # windows that stay in cache together
 
 
@@ -75,7 +76,7 @@ def product_limit_influence(
     return result
 
 
-@kernel
+@lean_kernel
 def _enter(
     at_risk: Floats, cases: Floats, low: int, high: int, weight: float, censored: bool, hit: bool
 ) -> None:
@@ -138,21 +139,22 @@ def neighbour_windows(
     """
     size, n_levels, n = mass.shape[0], mass.shape[1], level.shape[1]
     result = np.empty((3, size, n), np.intp)
-    centre, window = np.empty(n_levels + 1), np.empty(n_levels, np.intp)
+    centre, window = np.empty(n_levels + 1, np.int64), np.empty(n_levels, np.intp)
     low, high = np.zeros(n_levels + 1, np.intp), np.zeros(n_levels + 1, np.intp)
     most = 1
     for b in range(size):
-        reach, count = span[b] - 1e-12, 0  # rounding must not let in a level exactly a span away
+        # Rounding must not let in a level that is exactly a span away.
+        reach, count = int((span[b] - 1e-12) * _WHOLE), 0
         for k in range(n_levels):
-            centre[count] = mid_rank[b, k]
+            centre[np.uintp(count)] = mid_rank[b, k] * _WHOLE
             count += mass[b, k] > 0
             window[k] = max(count - 1, 0)
-        centre[count], most = np.inf, max(most, count)
+        centre[count], most = 4 * _WHOLE, max(most, count)
         # Merge the centres with the centres plus the span; selects are faster here than branches.
         behind = ahead = 0
         while behind < count:
-            inside = centre[ahead] - centre[behind] < reach
-            low[ahead], high[behind] = behind, ahead
+            inside = centre[np.uintp(ahead)] - centre[np.uintp(behind)] < reach
+            low[np.uintp(ahead)], high[np.uintp(behind)] = behind, ahead
             ahead += inside
             behind += not inside
         levels = level[b % level.shape[0]]
@@ -183,7 +185,7 @@ def conditional_risk(
     risk = np.zeros((size, n))
     # By window: the weight at risk, its cases, and its sum of relative hazards.
     sums = np.empty((everyone + 1, 3))
-    waiting, chances, chance = np.empty(stop, np.intp), np.empty((stop, 5)), np.empty(5)
+    present, chances = np.empty(stop + 1, np.uintp), np.empty((stop, 5))
     for b in range(size):
         weight, ranks, per_unit = weights[b % len(weights)], mid_rank[b], 2.0 / span[b]
         sums[:] = 0.0
@@ -196,48 +198,57 @@ def conditional_risk(
             for g in range(everyone - 1, 0, -1):
                 for back in range(1, min(g, 3) + 1):
                     sums[g, k] += sums[g - back, k]
-        n_waiting = 0
+        n_present = 0
         for i in range(stop - 1, -1, -1):
-            risk[b, i] = hit[i]
-            if weight[i] > 0:
-                place, own = ranks[i] * per_unit, relative[b, i] if tilted else 0.0
-                g = int(place)
-                chance[0] = chance[1] = chance[2] = chance[3] = chance[4] = risk[b, i]
-                if censored[i]:
-                    for k in range(4):
-                        chance[k] = _chance(sums, g + k, own)
-                    has_left, has_right = sums[g + 1, 0] > 0, sums[g + 2, 0] > 0
-                    part = place - g if has_left and has_right else 1.0 * has_right
-                    risk[b, i] = (1 - part) * chance[1] + part * chance[2]
-                    if not (has_left or has_right):
-                        risk[b, i] = _chance(sums, everyone, own)
-                    chance[4] = risk[b, i] if tilted else _chance(sums, everyone, 0.0)
-                    for k in range(4 if tilted else 0):
-                        chance[k] = chance[k] if sums[g + k, 0] > 0 else risk[b, i]
+            risk[b, i], present[n_present] = hit[i], i
+            n_present += weight[i] > 0
+        n_waiting = 0
+        for at in range(n_present):
+            row = present[at]
+            place, own = ranks[row] * per_unit, relative[b, row] if tilted else 0.0
+            g = int(place)
+            if not censored[row]:
                 for k in range(5):
-                    chances[n_waiting, k] = chance[k]
-                waiting[n_waiting] = i
-                n_waiting += 1
+                    _add(sums, g + k if k < 4 else everyone, weight[row], 1.0 * hit[row], own)
+                continue
+            first, left = _chance(sums, g, own), _chance(sums, g + 1, own)
+            right, last = _chance(sums, g + 2, own), _chance(sums, g + 3, own)
+            has_left, has_right = sums[g + 1, 0] > 0, sums[g + 2, 0] > 0
+            part = place - g if has_left and has_right else 1.0 * has_right
+            found = (1 - part) * left + part * right
+            if not (has_left or has_right):
+                found = _chance(sums, everyone, own)
+            risk[b, row], mine = found, np.uintp(n_waiting)
+            chances[mine, 4] = found if tilted else _chance(sums, everyone, 0.0)
+            for k, chance in enumerate((first, left, right, last)):
+                chances[mine, k] = found if tilted and not sums[g + k, 0] > 0 else chance
+            n_waiting += 1
             # Those censored together outlast none of one another, so they enter together.
-            if censored[i] and i > 0 and censored[i - 1] and time[i - 1] == time[i]:
+            following = present[min(at + 1, n_present - 1)]
+            if following != row and time[following] == time[row] and censored[following]:
                 continue
             for m in range(n_waiting):
-                j = np.uintp(waiting[m])
+                j = present[at + 1 - n_waiting + m]
                 g, own = int(ranks[j] * per_unit), relative[b, j] if tilted else 0.0
                 for k in range(5):
-                    window = np.uintp(g + k if k < 4 else everyone)
-                    sums[window, 0] += weight[j]
-                    sums[window, 1] += weight[j] * chances[m, k]
-                    sums[window, 2] += weight[j] * own
+                    _add(sums, g + k if k < 4 else everyone, weight[j], chances[m, k], own)
             n_waiting = 0
     return risk
 
 
-@kernel
+@lean_kernel
+def _add(sums: Floats, window: int, weight: float, chance: float, relative: float) -> None:
+    sums[np.uintp(window), 0] += weight
+    sums[np.uintp(window), 1] += weight * chance
+    sums[np.uintp(window), 2] += weight * relative
+
+
+@lean_kernel
 def _chance(sums: Floats, window: int, relative: float) -> float:
     """The risk in a window, for a subject with this relative hazard if that is above zero."""
-    at_risk, cases, hazards = sums[window, 0], sums[window, 1], sums[window, 2]
+    own = np.uintp(window)
+    at_risk, cases, hazards = sums[own, 0], sums[own, 1], sums[own, 2]
     share = cases / at_risk if at_risk > 0 else 0.0
     if relative > 0 and 0 < share < 1:
-        return float(1.0 - exp(log(1.0 - share) * relative * at_risk / hazards))
+        return 1.0 - exp(log(1.0 - share) * (relative * at_risk / hazards))
     return float(share)
