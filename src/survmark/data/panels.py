@@ -1,6 +1,7 @@
 """Thousands of marker columns at a time: found by pattern, and read as one matrix."""
 
 import fnmatch
+import re
 from collections.abc import Collection, Iterable
 
 import numpy as np
@@ -34,7 +35,7 @@ def expand_patterns(
             names.append(text if text in known else column_name(frame, text))
             continue
         free = [name for name in known if name not in taken]
-        found = [name for name in free if fnmatch.fnmatchcase(name, text)]
+        found = list(filter(re.compile(fnmatch.translate(text)).match, free))
         found = found or [name for name in free if fnmatch.fnmatchcase(name.lower(), text.lower())]
         if not found:
             raise InputError(f"{argument} has {text!r}, which matches no column.")

@@ -1,25 +1,29 @@
 """Coordinate descent for Cox regression with an elastic-net penalty (Simon et al. 2011).
 
 The fits of a cross-validation move down the path together, so that one pass over all the markers
-gives every fit's gradient. That pass only decides which markers to work on, so single precision
-serves.
+gives every fit's gradient. Single precision serves for the whole path, though never for the scores;
+only the fit that is kept needs its columns in double precision.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from survmark.arrays import Floats, Indices
+from survmark.arrays import Flags, Floats, Indices
 from survmark.kernels.compile import kernel, summing_kernel
 from survmark.kernels.cox import martingale_residuals
+from survmark.kernels.elementary import exp
 from survmark.kernels.linear import dot
 from survmark.kernels.newton import solve_dropping
 from survmark.kernels.risk_sets import RiskSets
 
+Columns: TypeAlias = NDArray[np.floating[Any]]
+"""In single or in double precision."""
+
 _MOST_SWEEPS = 500
 _REMEMBERED = 4  # sweeps, from which Anderson's method extrapolates
-_SLACK = 1 - 1e-4  # covers the rounding of a gradient in single precision
+SLACK = 1 - 1e-4  # covers the rounding of a gradient in single precision
 
 
 class Problem(NamedTuple):
@@ -28,13 +32,11 @@ class Problem(NamedTuple):
     sets: RiskSets
     sampling: Floats
     efron: bool
-    clinical: Floats
+    clinical: Columns
     """(k, n) columns that only `ridge` penalises."""
     ridge: float
-    markers: Floats
-    """(p, n)."""
-    rounded: NDArray[np.float32]
-    """The markers in single precision."""
+    markers: Columns
+    """(p, n), in the precision of `clinical`."""
 
 
 class Fits(NamedTuple):
@@ -54,26 +56,30 @@ class Fits(NamedTuple):
 
 
 @kernel
-def scales_by_fold(markers: Floats, weights: Floats, fold: Indices, n_folds: int) -> Floats:
-    """(1 + folds, p): each marker's weighted SD in everyone, and then without each fold."""
-    scales, sums = np.empty((1 + n_folds, len(markers))), np.empty((1 + n_folds, 2))
-    left_out = np.zeros(1 + n_folds)
-    for i in range(fold.size):
-        left_out[1 + fold[i]] += weights[i]
-    total = left_out.sum()
-    for j in range(len(markers)):
-        for f in range(1 + n_folds):
-            sums[f, 0] = sums[f, 1] = 0.0
-        for i in range(fold.size):
-            own, value = np.uintp(1 + fold[i]), weights[i] * markers[j, i]
-            sums[own, 0] += value
-            sums[own, 1] += value * markers[j, i]
+def scales_by_fold(markers: Columns, weights: Floats, by_fold: Indices, bounds: Indices) -> Floats:
+    """(1 + folds, p): each marker's weighted SD in everyone, and then without each fold.
+
+    Fold f has the subjects of `by_fold` from `bounds[f]` to `bounds[f + 1]`.
+    """
+    size = bounds.size
+    scales, sums = np.empty((size, len(markers))), np.zeros((3, size))
+    for f in range(1, size):
+        for place in range(bounds[f - 1], bounds[f]):
+            sums[0, f] += weights[by_fold[place]]
+    total = sums[0].sum()
+    for j, x in enumerate(markers):
         first = second = 0.0
-        for f in range(1 + n_folds):
-            first, second = first + sums[f, 0], second + sums[f, 1]
-        for f in range(1 + n_folds):
-            size = total - left_out[f]
-            variance = (second - sums[f, 1]) / size - ((first - sums[f, 0]) / size) ** 2
+        for f in range(1, size):
+            own_first = own_second = 0.0
+            for place in range(np.uintp(bounds[f - 1]), np.uintp(bounds[f])):
+                i = np.uintp(by_fold[place])
+                own_first += weights[i] * x[i]
+                own_second += weights[i] * x[i] * x[i]
+            sums[1, f], sums[2, f] = own_first, own_second
+            first, second = first + own_first, second + own_second
+        for f in range(size):
+            share = 1 / (total - sums[0, f])
+            variance = (second - sums[2, f]) * share - ((first - sums[1, f]) * share) ** 2
             scales[f, j] = np.sqrt(variance) if variance > 1e-12 else np.inf
     return scales
 
@@ -90,41 +96,51 @@ def advance(
     maximum. It stops when a sweep gains less than `tolerance` in log-likelihood.
     """
     size, n_markers, k = len(fits.counts), len(problem.markers), len(problem.clinical)
-    working, due = np.empty((size, n_markers), np.bool_), np.empty(size, np.bool_)
-    sizes, members = np.empty(size), np.empty(k + n_markers, np.intp)
+    working, due = np.empty((size, n_markers), np.bool_), np.ones(size, np.bool_)
+    sizes, members, is_first = np.empty(size), np.empty(k + n_markers, np.intp), True
     for f in range(size):
-        now, before, scales = fits.coefficients[f], fits.earlier[f], fits.scales[f]
-        sizes[f], due[f] = dot(fits.counts[f], problem.sampling), True
-        strong = sizes[f] * (2 * lasso - last_lasso)
-        for j in range(k + n_markers):
-            ahead = now[j] + momentum * (now[j] - before[j])
-            before[j], now[j] = now[j], ahead if ahead * now[j] > 0 else 0.0
-        for j in range(n_markers):
-            kept = abs(fits.gradients[f, j]) / scales[j] >= strong
-            working[f, j] = (scales[j] < np.inf) & (kept | (before[k + j] != 0))
+        sizes[f], own, now = dot(fits.counts[f], problem.sampling), working[f], fits.coefficients[f]
+        for j, coefficient in enumerate(now[k:]):
+            own[j] = coefficient != 0
+        _admit(own, fits.gradients[f], fits.scales[f], sizes[f] * (2 * lasso - last_lasso))
     while due.any():
         for f in range(size):
             if not due[f]:
                 continue
-            count = 0
-            for j in range(k + n_markers):
-                members[count] = j
-                count += j < k or working[f, j - k]
-            _descend(
+            count, now, before = k, fits.coefficients[f], fits.earlier[f]
+            for j in range(k):
+                members[j] = j
+            for j, is_in in enumerate(working[f]):
+                if is_in:
+                    members[count], count = k + j, count + 1
+            for j in members[: count * is_first]:
+                ahead = now[j] + momentum * (now[j] - before[j])
+                before[j], now[j] = now[j], ahead if ahead * now[j] > 0 else 0.0
+            descend(
                 problem, fits, f, members[:count], sizes[f] * lasso, sizes[f] * ridge, tolerance
             )
-        _products(problem.rounded, fits.residuals, fits.gradients)
+        if lasso == 0:  # a ridge leaves no marker out
+            return
+        products(problem.markers, fits.residuals, fits.gradients)
         for f in range(size):
-            bound, fails = _SLACK * sizes[f] * lasso, False
-            for j in range(n_markers if due[f] else 0):
-                new = (abs(fits.gradients[f, j]) > bound * fits.scales[f, j]) & ~working[f, j]
-                working[f, j] |= new
-                fails |= new
-            due[f] = fails and not np.isnan(fits.loglik[f, 0])
+            bound, is_first = SLACK * sizes[f] * lasso, False
+            due[f] = due[f] and _admit(working[f], fits.gradients[f], fits.scales[f], bound)
+            due[f] &= not np.isnan(fits.loglik[f, 0])
 
 
 @kernel
-def _descend(
+def _admit(working: Flags, gradients: NDArray[np.float32], scales: Floats, bound: float) -> bool:
+    """Take in each marker whose gradient per SD reaches the bound, and say if there was any."""
+    count = 0
+    for j in range(working.size):
+        is_new = (abs(gradients[j]) >= bound * scales[j]) & (scales[j] < np.inf) & ~working[j]
+        working[j] |= is_new
+        count += is_new
+    return count > 0
+
+
+@kernel
+def descend(
     problem: Problem, fits: Fits, f: int, members: Indices, lasso: float, ridge: float,
     tolerance: float,
 ) -> None:  # fmt: skip
@@ -133,25 +149,24 @@ def _descend(
     # A point is the coefficients, followed by the scores that they give.
     point, trail = np.zeros(width + n), np.empty((_REMEMBERED + 1, width + n))
     beta, score, n_sets = point[:width], point[width:], problem.sets.first.size
-    terms, subjects = np.zeros((4, width)), np.empty((3, n))
-    l1, l2, centre, curvature = terms[0], terms[1], terms[2], terms[3]
-    residual, relative, risk, none = subjects[0], subjects[1], subjects[2], np.empty(0)
+    terms, subjects = np.zeros((5, width)), np.empty((3, n))
+    l1, l2, centre, curvature, steps = terms[0], terms[1], terms[2], terms[3], terms[4]
+    exact, relative, risk, none = subjects[0], subjects[1], subjects[2], np.empty(0)
     by_row, by_set, hazard = np.empty((2, n + 1)), np.empty((9, n_sets)), np.empty(n_sets)
-    weights = by_row[0, :n]
+    residual, weights = np.empty(n, problem.markers.dtype), np.empty(n, problem.markers.dtype)
     for m, j in enumerate(members):
         beta[m], l2[m] = fits.coefficients[f, j], problem.ridge
         if j >= k:
             l1[m], l2[m] = lasso * fits.scales[f, j - k], ridge * fits.scales[f, j - k] ** 2
-        if beta[m]:
-            _add(score, beta[m], problem.clinical[j] if j < k else problem.markers[j - k])
+    _add_columns(score, beta, members, problem.clinical, problem.markers)
     best, reached, gain, n_kept, loglik = point.copy(), -np.inf, np.inf, 0, np.nan
     swept, extrapolated = point.copy(), False
     for _ in range(_MOST_SWEEPS):
         for i in range(n):
-            residual[i] = score[i]
-            relative[i] = risk[i] = np.exp(min(score[i], 300.0))
+            exact[i] = score[i]
+            relative[i] = risk[i] = exp(min(score[i], 300.0))
         value = loglik = martingale_residuals(
-            problem.sets, fits.counts[f], problem.sampling, problem.efron, none, none, residual,
+            problem.sets, fits.counts[f], problem.sampling, problem.efron, none, none, exact,
             risk, hazard, by_row, by_set, False, 0.0,
         )  # fmt: skip
         for m in range(width):
@@ -164,21 +179,23 @@ def _descend(
             continue
         if gain < tolerance:
             break
-        reached, gain, total = value, 0.0, weights.sum()
+        reached, gain, total = value, 0.0, _copy(weights, by_row[0])
+        _copy(residual, exact)
         for i in range(point.size):
             best[i] = point[i]
         for m, j in enumerate(members):
             x = problem.clinical[j] if j < k else problem.markers[j - k]
-            slope = dot(x, residual)
+            slope, steps[m] = _slope(x, residual), 0.0
             if beta[m] == 0 and abs(slope) <= l1[m]:
                 continue
             if curvature[m] == 0 or j < k:
                 centre[m], curvature[m] = _moments(x, weights, total)
             pull = slope + curvature[m] * beta[m]
             new = np.sign(pull) * max(abs(pull) - l1[m], 0.0) / (curvature[m] + l2[m])
-            step, beta[m] = new - beta[m], new
-            gain += (curvature[m] + l2[m]) * step**2 / 2
-            _move(score, residual, weights, x, centre[m], step)
+            steps[m], beta[m] = new - beta[m], new
+            gain += (curvature[m] + l2[m]) * steps[m] ** 2 / 2
+            _move(residual, weights, x, centre[m], steps[m])
+        _add_columns(score, steps, members, problem.clinical, problem.markers)
         for i in range(point.size):
             trail[n_kept, i] = swept[i] = point[i]
         n_kept, extrapolated = n_kept + 1, False
@@ -191,7 +208,7 @@ def _descend(
     for m, j in enumerate(members):
         fits.coefficients[f, j] = beta[m]
     for i in range(n):
-        fits.residuals[f, i] = residual[i]
+        fits.residuals[f, i] = exact[i]
     fits.loglik[f, 0] = fits.loglik[f, 1] = loglik
     if f:
         fits.loglik[f, 1] = martingale_residuals(
@@ -220,38 +237,74 @@ def _extrapolate(trail: Floats, width: int, point: Floats) -> bool:
         return False
     point[:] = 0.0
     for a in range(size):
-        _add(point, mix[a] / total, trail[a + 1])
+        for i in range(point.size):
+            point[i] += mix[a] / total * trail[a + 1, i]
     return True
 
 
 @summing_kernel
-def _moments(x: Floats, weights: Floats, total: float) -> tuple[float, float]:
-    """The weighted mean, and the sum of squares about it, kept above zero."""
-    first = second = 0.0
+def _copy(target: Columns, values: Floats) -> float:
+    """Round the values into `target`, and return their sum."""
+    total = 0.0
+    for i in range(target.size):
+        target[i] = values[i]
+        total += values[i]
+    return total
+
+
+@summing_kernel
+def _slope(x: Columns, residual: Columns) -> float:
+    """Unlike `dot`, it adds up in their own precision."""
+    total = x.dtype.type(0)
+    for i in range(x.size):
+        total += x[i] * residual[i]
+    return np.float64(total)
+
+
+@summing_kernel
+def _moments(x: Columns, weights: Columns, total: float) -> tuple[float, float]:
+    """The weighted mean, and the sum of squares about it, kept above its rounding error."""
+    first = second = x.dtype.type(0)
     for i in range(x.size):
         first += weights[i] * x[i]
         second += weights[i] * x[i] * x[i]
-    return first / total, max(second - first**2 / total, 1e-9)
+    mean, least = first / total, max(1e-9, 100 * np.finfo(x.dtype).eps * second)
+    return mean, np.maximum(second - first * mean, least)
 
 
 @summing_kernel
-def _add(target: Floats, factor: float, x: Floats) -> None:
-    for i in range(x.size):
-        target[i] += factor * x[i]
-
-
-@summing_kernel
-def _move(
-    score: Floats, residual: Floats, weights: Floats, x: Floats, centre: float, step: float
+def _add_columns(
+    score: Floats, factors: Floats, members: Indices, clinical: Columns, markers: Columns
 ) -> None:
-    """The likelihood ignores a shift of all the scores, so the residuals follow x less its mean."""
-    for i in range(x.size):
-        score[i] += step * x[i]
-        residual[i] -= step * weights[i] * (x[i] - centre)
+    """Add each member's column times its factor, four at a time."""
+    k, used = len(clinical), np.empty(members.size + 3, np.intp)
+    count = 0
+    for m in range(members.size):
+        if members[m] < k:
+            for i, value in enumerate(clinical[members[m]]):
+                score[i] += factors[m] * value
+        elif factors[m] != 0:
+            used[count], count = m, count + 1
+    used[count : count + 3] = used[max(count - 1, 0)]  # repeats, which get no factor
+    for m in range(0, count, 4):
+        a, b, c, d = used[m], used[m + 1], used[m + 2], used[m + 3]
+        w, x = markers[members[a] - k], markers[members[b] - k]
+        y, z = markers[members[c] - k], markers[members[d] - k]
+        p, q, r, s = factors[a], factors[b] * (b > a), factors[c] * (c > b), factors[d] * (d > c)
+        for i in range(score.size):
+            score[i] += p * w[i] + q * x[i] + r * y[i] + s * z[i]
 
 
 @summing_kernel
-def _products(
+def _move(residual: Columns, weights: Columns, x: Columns, centre: float, step: float) -> None:
+    """The likelihood ignores a shift of all the scores, so the residuals follow x less its mean."""
+    mean, length = x.dtype.type(centre), x.dtype.type(step)
+    for i in range(x.size):
+        residual[i] -= length * weights[i] * (x[i] - mean)
+
+
+@summing_kernel
+def products(
     markers: NDArray[np.float32], residuals: NDArray[np.float32], result: NDArray[np.float32]
 ) -> None:
     """`residuals @ markers.T`, four by two at a time. Unlike BLAS, it starts no threads."""

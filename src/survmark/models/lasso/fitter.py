@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -10,8 +11,9 @@ from survmark.arrays import Floats, Indices
 from survmark.data.resampling import Resampling
 from survmark.data.sample import FEWEST_SUBJECTS
 from survmark.errors import InputError
-from survmark.kernels.lasso import Problem
+from survmark.kernels.lasso import Columns, Problem
 from survmark.kernels.linear import linear_predictor
+from survmark.kernels.risk_sets import risk_sets
 from survmark.models.cox.hazard import CauseHazard, CoxFit
 from survmark.models.cox.model import CoxFitter
 from survmark.models.lasso.fit import PanelFit
@@ -47,7 +49,6 @@ class LassoFitter(Fitter):
         self._hazards = [clinical.hazard, *(cause.hazard for cause in clinical.competing)]
         # Ties in time are put in an order that the file's has no part in.
         self._order = np.lexsort((np.round(panel.x[:_ORDERING].sum(axis=0), 9), self.sample.time))
-        self._markers = panel.in_order(clinical.hazard.order)
         with np.errstate(all="ignore"):  # a fit that overflows is refused below
             causes, self.paths = self._fit(self.sample.ones()[0], clinical.inputs.x)
         fit = PanelFit.of(causes, panel)
@@ -77,18 +78,16 @@ class LassoFitter(Fitter):
         # Coordinate descent crawls along correlated columns, such as a spline's.
         squares, axes = np.linalg.eigh(clinical @ clinical.T / counts.size)
         whitening = axes / np.sqrt(np.maximum(squares, 1e-10))
+        whitened = whitening.T @ clinical
         for hazard in self._hazards:
-            order, likelihood = hazard.order, hazard.likelihood
-            whitened = np.ascontiguousarray((whitening.T @ clinical)[:, order])
-            problem = Problem(
-                likelihood.sets, likelihood.sampling, likelihood.efron, whitened,
-                float(hazard.penalty), *self._markers,
-            )  # fmt: skip
+            rows, problem = _among_present(hazard, counts, whitened, self.panel.rounded)
+            exactly = partial(_exactly, problem, rows, whitened, self.panel.columns)
             penalty = self.penalty
             if hazard.cause > 1 and np.sum(self.sample.status == hazard.cause) < FEWEST_SUBJECTS:
                 penalty = penalty._replace(size=1e12)  # too rare a cause to choose markers for
-            path = follow_path(problem, np.ascontiguousarray(counts[order]), fold[order], penalty)
-            fits.append(_with_baseline(hazard, problem, counts, path.coefficients, whitening))
+            path = follow_path(problem, exactly, counts[rows], fold[rows], penalty)
+            found = path.coefficients
+            fits.append(_with_baseline(hazard, counts, found, whitening, clinical, self.panel))
             paths.append(path)
         return fits, paths
 
@@ -144,15 +143,41 @@ def lasso_of(predictor: object) -> LassoFitter | None:
     return first if isinstance(first, LassoFitter) else None
 
 
+def _among_present(
+    hazard: CauseHazard, counts: Floats, clinical: Floats, markers: Columns
+) -> tuple[Indices, Problem]:
+    """The subjects who count, in the hazard's order, and their problem in single precision."""
+    order, whole = np.arange(counts.size)[hazard.order], hazard.likelihood
+    present = np.flatnonzero(counts[order])
+    rows, bounds = order[present], present.searchsorted(whole.sets.row_bounds)
+    entry = None if hazard.entry is None else hazard.entry[present]
+    sets = risk_sets(
+        hazard.time[present], hazard.sample.status[rows] == hazard.cause, bounds, entry
+    )
+    if not np.array_equal(rows, np.arange(counts.size)):
+        markers = markers.take(rows, axis=1)
+    rounded = clinical.take(rows, axis=1).astype(np.float32)
+    ridge = float(hazard.penalty)
+    return rows, Problem(sets, whole.sampling[present], whole.efron, rounded, ridge, markers)
+
+
+def _exactly(
+    problem: Problem, rows: Indices, clinical: Floats, markers: Floats, used: Indices
+) -> Problem:
+    own = markers[used].take(rows, axis=1)
+    return problem._replace(clinical=clinical.take(rows, axis=1), markers=own)
+
+
 def _with_baseline(
-    hazard: CauseHazard, problem: Problem, counts: Floats, found: Floats, whitening: Floats
-) -> CoxFit:
+    hazard: CauseHazard, counts: Floats, found: Floats, whitening: Floats, clinical: Floats,
+    panel: Panel,
+) -> CoxFit:  # fmt: skip
     k, failed = len(whitening), np.array([np.isnan(found).any()])
     found = np.nan_to_num(found)[None]
-    score = linear_predictor(found[:, :k].copy(), problem.clinical[None])
-    score += linear_predictor(found[:, k:].copy(), problem.markers[None])
-    steps = hazard.weighted_by(counts[None]).hazard_steps(score)
     found[0, :k] = whitening @ found[0, :k]
+    score = linear_predictor(found[:, :k].copy(), np.ascontiguousarray(clinical[None]))
+    score += linear_predictor(found[:, k:].copy(), panel.columns[None])
+    steps = hazard.weighted_by(counts[None]).hazard_steps(score[0, hazard.order][None])
     bounds = hazard.likelihood.sets.set_bounds
     return CoxFit(found, failed, hazard.times, bounds, steps, hazard.follow_up)
 

@@ -3,13 +3,14 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Real
-from typing import Literal, cast
+from typing import Literal, TypeAlias, cast
 from weakref import WeakKeyDictionary
 
 from survmark.arrays import Floats
 from survmark.data.cohort import Cohort
 from survmark.data.formulas.design import Design
 from survmark.data.formulas.formula import Formula
+from survmark.data.panels import marker_values
 from survmark.data.sample import Sample
 from survmark.errors import InputError, check_count
 from survmark.models.cox.model import Cox, CoxFitter
@@ -23,6 +24,9 @@ from survmark.models.regression.fitter import Fitter
 from survmark.models.regression.model import Model
 from survmark.options import Impute, Seed, make_seed
 
+_Markers: TypeAlias = tuple[list[str], Floats]
+# What `check` has read, until `prepare` takes it.
+_CHECKED: WeakKeyDictionary[Cohort, dict["LassoCox", _Markers]] = WeakKeyDictionary()
 # Every imputation of a sample has the same panel, which may be large.
 _PANELS: WeakKeyDictionary[Sample, dict["LassoCox", Panel]] = WeakKeyDictionary()
 
@@ -142,7 +146,8 @@ class LassoCox(Model):
 
     def check(self, cohort: Cohort) -> Floats:
         super().check(cohort)
-        return row_keys(cohort, marker_names(cohort, self.markers, self.columns))
+        _CHECKED.setdefault(cohort, {})[self] = read = self._read(cohort)
+        return row_keys(*read)
 
     def fit(
         self, cohort: Cohort, *, impute: bool | Impute = False, rng: Seed = None
@@ -178,11 +183,15 @@ class LassoCox(Model):
         texts = [self.markers] if isinstance(self.markers, str) else self.markers
         return " + ".join(texts) if len(texts) <= 3 else f"{len(texts):,} markers"
 
+    def _read(self, cohort: Cohort) -> _Markers:
+        names = marker_names(cohort, self.markers, self.columns)
+        return names, marker_values(cohort, names)
+
     def _panel_of(self, sample: Sample) -> Panel:
         known = _PANELS.setdefault(sample, {})
         if self not in known:
-            names = marker_names(sample.cohort, self.markers, self.columns)
-            known[self] = Panel.of(sample, names, rotates=self.l1_ratio == 0)
+            read = _CHECKED.get(sample.cohort, {}).pop(self, None) or self._read(sample.cohort)
+            known[self] = Panel.of(sample, *read, rotates=self.l1_ratio == 0)
         return known[self]
 
     def _fitter(self, clinical: CoxFitter) -> LassoFitter:

@@ -12,7 +12,7 @@ from survmark.arrays import Floats
 from survmark.data.cells import show
 from survmark.data.cohort import Cohort
 from survmark.data.columns import column_name
-from survmark.data.panels import columns_in_a_role, expand_patterns, marker_values
+from survmark.data.panels import columns_in_a_role, expand_patterns
 from survmark.data.round_numbers import FEWEST_SHARING
 from survmark.data.sample import Sample
 from survmark.errors import InputError, warn
@@ -49,20 +49,19 @@ def marker_names(
             f"{MAX_MARKERS:,} markers and {MAX_VALUES:,} values. Leave some out by a rule that "
             "ignores the outcome, such as a low variance."
         )
-    return names
-
-
-def row_keys(cohort: Cohort, names: list[str]) -> Floats:
-    """For each row, a number that depends on its markers alone; NaN if it lacks any.
-
-    A few gaps in each marker can cost nearly every row, which is refused.
-    """
     if cohort.beyond_limit == "impute" and (limited := cohort.limits.keys() & names):
         raise InputError(
             f"The marker {min(limited)!r} has values beyond a detection limit, but a panel's "
             "markers are never imputed. Give the cohort beyond_limit='limit'."
         )
-    values = marker_values(cohort, names)
+    return names
+
+
+def row_keys(names: list[str], values: Floats) -> Floats:
+    """For each row, a number that depends on its markers alone; NaN if it lacks any.
+
+    A few gaps in each marker can cost nearly every row, which is refused.
+    """
     keys: Floats = np.einsum("j,jn->n", np.sqrt(np.arange(2.0, len(names) + 2)), values)
     gaps = np.isnan(values[:, np.isnan(keys)])
     gaps = gaps[:, ~gaps.all(axis=0)]  # those with no marker at all were simply not assayed
@@ -99,9 +98,9 @@ class Panel:
     """Of each row of `x` under the sampling weights, which its `spread` leaves out."""
 
     @classmethod
-    def of(cls, sample: Sample, names: list[str], *, rotates: bool) -> "Panel":
-        """The panel of these columns."""
-        x = marker_values(sample.cohort, names).take(sample.rows, axis=1)
+    def of(cls, sample: Sample, names: list[str], values: Floats, *, rotates: bool) -> "Panel":
+        """The panel of these columns, whose `values` are those of the whole cohort."""
+        x = values.take(sample.rows, axis=1)
         if (gaps := np.isnan(x).any(axis=1)).any():
             raise InputError(f"The marker {names[gaps.argmax()]!r} has gaps in the rows used.")
         # If all values but two are alike, the median of any five is that value.
@@ -140,10 +139,10 @@ class Panel:
         by_subject = coefficients / squares @ self._components
         return np.asarray(by_subject @ self.x.T / self.weighted_sd**2)
 
-    def in_order(self, order: "NDArray[np.intp] | slice") -> tuple[Floats, NDArray[np.float32]]:
-        """The `columns` with the subjects in this order, in double and in single precision."""
-        columns = np.ascontiguousarray(self.columns[:, order])
-        return columns, columns.astype(np.float32)
+    @cached_property
+    def rounded(self) -> NDArray[np.float32]:
+        """The `columns` in single precision."""
+        return self.columns.astype(np.float32)
 
     def summaries(self, clinical: Floats) -> Floats:
         """What an imputation of the `clinical` columns, (k, n) with gaps, must know of the panel.

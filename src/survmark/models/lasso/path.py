@@ -1,17 +1,23 @@
 """The path of fits as the penalty falls, and the choice of a penalty by cross-validation."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from survmark.arrays import Floats, Indices
+from survmark.arrays import Flags, Floats, Indices
 from survmark.kernels.cox import PartialLikelihood
-from survmark.kernels.lasso import Fits, Problem, advance, scales_by_fold
+from survmark.kernels.lasso import SLACK, Fits, Problem, advance, descend, products, scales_by_fold
 
 N_PENALTIES = 50
-_ROUGH, _EXACT = 1e-3, 1e-17  # the gain in log-likelihood at which a sweep is the last
+_FIRST, _ROUGH, _EXACT = (
+    1e-6,
+    1e-3,
+    1e-17,
+)  # the gain in log-likelihood at which a sweep is the last
 _LEAST_STEPS_PAST_BEST, _CLEAR_FALL = 5, 4.0
 _MOST_ROUNDS, _MOST_FOR_NEWTON = 50, 1500
+_NEARLY_IN = 0.95  # of the gradient at which a marker enters
 _LONGEST_STEP = 0.8  # the ratio between penalties, on the way to one that was given
 
 
@@ -40,16 +46,21 @@ class Path(NamedTuple):
 
 
 def follow_path(
-    problem: Problem, counts: Floats, fold: Indices, penalty: Penalty, tolerance: float = _ROUGH
+    problem: Problem,
+    exactly: Callable[[Indices], Problem],
+    counts: Floats,
+    fold: Indices,
+    penalty: Penalty,
 ) -> Path:
     """Fit the subjects' `counts`. To tune the penalty, each subject's `fold` is held out in turn.
 
     A fold adds loglik(everyone) - loglik(training) (Verweij and van Houwelingen 1993). The path
     ends once the sum has clearly turned: beyond that the fits are slow, and only get worse.
+    `problem` is in single precision, and `exactly` gives it in double for some of its markers.
     """
     n_folds = int(fold.max()) + 1 if penalty.size is None else 0
     fits = _start(problem, counts, fold, n_folds, rescale=penalty.l1_ratio > 0)
-    advance(problem, fits, np.inf, 0.0, 0.0, 0.0, min(tolerance, 1e-6))
+    advance(problem, fits, np.inf, 0.0, 0.0, 0.0, _FIRST)
     weights = counts * problem.sampling
     steepest = float(np.max(np.abs(fits.gradients[0]) / fits.scales[0])) / weights.sum()
     events = _n_events(problem, weights)
@@ -58,28 +69,53 @@ def follow_path(
     by_penalty, held_out, best, last = [], [], 0, steepest
     for step in range(penalties.size):
         momentum = penalties[step] / penalties[step - 1] if step > 1 else 0.0
-        advance(problem, fits, lasso[step], ridge[step], last, momentum, tolerance)
+        advance(problem, fits, lasso[step], ridge[step], last, momentum, _ROUGH)
         if step and n_folds and not np.isfinite(fits.loglik).all():
             break
         by_penalty.append(fits.coefficients[0].copy())
         held_out.append(fits.loglik[1:, 1] - fits.loglik[1:, 0])
         fall, last = held_out[best].sum() - held_out[step].sum(), lasso[step]
-        if fall < 0 or not n_folds:
-            best = step
+        if fall < 0 or not (n_folds and step):
+            best, gradients = step, fits.gradients[0].copy()
         elif fall > _CLEAR_FALL and step >= best + _LEAST_STEPS_PAST_BEST:
             break
     whole = Fits._make(part[:1] for part in fits)
-    whole.coefficients[0] = by_penalty[best]
-    coefficients = _finish(problem, whole, lasso[best], ridge[best])
+    whole.coefficients[0], whole.gradients[0] = by_penalty[best], gradients
+    coefficients = _refine(problem, exactly, whole, lasso[best], ridge[best])
     reached = penalties[: len(by_penalty)]
     return Path(coefficients, float(penalties[best]), reached, by_penalty, np.array(held_out))
 
 
+def _refine(
+    problem: Problem, exactly: Callable[[Indices], Problem], rough: Fits, lasso: float, ridge: float
+) -> Floats:
+    """One fit's exact maximum, or NaN: on the likely markers, and any that then prove missing."""
+    (beta,), (counts,), (scales,) = rough.coefficients, rough.counts, rough.scales
+    k, size = len(problem.clinical), counts @ problem.sampling
+
+    def reach(share: float) -> Flags:
+        slopes = np.abs(rough.gradients[0]) / scales
+        return np.asarray((slopes >= share * size * lasso) & (scales < np.inf))
+
+    working = (beta[k:] != 0) | reach(_NEARLY_IN)
+    while True:
+        used = np.flatnonzero(working)
+        own, at = exactly(used), np.r_[:k, k + used]
+        fit = _start(own, counts, np.zeros(counts.size, np.intp), 0, rescale=lasso > 0)
+        fit.coefficients[0] = beta[at]
+        beta[at] = _finish(own, fit, lasso, ridge)
+        products(problem.markers, fit.residuals, rough.gradients)
+        if np.isnan(beta).any() or not (missing := reach(SLACK) & ~working).any():
+            return np.asarray(beta)
+        working |= missing
+
+
 def _finish(problem: Problem, fit: Fits, lasso: float, ridge: float) -> Floats:
-    """One fit's exact maximum, or NaN. Where coordinate descent crawls, Newton's method helps."""
+    """The exact maximum, or NaN. Where coordinate descent crawls, Newton's method helps."""
     beta, k, size = fit.coefficients[0], len(problem.clinical), fit.counts[0] @ problem.sampling
+    members = np.r_[:k, k + np.flatnonzero(fit.scales[0] < np.inf)]
     for _ in range(_MOST_ROUNDS):
-        advance(problem, fit, lasso, ridge, -np.inf, 0.0, _EXACT)
+        descend(problem, fit, 0, members, size * lasso, size * ridge, _EXACT)
         if not np.isnan(fit.loglik[0, 0]):
             return np.asarray(beta)
         if (used := np.flatnonzero(beta[k:])).size <= _MOST_FOR_NEWTON:
@@ -124,8 +160,8 @@ def _start(problem: Problem, counts: Floats, fold: Indices, n_folds: int, *, res
     (n_markers, n), size = problem.markers.shape, 1 + n_folds
     scales = np.ones((size, n_markers))
     if rescale:
-        weights = counts * problem.sampling
-        scales = scales_by_fold(problem.markers, weights, fold, int(fold.max()) + 1)[:size]
+        by_fold, bounds = np.argsort(fold, kind="stable"), np.r_[0, np.bincount(fold).cumsum()]
+        scales = scales_by_fold(problem.markers, counts * problem.sampling, by_fold, bounds)[:size]
     coefficients, earlier = np.zeros((2, size, len(problem.clinical) + n_markers))
     return Fits(
         counts * (fold != np.arange(-1, n_folds)[:, None]), scales, coefficients, earlier,
