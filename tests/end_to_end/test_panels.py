@@ -273,8 +273,19 @@ def test_a_copy_of_the_outcome_is_refused_unless_accepted():
     assert "gene_os" in MODEL.fit(accepted).markers
 
 
-def test_a_gross_outlier_is_named():
+@pytest.mark.parametrize("values", [[812.0], [-60.0], [790.0, 812.0]])
+def test_a_gross_outlier_is_refused_unless_accepted(values):
     data = panel()
-    data.loc[3, "gene_0"] = 812.0
-    with pytest.warns(sm.SurvmarkWarning, match=r"1 of the markers \('gene_0'\), one subject"):
+    data.loc[3 : 2 + len(values), ["gene_0", "gene_7"]] = np.c_[values, values]
+    with pytest.raises(sm.InputError, match=r"'gene_0' has a value over 30 SDs.*'gene_7'.*accept="):
         MODEL.fit(cohort_of(data))
+    assert "fitted on 150" in str(MODEL.fit(cohort_of(data, accept=["gene_0", "gene_7"])))
+
+
+def test_skewed_markers_are_not_taken_for_outliers():
+    data, rng = panel(p=400), np.random.default_rng(0)
+    genes = data.columns[3:]
+    data[genes[:200]] = np.exp(2 * (data[genes[:200]] - 8))
+    data[genes[200:]] = rng.poisson(np.exp(2 * (data[genes[200:]] - 8)))
+    with pytest.warns(sm.SurvmarkWarning, match="nearly all of the spread.*take logarithms"):
+        assert "fitted on 150" in str(MODEL.fit(cohort_of(data)))

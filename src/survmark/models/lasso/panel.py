@@ -16,13 +16,13 @@ from survmark.data.panels import columns_in_a_role, expand_patterns
 from survmark.data.round_numbers import FEWEST_SHARING
 from survmark.data.sample import Sample
 from survmark.errors import InputError, warn
+from survmark.models.lasso.outliers import check_outliers
 
 MAX_MARKERS = 50_000
 MAX_VALUES = 250_000_000
 """Markers times rows."""
 _COMPONENTS, _PROXIES = 5, 3  # in an imputation: for all columns, and for each with gaps
 _SUBJECTS_PER_COMPONENT = 40
-_OUTLYING_SHARE = 0.9  # of a marker's variance
 _COPY = 0.995  # the correlation with the outcome from which a marker is taken for a copy of it
 
 
@@ -122,7 +122,7 @@ class Panel:
             )
         x /= spread[:, None]
         _refuse_copies_of_outcome(sample, kept, x)
-        _warn_of_outliers(kept, x)
+        check_outliers(kept, x, sample.cohort.accept)
         weighted_sd = np.sqrt(np.einsum("jn,jn,n->j", x, x, sample.sampling) / len(sample))
         return cls(kept, len(names), centre, spread, x, rotates, weighted_sd)
 
@@ -192,14 +192,3 @@ def _refuse_copies_of_outcome(sample: Sample, names: list[str], x: Floats) -> No
                 "to predict it. Leave it out; or if it was known at baseline, give "
                 f"accept={found[0]!r} (--accept)."
             )
-
-
-def _warn_of_outliers(names: list[str], x: Floats) -> None:
-    """Such a value inflates the SD, so the penalty must all but vanish to let the marker in."""
-    farthest = np.maximum(x.max(axis=1), -x.min(axis=1))
-    if (at := np.flatnonzero(farthest**2 > _OUTLYING_SHARE * x.shape[1])).size:
-        warn(
-            f"In {at.size:,} of the markers ({show([names[j] for j in at], 3)}), one subject's "
-            "value makes nearly all of the spread, which distorts the penalty. Correct that "
-            "value, or take logarithms."
-        )
