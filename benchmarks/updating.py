@@ -2,6 +2,7 @@
 
 python benchmarks/updating.py sizes [data sets] [designs to redo ...]
 python benchmarks/updating.py sampled [data sets]
+python benchmarks/updating.py coefficients [data sets]
 python benchmarks/updating.py slope [data sets]
 python benchmarks/updating.py samples [data sets] [resamples]
 """
@@ -14,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from common import EVIDENCE, markdown, publish
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 
 import survmark as sm
 from survmark.analyses.setup import Setup
@@ -24,6 +25,12 @@ from survmark.options import Options
 
 PAGE, HORIZON = "updating.md", 1.0
 COHORT = {"time": "time", "event": "event", "event_values": 1}
+SAMPLES = {
+    "Case-cohort": ("case-cohort", 2000),
+    "Nested, 1 control": ("nested", 2000),
+    "Nested, in 800": ("nested", 800),
+    "Nested, in 500": ("nested", 500),
+}
 
 
 def subjects(rng, n, rate=0.3, marker=0.0, competing=False, frailty=0.0):
@@ -122,14 +129,8 @@ def p_values_of(fitted):
 
 def sampled_sizes(n_data_sets=500):
     """The same in samples of a cohort, and for a spline of noise."""
-    designs = {
-        "Case-cohort": ("case-cohort", 2000),
-        "Nested, 1 control": ("nested", 2000),
-        "Nested, in 800": ("nested", 800),
-        "Nested, in 500": ("nested", 500),
-    }
     paper, lines = sm.Published("0.7 * x + 0.5 * sex", {HORIZON: np.exp(-0.04 * HORIZON)}), []
-    for name, (design, n) in designs.items():
+    for name, (design, n) in SAMPLES.items():
         found = []
         for seed in range(n_data_sets):
             rng = np.random.default_rng(seed)
@@ -146,6 +147,25 @@ def sampled_sizes(n_data_sets=500):
         print(lines[-1], flush=True)
     header = ["Sample", "Data sets", "Events", "Level", "Slope", "Added noise", "A spline of noise"]
     publish("sampled", markdown(header, lines), PAGE)
+
+
+def coefficients(n_data_sets=1000):
+    """How often a sample's interval misses each true coefficient: ours, and R's plain sandwich."""
+    truth, lines = np.array([0.7, 0.5, 0.0]), []
+    for name, (design, n) in SAMPLES.items():
+        missed = []
+        for seed in range(n_data_sets):
+            rng = np.random.default_rng(seed)
+            data = sampled(rng, subjects(rng, n, 0.04), design).query("w > 0")
+            cohort = sm.Cohort(data, **COHORT, weights="w", accept=list(data))
+            fitted = sm.Cox("x + sex + noise").fit(cohort)
+            table, plain = fitted.table(), np.linalg.norm(fitted.residuals("dfbeta"), axis=0)
+            margins = table["upper"] - table["estimate"], ndtri(0.975) * plain
+            missed.append([abs(table["estimate"] - truth) > margin for margin in margins])
+        rates = np.mean(missed, axis=0).T
+        lines.append([name, f"{n_data_sets:,}", *(f"{a:.1%} ({b:.1%})" for a, b in rates)])
+        print(lines[-1], flush=True)
+    publish("coefficients", markdown(["Sample", "Data sets", "x", "sex", "Noise"], lines), PAGE)
 
 
 def slope(n_data_sets=300):
@@ -205,4 +225,5 @@ def samples(n_data_sets=500, n_resamples=100):
 if __name__ == "__main__":
     warnings.simplefilter("ignore", sm.SurvmarkWarning)
     tables = {"sizes": sizes, "sampled": sampled_sizes, "slope": slope, "samples": samples}
+    tables["coefficients"] = coefficients
     tables[sys.argv[1]](*(int(word) if word.isdigit() else word for word in sys.argv[2:]))

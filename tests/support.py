@@ -24,6 +24,13 @@ def pick(result, measure, column="estimate", **labels):
     return table[column].to_numpy()
 
 
+def table_as_in_r(fitted):
+    """A Cox model's table. Under weights, `se` is the plain sandwich, with no leverage in it."""
+    if fitted.summary.df is None:
+        return fitted.table()
+    return fitted.table().assign(se=np.sqrt(np.nansum(fitted.residuals("dfbeta") ** 2, axis=0)))
+
+
 def cohort_of(time, event, **columns):
     """Event codes: 0 censored, 1 the event, 2 competing. A column `w` holds sampling weights."""
     return sm.Cohort(

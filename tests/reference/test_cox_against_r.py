@@ -4,12 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from support import stored
+from support import stored, table_as_in_r
 
 import survmark as sm
 from survmark.data.sample import Sample
 from survmark.models.diagnostics import smoothing_spline
 from survmark.models.nested_tests import nested_tests
+from survmark.models.regression.model import fitted_from
 
 R = stored("cox.json")
 DATA, HORIZONS, FORMULA = pd.DataFrame(R["data"]), R["horizons"], "x + z + g"
@@ -38,7 +39,7 @@ def model_of(case, formula=FORMULA):
 
 def assert_coefficients(fitted, expected):
     assert_allclose(fitted.table()["estimate"], expected["estimate"], atol=1e-6)
-    assert_allclose(fitted.table()["se"], expected["se"], atol=1e-6)
+    assert_allclose(table_as_in_r(fitted)["se"], expected["se"], atol=1e-6)
 
 
 def test_pbc():
@@ -70,8 +71,8 @@ def test_nested_tests(case):
         assert 0.85 * case["wald"] < found["wald"] < case["wald"]
         base, full = (fitter.summarise() for fitter in pair)
         at = [k for k, term in enumerate(full.terms) if term not in base.terms]
-        added = full.estimate[at]
-        found["wald"] = added @ np.linalg.solve(full.covariance[np.ix_(at, at)], added)
+        added, dfbeta = full.estimate[at], np.asarray(fitted_from(pair[1]).residuals("dfbeta"))
+        found["wald"] = added @ np.linalg.solve(dfbeta[:, at].T @ dfbeta[:, at], added)
     assert [found[name] for name in valid] == pytest.approx([case[n] for n in valid], abs=1e-6)
 
 

@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from support import pick, stored
+from support import pick, stored, table_as_in_r
 
 import survmark as sm
 from survmark.cli.scores import ModelSettings
@@ -128,7 +128,7 @@ def test_curves_against_r(flchain):
 )
 def test_the_forms_of_cox_against_r(name, settings):
     cohort = months(weights="w" if name == "weights" else None)
-    table = sm.Cox(TERMS, time_scale="age", **settings).fit(cohort).table()
+    table = table_as_in_r(sm.Cox(TERMS, time_scale="age", **settings).fit(cohort))
     assert table["estimate"].to_numpy() == close(R["pbc"][name]["coef"])
     assert table["se"].to_numpy() == close(R["pbc"][name]["se"])
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from support import pick, stored
+from support import pick, stored, table_as_in_r
 
 import survmark as sm
 
@@ -17,7 +17,9 @@ def cohort(**settings):
 
 
 def agrees(fitted, expected):
-    assert_allclose(fitted.table()[["estimate", "se"]].T, [expected["coef"], expected["se"]], 1e-6)
+    assert_allclose(
+        table_as_in_r(fitted)[["estimate", "se"]].T, [expected["coef"], expected["se"]], 1e-6
+    )
 
 
 def test_the_fit_its_residuals_and_its_file(tmp_path):

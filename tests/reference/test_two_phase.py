@@ -5,10 +5,12 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy.special import fdtrc
-from support import FIXTURES, cohort_of, pick, random_columns, stored
+from support import FIXTURES, cohort_of, pick, random_columns, stored, table_as_in_r
 
 import survmark as sm
 from survmark.cli import main
+from survmark.data.sample import Sample
+from survmark.models.nested_tests import nested_tests
 
 R = stored("updating.json")["two_phase"]
 WILMS = pd.read_csv(FIXTURES / "nwtco.csv")
@@ -55,7 +57,7 @@ def test_nested_case_control_by_hand():
 
 def test_case_cohort_against_cch():
     weights = sm.case_cohort_weights(cohort(WILMS), "sub")
-    table = MODEL.fit(weighted(weights)).table()
+    table = table_as_in_r(MODEL.fit(weighted(weights)))
     assert_allclose(table[["estimate", "se"]].T, [R["lin_ying"], R["weighted"]["se"]], 1e-6)
     risk = sm.roc(weighted(weights), "age", 1095, inference="none").follow_up()["observed_risk"]
     assert_allclose(risk, R["km_risk_1095"], 1e-6)
@@ -63,10 +65,23 @@ def test_case_cohort_against_cch():
     assert_allclose(MODEL.fit(weighted(weights)).table()["estimate"], R["borgan_II"], 1e-6)
 
 
+@pytest.mark.parametrize("model", [sm.Cox, sm.FineGray])
+def test_a_weighted_coefficient_is_tested_as_added_value_is(model, tmp_path):
+    data = random_columns(0, 600, competing=True)
+    sample = cohort_of(**data.assign(w=np.where(data["event"] > 0, 1, 8), x=data["x"][::-1].values))
+    fitted, scores = model("z + x").fit(sample), [model("z"), model("z + x")]
+    p_value = fitted.table()["p_value"][1]
+    tests = nested_tests(*(score.prepare(Sample.select(sample)) for score in scores))
+    own = next(t for t in tests if t.measure == "wald" and t.df == 1)
+    assert_allclose([own.p_value, fitted.anova()["p_value"][1]], p_value, 1e-6)
+    fitted.save(tmp_path / "model.json")
+    pd.testing.assert_frame_equal(sm.load_model(tmp_path / "model.json").table(), fitted.table())
+
+
 def test_nested_case_control_against_r_in_any_order():
     weights, expected = sm.nested_case_control_weights(cohort(WILMS), "control"), R["nested"]
     assert_allclose(weights.sum(), expected["sum_weights_by_formula"], 1e-9)
-    table = MODEL.fit(weighted(weights)).table()
+    table = table_as_in_r(MODEL.fit(weighted(weights)))
     assert_allclose(table[["estimate", "se"]].T, [expected["coef"], expected["se"]], 1e-6)
     shuffled = WILMS.sample(frac=1, random_state=1).assign(m=1)
     again = sm.nested_case_control_weights(

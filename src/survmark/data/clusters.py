@@ -101,6 +101,16 @@ class Clusters:
         return float(chdtri(df, np.maximum(p_value, 1e-300)))
 
 
+def sandwich_df(influence: Floats) -> float:
+    """The degrees of freedom of the covariance from `influence`: about how many subjects carry it.
+
+    For one coefficient it is Satterthwaite's (sum of squares)^2 / (sum of fourth powers).
+    """
+    k = len(influence)
+    shares = (influence * np.linalg.lstsq(influence @ influence.T, influence)[0]).sum(axis=0)
+    return max(k * (k + 1) / 2 / max(float(shares @ shares), 1e-12), k)
+
+
 def hotelling_p_value(statistic: float, df: int, variance_df: float) -> float:
     """Of a Wald statistic whose variance has only `variance_df` degrees of freedom, or NaN.
 

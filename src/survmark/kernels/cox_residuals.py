@@ -8,6 +8,8 @@ from survmark.kernels.linear import linear_predictor
 from survmark.kernels.outliers import narrow_gaps
 from survmark.kernels.risk_sets import RiskSets, sum_at_risk, sum_while_at_risk
 
+_MOST_LEVERAGE = 0.75  # so that no one subject makes the variance infinite
+
 
 def event_rows(sets: RiskSets) -> tuple[Indices, Indices]:
     """The row of each event, and the risk set that it belongs to."""
@@ -75,6 +77,15 @@ class CoxResiduals:
             residual *= self.relative
             residual[self.events] += own * factor
         return residuals
+
+    def leverage(self, covariance: Floats) -> Floats:
+        """Each subject's share of the information, summed over coefficients and kept under 1."""
+        x, means = covariance @ self.x, covariance @ self.means
+        distance = (x * self.x).sum(axis=0) * self.accumulate(self.hazard)
+        distance += self.accumulate(self.hazard * (means * self.means).sum(axis=0))
+        for column, mean in zip(x, self.means, strict=True):
+            distance -= 2 * column * self.accumulate(self.hazard * mean)
+        return np.asarray((self.relative * self.sampling * distance).clip(0, _MOST_LEVERAGE))
 
     def _sum_at_risk(self, values: Floats) -> Floats:
         at_risk, tied = np.empty((2, self._sets.first.size))

@@ -270,6 +270,7 @@ def _summary(saved: schema.Estimates) -> Summary:
     rows = [[np.nan] * size] * size if saved.covariance is None else saved.covariance
     sizes = {len(saved.values), len(rows), *map(len, rows), size if tries is None else len(tries)}
     require(sizes == {size} and saved.n_ancillary <= size, "estimates")
+    require(saved.df is None or len(saved.df) == size, "estimates")
     covariance, pooling = np.array(rows).reshape(size, size), None
     if (own := saved.pooling) is not None:
         require(len(own.df) == len(own.missing_information) == size, "estimates")
@@ -277,7 +278,7 @@ def _summary(saved: schema.Estimates) -> Summary:
     return Summary(
         tuple(saved.terms), np.array(saved.values), covariance, saved.log_likelihood, saved.robust,
         saved.n_ancillary, None if tries is None else tuple(tries), pooling,
-        n_clusters=saved.n_clusters,
+        n_clusters=saved.n_clusters, df=None if saved.df is None else np.array(saved.df),
     )  # fmt: skip
 
 

@@ -8,13 +8,11 @@ import numpy as np
 from scipy.special import chdtrc, fdtrc
 
 from survmark.arrays import Floats, Indices
-from survmark.data.clusters import hotelling_p_value
+from survmark.data.clusters import hotelling_p_value, sandwich_df
 from survmark.data.sample import FEWEST_SUBJECTS, effective_size
-from survmark.kernels.cox_residuals import CoxResiduals
 from survmark.kernels.newton import Derivatives, maximise
 from survmark.models.cox.hazard import CauseHazard
 from survmark.models.cox.model import CoxFitter
-from survmark.models.cox.residuals import leverage
 from survmark.models.cox.time_varying import VaryingHazard
 from survmark.models.fine_gray import FineGrayFitter
 from survmark.models.imputation.pooling import d1, d4
@@ -198,7 +196,7 @@ class _Pair:
             hazards = (_hazards(fitter)[cause.position][1:] for cause in causes)
             influence = np.vstack([self._added @ _influence(*one) for one in hazards])
             variance = influence @ influence.T
-            variance_df = variance_df if self._n_clusters else _degrees_of_freedom(influence)
+            variance_df = variance_df if self._n_clusters else sandwich_df(influence)
         return joined @ summary.estimate - null, variance, variance_df
 
 
@@ -280,19 +278,7 @@ def _influence(hazard: CauseHazard, coefficients: Floats) -> Floats:
     influence: Floats = (covariance @ hazard.scores(coefficients))[hazard.free]
     if clusters := hazard.clusters:
         return clusters.influence(influence, hazard.centred_columns())
-    if isinstance(hazard, VaryingHazard):  # its columns, and so its leverage, change with time
-        return influence
-    return influence / (1 - leverage(CoxResiduals(hazard.likelihood, coefficients), covariance))
-
-
-def _degrees_of_freedom(influence: Floats) -> float:
-    """Of the covariance that the subjects' `influence` gives: about how many of them carry it.
-
-    For one coefficient it is Satterthwaite's (sum of squares)^2 / (sum of fourth powers).
-    """
-    k = len(influence)
-    shares = (influence * np.linalg.lstsq(influence @ influence.T, influence)[0]).sum(axis=0)
-    return max(k * (k + 1) / 2 / float(shares @ shares), k)
+    return influence / (1 - hazard.leverage(coefficients, covariance))
 
 
 def _design_effects(

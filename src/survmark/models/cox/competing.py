@@ -202,6 +202,7 @@ class CompetingCause:
             terms=summary.terms + tuple(term + self.suffix for term in own.terms),
             estimate=np.r_[summary.estimate, own.estimate],
             covariance=covariance,
+            df=None if own.df is None else np.r_[summary.df, own.df],
         )
 
     def _needs_penalty(self, maximum: Maximum) -> Flags:

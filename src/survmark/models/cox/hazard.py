@@ -12,7 +12,7 @@ import pandas as pd
 
 from survmark.arrays import Codes, Flags, Floats, Indices
 from survmark.data.ages import ages_at_risk, attained
-from survmark.data.clusters import Clusters
+from survmark.data.clusters import Clusters, sandwich_df
 from survmark.data.horizons import latest_tie
 from survmark.data.prediction import Forecast, Memo, risk_from_cloglog
 from survmark.data.sample import Sample
@@ -279,19 +279,32 @@ class CauseHazard:
         """The point estimate with its covariance, robust under sampling weights or clusters."""
         loglik, _, information = maximum.derivatives(self.objective(self.likelihood))
         estimate, free, scores = maximum.coefficients[0], self.free, None
-        identity = np.eye(int(free.sum()))
-        if self.robust:  # the penalty counts as data here too, or an unseen effect has no variance
-            scores = np.c_[self.scores(estimate)[free], np.sqrt(self.penalty) * identity]
-        return Summary.from_information(
+        identity, df = np.eye(int(free.sum())), None
+        information = information[0][np.ix_(free, free)] + self.penalty * identity
+        if self.robust:
+            scores = self.scores(estimate)[free]
+            if not self.clusters and self.sample.weighted:  # a few subjects carry the variance
+                inverse, covariance = np.linalg.inv(information), np.zeros((free.size,) * 2)
+                covariance[np.ix_(free, free)] = inverse
+                scores /= 1 - self.leverage(estimate, covariance)
+                df = np.array([sandwich_df(own[None]) for own in inverse @ scores])
+            # The penalty counts as data here too, or an unseen effect has no variance.
+            scores = np.c_[scores, np.sqrt(self.penalty) * identity]
+        summary = Summary.from_information(
             list(compress(self.terms, free)),
             estimate[free],
-            information[0][np.ix_(free, free)] + self.penalty * identity,
+            information,
             self.spread[free],
             loglik=None if self.penalty else float(loglik[0]),
             scores=scores,
             clusters=self.clusters,
             x=self.centred_columns() if self.clusters else None,
         )
+        return replace(summary, df=df)
+
+    def leverage(self, estimate: Floats, covariance: Floats) -> Floats:
+        """(n,) how far the fit is drawn towards each subject, which shrinks its score."""
+        return CoxResiduals(self.likelihood, estimate).leverage(covariance)
 
     @property
     def clusters(self) -> Clusters | None:

@@ -28,7 +28,6 @@ NO_UNPENALISED_FIT = (
     "each coefficient."
 )
 _FEW_COEFFICIENTS, _SUBJECTS_PER_COEFFICIENT = 4, 30
-_MOST_LEVERAGE = 0.75  # so that no one subject makes the variance infinite
 
 
 class Residuals:
@@ -158,7 +157,7 @@ class Residuals:
 
     @cached_property
     def _leverage(self) -> Floats:
-        return leverage(self._parts, np.asarray(self._covariance, np.float64))
+        return self._parts.leverage(np.asarray(self._covariance, np.float64))
 
     def _transformed_times(self, transform: str) -> Floats:
         """g at each event, standardised. As in R, strata and weights play no part in it."""
@@ -173,16 +172,6 @@ class Residuals:
                 raise InputError("transform is 'log', but an event is at time zero. Use 'km'.")
             g = np.log(times)
         return np.asarray((g - g.mean()) / g.std()) if np.ptp(g) else np.zeros_like(g)
-
-
-def leverage(parts: CoxResiduals, covariance: Floats) -> Floats:
-    """Each subject's share of the information, summed over the coefficients, and kept under 1."""
-    x, means = covariance @ parts.x, covariance @ parts.means
-    distance = (x * parts.x).sum(axis=0) * parts.accumulate(parts.hazard)
-    distance += parts.accumulate(parts.hazard * (means * parts.means).sum(axis=0))
-    for column, mean in zip(x, parts.means, strict=True):
-        distance -= 2 * column * parts.accumulate(parts.hazard * mean)
-    return np.asarray((parts.relative * parts.sampling * distance).clip(0, _MOST_LEVERAGE))
 
 
 def _survival_before(hazard: CauseHazard, times: Floats) -> Floats:

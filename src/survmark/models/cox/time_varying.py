@@ -195,6 +195,10 @@ class VaryingHazard(CauseHazard):
     def objective(self, likelihood: PartialLikelihood) -> VaryingLikelihood:
         return replace(self._varying, base=likelihood)
 
+    def leverage(self, estimate: Floats, covariance: Floats) -> Floats:
+        """None is allowed for, since a subject's columns change with time."""
+        return np.zeros(len(self.sample))
+
     def scores(self, estimate: Floats) -> Floats:
         return self._varying.scores(estimate)
 

@@ -59,6 +59,7 @@ def estimates_block(summary: Summary) -> schema.Estimates:
         ),
         shrinkage=summary.shrinkage and schema.Shrinkage(*summary.shrinkage),
         n_clusters=summary.n_clusters,
+        df=None if summary.df is None else summary.df.tolist(),
     )
 
 

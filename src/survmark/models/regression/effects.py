@@ -237,7 +237,7 @@ class Effects:
         numeric = [factor for factor in factors if factor.label not in levels]
         if summary.robust and any(joint or factor.op == "rcs" for factor in numeric):
             return 1 / (1 / df + _EVENTS_PER_SANDWICH_DF / self.n_events)
-        return df
+        return df if joint or summary.df is None else float(summary.df[rows].min())
 
     def _alternatives(self, rows: Flags) -> int:
         """Bonferroni's factor, if a search chose any of them."""

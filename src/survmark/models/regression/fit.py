@@ -142,6 +142,8 @@ class Summary:
     """If set, there are no standard errors, and `covariance` is empty."""
     n_clusters: int | None = None
     """If `covariance` allows for clusters, their number. Intervals then use t on one less."""
+    df: Floats | None = None
+    """If `covariance` allows for subjects with much weight: the degrees of freedom of each t."""
 
     @classmethod
     def shrunken(cls, terms: Sequence[str], estimate: Floats, shrinkage: Shrinkage) -> "Summary":
@@ -192,8 +194,8 @@ class Summary:
             _, df, information = self.pooling
             margin, tail = se * stdtrit(df, level), stdtr(df, z)
             pooled = {"df": df, "missing_information": information}
-        elif self.n_clusters is not None:
-            margin, tail = se * stdtrit(self.n_clusters - 1, level), stdtr(self.n_clusters - 1, z)
+        elif (own := self.n_clusters - 1 if self.n_clusters else self.df) is not None:
+            margin, tail = se * stdtrit(own, level), stdtr(own, z)
         return pd.DataFrame(
             {
                 "term": self.terms,

@@ -209,6 +209,7 @@ class Estimates(Block):
     pooling: Pooling | None = None
     shrinkage: Shrinkage | None = None
     n_clusters: Annotated[int, Meta(ge=2, le=10**12)] | None = None
+    df: list[Annotated[float, Meta(ge=1, le=1e15)]] | None = None
 
 
 class Stretches(Block):
