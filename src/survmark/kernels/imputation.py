@@ -4,7 +4,7 @@ import numpy as np
 
 from survmark.arrays import Flags, Floats, Indices
 from survmark.kernels.compile import kernel
-from survmark.kernels.linear import add_gram
+from survmark.kernels.linear import add_gram, dot
 
 _CELLS_PER_EDGE = 16
 
@@ -15,6 +15,28 @@ def gram_matrices(columns: Floats, weights: Floats) -> Floats:
     result = np.zeros((columns.shape[0], columns.shape[1], columns.shape[1]))
     for b in range(columns.shape[0]):
         add_gram(result[b], columns[b], weights[b])
+    return result
+
+
+@kernel
+def renew_products(grams: Floats, columns: Floats, weights: Floats, j: int) -> None:
+    """Bring `gram_matrices` up to date with a change in column j."""
+    weighted = np.empty(weights.shape[1])
+    for b in range(columns.shape[0]):
+        for i in range(weighted.size):
+            weighted[i] = weights[b, i] * columns[b, j, i]
+        for k in range(columns.shape[1]):
+            grams[b, j, k] = grams[b, k, j] = dot(weighted, columns[b, k])
+
+
+@kernel
+def predict_rows(coefficients: Floats, columns: Floats, rows: Indices) -> Floats:
+    """(B, rows): the linear predictor of some subjects."""
+    result = np.zeros((columns.shape[0], rows.size))
+    for b in range(columns.shape[0]):
+        for j in range(columns.shape[1]):
+            for k in range(rows.size):
+                result[b, k] += coefficients[b, j] * columns[b, j, np.uintp(rows[k])]
     return result
 
 

@@ -19,12 +19,19 @@ from survmark.data.horizons import latest_tie
 from survmark.data.resampling import Streams
 from survmark.data.sample import Sample, effective_size
 from survmark.kernels.cox import PartialLikelihood
-from survmark.kernels.imputation import gram_matrices, metropolis, nearest_codes
+from survmark.kernels.imputation import (
+    gram_matrices,
+    metropolis,
+    nearest_codes,
+    predict_rows,
+    renew_products,
+)
 from survmark.kernels.linear import linear_predictor, row_dots
 from survmark.kernels.newton import MAX_ITERATIONS, Derivatives, Objective, maximise
 from survmark.kernels.risk_sets import risk_sets
 from survmark.models.imputation.variables import Columns, Imputed, Variable
 
+_BLOCK_VALUES = 1_000_000  # data sets times rows times columns, so that a block stays in the cache
 _TRIES = 4  # proposals for each value in a cycle
 _LEFT_OF_START = 0.02  # the share of the start's error that the cycles may leave
 _LONGER_FOR_ESTIMATES = 3
@@ -82,12 +89,17 @@ class Sampler:
         Only the subjects who count teach the models; the others are imputed from them. `proper`
         also draws the models' parameters, as Rubin's rules need. Resampling does that for itself.
         """
-        chain = _Chain(self, counts, streams, proper)
-        with np.errstate(all="ignore"):
-            chain.start()
-            for _ in range(self.n_cycles * (_LONGER_FOR_ESTIMATES if proper else 1)):
-                chain.refine()
-        return chain.codes
+        codes = {one: np.empty(counts.shape, np.intp) for one in self.variables}
+        size = max(_BLOCK_VALUES // (len(self.sample) * len(self.predictors)), 1)
+        for block in (slice(first, first + size) for first in range(0, len(counts), size)):
+            chain = _Chain(self, counts[block], streams[block], proper)
+            with np.errstate(all="ignore"):
+                chain.start()
+                for _ in range(self.n_cycles * (_LONGER_FOR_ESTIMATES if proper else 1)):
+                    chain.refine()
+            for variable, own in chain.codes.items():
+                codes[variable][block] = own
+        return codes
 
 
 class _Cause:
@@ -133,8 +145,9 @@ class _Chain:
         # Unequal weights carry less information than their sum.
         self._inflation = np.sqrt(len(sample) / effective_size(sample.sampling))
         self.codes = {one: np.tile(one.start, (size, 1)) for one in sampler.variables}
-        self._z = _with_more(sampler.predictors.values(self.codes), [np.ones(counts.shape)])
         self._x, self._is_warm = np.empty(0), False
+        self._z = self._gram = np.empty((size, 0, 0))
+        """The columns of the variables' regressions, and their weighted cross-products."""
         self._cox = np.zeros((len(sampler.causes), size, len(sampler.terms)))
         self._logistic: dict[tuple[Variable, int, int], Floats] = {}
         self._latent: dict[tuple[Variable, int], tuple[Floats, Floats]] = {}
@@ -147,13 +160,14 @@ class _Chain:
             for cause in sampler.causes
             for column in (nothing + cause.is_event, cause.hazard(nothing, self._counts))
         ]
-        z = _with_more(self._z, outcomes)
+        self._z = _with_more(sampler.predictors.values(self.codes), [nothing + 1.0, *outcomes])
+        self._gram = gram_matrices(self._z, self._weights)
         for variable in [*sampler.variables] * min(len(sampler.variables), 2):
-            weights = self._weights.copy()
-            weights[:, variable.rows[variable.side == 0]] = 0.0
-            self.codes[variable][:, variable.rows] = self._propose(variable, z, weights, 1)[:, 0]
-            sampler.predictors.update(z, variable, self.codes)
-        self._z = np.ascontiguousarray(z[:, : self._z.shape[1]])
+            gaps = variable.rows[variable.side == 0]
+            self.codes[variable][:, variable.rows] = self._propose(variable, 1, gaps)[:, 0]
+            self._update(variable)
+        width = len(sampler.predictors) + 1
+        self._z, self._gram = self._z[:, :width].copy(), self._gram[:, :width, :width].copy()
         self._x = sampler.terms.values(self.codes)
 
     def refine(self) -> None:
@@ -169,7 +183,7 @@ class _Chain:
         score, hazard = np.stack(scores, axis=1), np.stack(hazards, axis=1)
         is_event = np.array([cause.is_event for cause in causes])
         for variable in sampler.variables:
-            proposals = self._propose(variable, self._z, self._weights, _TRIES)
+            proposals = self._propose(variable, _TRIES, variable.rows[:0])
             slack = self._draw(np.random.Generator.standard_exponential, proposals.shape[1:])
             coefficients = self._cox[:, :, sampler.terms.reading(variable)].transpose(1, 0, 2)
             metropolis(
@@ -178,11 +192,22 @@ class _Chain:
                 score, hazard, is_event,
             )  # fmt: skip
             sampler.terms.update(self._x, variable, self.codes)
-            sampler.predictors.update(self._z, variable, self.codes)
+            self._update(variable)
         self._is_warm = not self._proper  # a drawn start lies further off
 
-    def _propose(self, variable: Variable, z: Floats, weights: Floats, tries: int) -> Indices:
-        """(B, tries, rows): codes drawn from the variable's regression on the rest of `z`."""
+    def _update(self, variable: Variable) -> None:
+        """Bring `_z` and its cross-products up to date with a variable's new codes."""
+        predictors = self._sampler.predictors
+        predictors.update(self._z, variable, self.codes)
+        for j in predictors.reading(variable):
+            renew_products(self._gram, self._z, self._weights, j)
+
+    def _propose(self, variable: Variable, tries: int, left_out: Indices) -> Indices:
+        """(B, tries, rows): codes drawn from the variable's regression on the rest of `_z`."""
+        z, weights, gram = self._z, self._weights, self._gram
+        if left_out.size:
+            weights = weights.copy()
+            weights[:, left_out] = 0.0
         own = self._sampler.predictors.reading(variable)
         others = [j for j in range(z.shape[1]) if j not in own]
         shape = tries, variable.rows.size
@@ -193,12 +218,17 @@ class _Chain:
         if variable.is_category:
             return self._propose_categories(variable, z.take(others, axis=1), weights, shape)
         if variable.thresholds is None:
-            coefficients, sd = self._regress(z, own[0], weights)
+            if replaced.size:
+                gram = gram_matrices(z, weights)
+            elif left_out.size:
+                lost = self._weights.take(left_out, axis=1)
+                gram = gram - gram_matrices(z.take(left_out, axis=2), lost)
+            coefficients, sd = self._regress(gram, own[0], weights)
             centre, spread = self._sampler.predictors.scaling(own[0])
         else:
             coefficients, sd = self._regress_latent(variable, z.copy(), own[0], weights)
             centre, spread = 0.0, 1.0
-        mean = linear_predictor(coefficients, z).take(variable.rows, axis=1)[:, None]
+        mean = predict_rows(coefficients, z, variable.rows)[:, None]
         mean, sd = centre + spread * mean, spread * sd[:, None, None]
         errors = self._draw(np.random.Generator.standard_normal, shape)
         if (beyond := np.flatnonzero(variable.side)).size:  # Tobit: truncated at each one's limit
@@ -207,10 +237,9 @@ class _Chain:
             errors[:, :, beyond] = -side * ndtri(ndtr(errors[:, :, beyond]) * room.clip(1e-300))
         return nearest_codes(mean + sd * errors, variable.edges, variable.allowed)
 
-    def _regress(self, z: Floats, j: int, weights: Floats) -> tuple[Floats, Floats]:
+    def _regress(self, gram: Floats, j: int, weights: Floats) -> tuple[Floats, Floats]:
         """The coefficients and the residual SD of column `j` on the others; if `proper`, draws."""
-        others, gram = [k for k in range(z.shape[1]) if k != j], gram_matrices(z, weights)
-        total = weights.sum(axis=1)
+        others, total = [k for k in range(gram.shape[1]) if k != j], weights.sum(axis=1)
         information = gram[:, others][:, :, others] + 1e-4 * np.eye(len(others))
         slopes = np.linalg.solve(information, gram[:, others, j, None])[:, :, 0]
         squares = np.maximum(gram[:, j, j] - (slopes * gram[:, others, j]).sum(axis=1), 1e-12)
@@ -220,7 +249,7 @@ class _Chain:
             df = df / self._inflation**2
             sd *= np.sqrt(df / [own.chisquare(k) for own, k in zip(self._streams, df, strict=True)])
             slopes += sd[:, None] * self._error(information)
-        coefficients = np.zeros(z.shape[:2])
+        coefficients = np.zeros(gram.shape[:2])
         coefficients[:, others] = slopes
         return coefficients, sd
 
@@ -240,7 +269,8 @@ class _Chain:
             below, above = (ndtr((bound - mean) / sd[:, None]) for bound in (low, high))
             share = below + (above - below) * self._draw(np.random.Generator.random, z.shape[2:])
             z[:, j] = np.clip(mean + sd[:, None] * ndtri(share), low, high)
-            self._latent[key] = coefficients, sd = self._regress(z, j, weights)
+            gram = gram_matrices(z, weights)
+            self._latent[key] = coefficients, sd = self._regress(gram, j, weights)
         return coefficients, sd
 
     def _propose_categories(
@@ -254,7 +284,7 @@ class _Chain:
             objective = _logistic(z, codes > level, weights * (codes >= level))
             start = self._logistic.get(key, np.zeros(z.shape[:2]))
             self._logistic[key] = coefficients = self._fit(objective, start, _LIGHT_RIDGE)
-            later = later * expit(linear_predictor(coefficients, z).take(variable.rows, axis=1))
+            later = later * expit(predict_rows(coefficients, z, variable.rows))
             proposals += uniform < later[:, None]
         return proposals
 
