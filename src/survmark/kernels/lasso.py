@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from survmark.arrays import Flags, Floats, Indices
-from survmark.kernels.compile import kernel, summing_kernel
+from survmark.kernels.compile import kernel, lean_kernel, summing_kernel
 from survmark.kernels.cox import martingale_residuals
 from survmark.kernels.elementary import exp
 from survmark.kernels.linear import dot
@@ -150,7 +150,7 @@ def descend(
     point, trail = np.zeros(width + n), np.empty((_REMEMBERED + 1, width + n))
     beta, score, n_sets = point[:width], point[width:], problem.sets.first.size
     terms, subjects = np.zeros((5, width)), np.empty((3, n))
-    l1, l2, centre, curvature, steps = terms[0], terms[1], terms[2], terms[3], terms[4]
+    l1, l2, curvature, steps = terms[0], terms[1], terms[3], terms[4]
     exact, relative, risk, none = subjects[0], subjects[1], subjects[2], np.empty(0)
     by_row, by_set, hazard = np.empty((2, n + 1)), np.empty((9, n_sets)), np.empty(n_sets)
     residual, weights = np.empty(n, problem.markers.dtype), np.empty(n, problem.markers.dtype)
@@ -163,8 +163,9 @@ def descend(
     swept, extrapolated = point.copy(), False
     for _ in range(_MOST_SWEEPS):
         for i in range(n):
-            exact[i] = score[i]
-            relative[i] = risk[i] = exp(min(score[i], 300.0))
+            relative[i] = exp(min(score[i], 300.0))
+        for i in range(n):
+            exact[i], risk[i] = score[i], relative[i]
         value = loglik = martingale_residuals(
             problem.sets, fits.counts[f], problem.sampling, problem.efron, none, none, exact,
             risk, hazard, by_row, by_set, False, 0.0,
@@ -179,22 +180,13 @@ def descend(
             continue
         if gain < tolerance:
             break
-        reached, gain, total = value, 0.0, _copy(weights, by_row[0])
+        reached, total = value, _copy(weights, by_row[0])
         _copy(residual, exact)
         for i in range(point.size):
             best[i] = point[i]
-        for m, j in enumerate(members):
-            x = problem.clinical[j] if j < k else problem.markers[j - k]
-            slope, steps[m] = _slope(x, residual), 0.0
-            if beta[m] == 0 and abs(slope) <= l1[m]:
-                continue
-            if curvature[m] == 0 or j < k:
-                centre[m], curvature[m] = _moments(x, weights, total)
-            pull = slope + curvature[m] * beta[m]
-            new = np.sign(pull) * max(abs(pull) - l1[m], 0.0) / (curvature[m] + l2[m])
-            steps[m], beta[m] = new - beta[m], new
-            gain += (curvature[m] + l2[m]) * steps[m] ** 2 / 2
-            _move(residual, weights, x, centre[m], steps[m])
+        gain = _sweep(
+            problem.clinical, problem.markers, members, beta, terms, residual, weights, total
+        )
         _add_columns(score, steps, members, problem.clinical, problem.markers)
         for i in range(point.size):
             trail[n_kept, i] = swept[i] = point[i]
@@ -215,6 +207,29 @@ def descend(
             problem.sets, fits.counts[0], problem.sampling, problem.efron, none, none, score,
             relative, hazard, by_row, by_set, True, 0.0,
         )  # fmt: skip
+
+
+@lean_kernel
+def _sweep(
+    clinical: Columns, markers: Columns, members: Indices, beta: Floats, terms: Floats,
+    residual: Columns, weights: Columns, total: float,
+) -> float:  # fmt: skip
+    """Move each coefficient in turn, and return the gain. The `weights` have this `total`."""
+    l1, l2, centre, curvature, steps = terms[0], terms[1], terms[2], terms[3], terms[4]
+    k, gain = len(clinical), 0.0
+    for m, j in enumerate(members):
+        x = clinical[j] if j < k else markers[j - k]
+        slope, steps[m] = _slope(x, residual), 0.0
+        if beta[m] == 0 and abs(slope) <= l1[m]:
+            continue
+        if curvature[m] == 0 or j < k:
+            centre[m], curvature[m] = _moments(x, weights, total)
+        pull = slope + curvature[m] * beta[m]
+        new = np.sign(pull) * max(abs(pull) - l1[m], 0.0) / (curvature[m] + l2[m])
+        steps[m], beta[m] = new - beta[m], new
+        gain += (curvature[m] + l2[m]) * steps[m] ** 2 / 2
+        _move(residual, weights, x, centre[m], steps[m])
+    return gain
 
 
 @kernel
