@@ -40,9 +40,6 @@ warnings.simplefilter("ignore")
 path = {"adelie": adelie_path, "scikit-survival": scikit_survival_path}[sys.argv[1]]
 data = dict(np.load(sys.argv[2]))
 timed(path, data, data["penalties"][:2])
-stopped, found = min(
-    (timed(path, data, data["penalties"][: data["stop"]]) for _ in range(2)), key=lambda t: t[0]
-)
-whole = stopped if data["stop"] == 50 else timed(path, data, data["penalties"])[0]
+seconds, found = min((timed(path, data, data["penalties"]) for _ in range(3)), key=lambda t: t[0])
 answer = found[min(data["best"], len(found) - 1)].tolist()
-print(json.dumps({"whole": whole, "stopped": stopped, "answer": answer}))
+print(json.dumps({"seconds": seconds, "answer": answer}))

@@ -1,6 +1,6 @@
 """`LassoCox`: its speed, and what it claims. For docs/evidence/panels.md.
 
-python benchmarks/panels.py speed [--peers FOLDER]
+python benchmarks/run.py panels
 python benchmarks/panels.py large
 python benchmarks/panels.py claims [--datasets 200] [--only NAME]
 """
@@ -13,6 +13,7 @@ import sys
 import tempfile
 import time
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -89,48 +90,57 @@ def claims(options):
     publish("claims", markdown(header, rows), "panels.md")
 
 
-def peer_times(table, fitted, peers):
-    """The faster peer's seconds for all 50 penalties, and for those that ours needed."""
+def faster_peer(table, fitted, peers):
+    """Its seconds for the penalties that ours needed, its name, and how far the answers differ."""
     x, tuning = table.filter(regex="^x"), fitted.tuning()
-    first, second = tuning["penalty"][:2]
     arrays = {"x": ((x - x.mean()) / x.std(ddof=0)).to_numpy(), "time": table["time"]}
-    arrays |= {"event": 1.0 * table["event"], "penalties": first * (second / first) ** np.r_[:50]}
+    arrays |= {"event": 1.0 * table["event"], "penalties": tuning["penalty"]}
     ours = fitted.table().set_index("term")["estimate"].reindex(x.columns, fill_value=0.0)
-    found = {}
+    found = []
     with tempfile.NamedTemporaryFile(suffix=".npz") as file:
-        np.savez(file.name, stop=len(tuning), best=tuning["chosen"].argmax(), **arrays)
+        np.savez(file.name, best=tuning["chosen"].argmax(), **arrays)
         for peer, folder in (("adelie", "adelie"), ("scikit-survival", "py")):
             if not (peers / folder).exists():  # adelie needs an older NumPy than the others
                 subprocess.run([sys.executable, "-m", "venv", peers / folder], check=True)
                 subprocess.run([peers / folder / "bin/pip", "install", "-q", peer], check=True)
             command = [peers / folder / "bin/python", HERE / "panel_peer.py", peer, file.name]
             own = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
-            found[peer] = own | {"gap": np.abs(ours * x.std(ddof=0) - own.pop("answer")).max()}
-            print(peer, found[peer], flush=True)
-    if (gap := min(own["gap"] for own in found.values())) > 0.01:
-        sys.exit(f"The answers differ by {gap:.2g}.")
-    return [min((own[key], peer) for peer, own in found.items()) for key in ("whole", "stopped")]
+            found.append((own["seconds"], peer, np.abs(ours * x.std(ddof=0) - own["answer"]).max()))
+    if (gap := min(found)[2]) > 0.01:
+        sys.exit(f"Row L: the answers differ by {gap:.2g}.")
+    return min(found)
 
 
-def speed(options):
+def speed(peers):
+    """Rows L and M, as a table."""
     model, rows = sm.LassoCox("1", "x*", ties="breslow"), []
 
-    def add(name, work, ours, peers, scale=1):
-        cells = [f"{seconds(t * scale)} ({peer}): {t * scale / ours:,.1f}x" for t, peer in peers]
-        rows.append([name, work, seconds(ours), *cells])
-        print(*rows[-1], sep="\t", flush=True)
+    def add(name, work, ours, theirs, peer, gap):
+        ratio = f"{theirs / ours:,.1f}x"
+        rows.append([name, work, peer, seconds(theirs), seconds(ours), ratio, f"{gap:.0e}"])
+        print(name, *rows[-1][3:], sep="\t", flush=True)
 
     for n, p in ((5000, 100), (500, 1000)):
         table = table_of(np.random.default_rng(0), n, p, 0.35, clinical=0)[0]
-        fitted = model.fit(cohort_of(table))
+        theirs, *peer = faster_peer(table, model.fit(cohort_of(table)), peers)
         ours = best_time(lambda: model.fit(cohort_of(table)).table())[0]  # noqa: B023
-        peers = peer_times(table, fitted, options.peers)
-        add("L", f"Tuned by 10 folds, n = {n:,}, {p:,} markers", ours, peers)
-    settings = {"validation": "optimism", "n_resamples": 200, "rng": 1}
-    ours = best_time(lambda: sm.roc(cohort_of(table), model, HORIZON, **settings), most=1)[0]
-    add("M", "The last, tuned again in 200 resamples; the peer scaled up", ours, peers, 200)
-    header = ["", "Work", "Ours", "Faster peer, 50 penalties", "The same, told where to stop"]
-    publish("speed", markdown(header, rows), "panels.md")
+        add("L", f"Tuned by 10 folds, n = {n:,}, {p:,} markers", ours, theirs, *peer)
+    validate = partial(sm.roc, scores=model, horizons=HORIZON, validation="optimism", rng=1)
+    validate(cohort_of(table), n_resamples=2)  # to warm up
+    ours = best_time(lambda: validate(cohort_of(table), n_resamples=200))[0]
+    add(
+        "M", "The last, tuned again in 200 resamples; the peer scaled up", ours, 200 * theirs, *peer
+    )
+    header = ["", "Work", "Faster peer", "Its time", "Ours", "Ratio", "Answers differ by"]
+    return markdown(header, rows)
+
+
+def ridge():
+    cohort = cohort_of(table_of(np.random.default_rng(0), 500, 20_000, 0.35)[0])
+    scores = SCORES | {"panel": sm.LassoCox("z1 + z2", "x*", l1_ratio=0)}
+    fit = best_time(lambda: scores["panel"].fit(cohort))[0]
+    whole = best_time(lambda: sm.evaluate(cohort, scores, HORIZON, rng=1), most=1)[0]
+    return f"A ridge on them is fitted in {seconds(fit)}, and evaluated in {seconds(whole)}."
 
 
 def large(options):
@@ -147,16 +157,15 @@ def large(options):
         f"{seconds(time.perf_counter() - evaluated)} more; together {usage.ru_utime:,.0f} s of "
         f"processor time, in {usage.ru_maxrss / 2**20:.2f} GiB."
     )
-    publish("large", text, "panels.md")
+    publish("large", f"{text} {ridge()}", "panels.md")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("part", choices=["speed", "large", "claims"])
-    parser.add_argument("--peers", type=Path, default=HERE / ".peers")
+    parser.add_argument("part", choices=["large", "claims"])
     parser.add_argument("--datasets", type=int, default=200, help="of noise; fewer of the others")
     parser.add_argument("--only", default="", help="redo the designs with this in their name")
     arguments = parser.parse_args()
-    {"speed": speed, "large": large, "claims": claims}[arguments.part](arguments)
+    {"large": large, "claims": claims}[arguments.part](arguments)

@@ -283,8 +283,9 @@ def _moments(x: Columns, weights: Columns, total: float) -> tuple[float, float]:
     for i in range(x.size):
         first += weights[i] * x[i]
         second += weights[i] * x[i] * x[i]
-    mean, least = first / total, max(1e-9, 100 * np.finfo(x.dtype).eps * second)
-    return mean, np.maximum(second - first * mean, least)
+    mean, squares = float(first) / total, float(second)
+    least = max(1e-9, 100 * float(np.finfo(x.dtype).eps) * squares)
+    return mean, max(squares - total * mean**2, least)
 
 
 @summing_kernel
