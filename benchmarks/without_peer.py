@@ -2,7 +2,9 @@
 
 import tempfile
 
-from common import cohort_data, markdown, seconds
+import numpy as np
+import pandas as pd
+from common import best_time, cohort_data, markdown, seconds
 from isolated import in_library, on_command_line
 
 import survmark as sm
@@ -28,6 +30,28 @@ def evaluation(n, **options):
     )
 
 
+def hospital_export(n):
+    """Identifiers, dates, words, gaps and a detection limit."""
+    rng = np.random.default_rng(0)
+    crp = pd.Series(rng.lognormal(2, 1, n).round(1))
+    return cohort_data(n, 1).assign(
+        id=[f"P{number:07}" for number in rng.permutation(n)],
+        admitted=np.datetime64("2005-01-01") + rng.integers(0, 5000, n),
+        centre=rng.choice(["St Mary", "General Hospital", "Zürich"], n),
+        stage=rng.choice(["I", "II", "III", "NA"], n),
+        albumin=np.where(rng.random(n) < 0.2, np.nan, rng.normal(3.5, 0.4, n).round(1)),
+        crp=crp.astype(str).mask(crp < 2, "<2"),
+    )
+
+
+def reading(data):
+    with tempfile.NamedTemporaryFile(suffix=".csv") as file:
+        data.round(dict.fromkeys(data.select_dtypes(float), 5)).to_csv(file.name, index=False)
+        ours = best_time(lambda: sm.read_table(file.name))[0]
+        theirs = best_time(lambda: pd.read_csv(file.name))[0]
+    return f"{seconds(ours)}, {ours / theirs:.1f} times `pandas.read_csv`'s"
+
+
 def lines():
     """Each piece of work, and its figure."""
     took = min(on_command_line("--help")[0] for _ in range(5))
@@ -37,6 +61,10 @@ def lines():
         first, second = (on_command_line(*demo, NUMBA_CACHE_DIR=folder)[0] for _ in range(2))
     yield "`survmark demo`, report included", seconds(second)
     yield "The same on the very first run, which compiles", seconds(first)
+
+    yield "`read_table`, 1,000,000 rows of 10 numbers", reading(cohort_data(10**6, 8))
+    yield "The same, of a hospital's mixed columns", reading(hospital_export(10**6))
+    yield "The same, 500 rows of 20,000 numbers", reading(cohort_data(500, 20_000))
 
     default, ipcw, nne = (
         in_library(analysis, [10**6], "roc", "x1", method=method, inference="none")[0]

@@ -5,10 +5,10 @@ import re
 import zipfile
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from html import escape
 from itertools import groupby
 from math import ceil
 from typing import Any
-from xml.sax.saxutils import escape
 
 from survmark.report.document import (
     Block,
@@ -172,7 +172,7 @@ def _table(table: Table) -> str:
 
     def cell(text: str, start: int, span: int = 1, *, head: bool, rule: bool, keep: bool) -> str:
         side = "center" if span > 1 else "left" if start < table.stub else "right"
-        width, content = sum(widths[start : start + span]), escape(printable(text))
+        width, content = sum(widths[start : start + span]), escape(printable(text), quote=False)
         if narrow[start] and span == 1:  # an interval goes under its estimate
             content = _INTERVAL.sub('</w:t><w:br/><w:t xml:space="preserve">', content)
         return (
