@@ -34,6 +34,11 @@ def best_time(call, budget=2.0, most=20):
     return min(times), result
 
 
+def peak_memory():
+    """This process's, in MiB. For Linux."""
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
+
+
 def machine():
     """The hardware and the versions that the figures belong to."""
     info = Path("/proc/cpuinfo")

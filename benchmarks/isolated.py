@@ -1,16 +1,14 @@
 """One job in a process of its own, so that its peak memory is its own. For Linux."""
 
 import os
-import re
 import subprocess
 import sys
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
-from pathlib import Path
 
-from common import best_time
+from common import best_time, peak_memory
 
 
 def in_library(prepare, sizes, *arguments, **keywords):
@@ -36,9 +34,7 @@ def _in_new_process(function, *arguments):
 
 def _add_peak(function, arguments):
     warnings.simplefilter("ignore")
-    values = function(*arguments)
-    peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    return *values, int(peak[1]) / 1024
+    return *function(*arguments), peak_memory()
 
 
 def _time_call(prepare, sizes, arguments, keywords):

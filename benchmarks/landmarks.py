@@ -1,7 +1,6 @@
-"""The coverage of the intervals at landmarks, how often noise is said to help, and the speed.
+"""The coverage of the intervals at landmarks, and how often noise is said to help.
 
-python benchmarks/landmarks.py behaviour [data sets] [resamples]
-python benchmarks/landmarks.py speed
+python benchmarks/landmarks.py [data sets] [resamples]
 """
 
 import sys
@@ -117,19 +116,6 @@ def behaviour(n_data_sets=400, n_resamples=100):
     publish("behaviour", f"{text}\n\nEach analysis had {n_resamples} resamples.", PAGE)
 
 
-def speed():
-    lines, rng = [], np.random.default_rng(0)
-    analyse(*subjects(rng, "drifts"), MODEL, n_resamples=10)
-    for n, n_landmarks in ((400, 6), (400, 60), (4000, 6), (40_000, 6)):
-        data, at = subjects(rng, "drifts", n), np.linspace(1, 3, n_landmarks)
-        started = time.process_time()
-        analyse(*data, MODEL, at=at, n_resamples=100, validation="optimism", rng=1).table()
-        seconds = f"{time.process_time() - started:.3g} s"
-        lines.append([f"{n:,}", f"{len(data[1]):,}", n_landmarks, seconds])
-        print(lines[-1], flush=True)
-    publish("speed", markdown(["Subjects", "Visits", "Landmarks", "Processor time"], lines), PAGE)
-
-
 if __name__ == "__main__":
     warnings.simplefilter("ignore", sm.SurvmarkWarning)
-    {"behaviour": behaviour, "speed": speed}[sys.argv[1]](*map(int, sys.argv[2:]))
+    behaviour(*map(int, sys.argv[1:]))

@@ -12,6 +12,8 @@ def main():
     # Not at the top, since each job's process imports this file again.
     import panels
     import side_by_side
+    import since_release
+    import tenfold
     import wide
     import without_peer
     from common import machine, publish
@@ -19,7 +21,9 @@ def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("parts", nargs="*", metavar="peers|panels|without_peer|wide")
+    parser.add_argument(
+        "parts", nargs="*", help="peers panels since_release tenfold without_peer wide"
+    )
     parser.add_argument("--rows", help="letters of the rows to run beside their peers")
     parser.add_argument("--peers", type=Path, default=Path(__file__).parent / ".peers")
     arguments = parser.parse_args()
@@ -28,6 +32,8 @@ def main():
     tables = {
         "peers": lambda: side_by_side.table(others, peers),
         "panels": lambda: panels.speed(peers),
+        "since_release": since_release.table,
+        "tenfold": tenfold.table,
         "without_peer": without_peer.table,
         "wide": wide.table,
     }

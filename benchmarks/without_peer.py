@@ -6,10 +6,9 @@ import numpy as np
 import pandas as pd
 from common import best_time, cohort_data, markdown, seconds
 from isolated import in_library, on_command_line
+from tenfold import MODELS
 
 import survmark as sm
-
-MODELS = {"old": sm.Cox("x1 + x2 + x3 + x4"), "new": sm.Cox("x1 + x2 + x3 + x4 + x5")}
 
 
 def analysis(n, name, scores, **options):
@@ -30,41 +29,34 @@ def evaluation(n, **options):
     )
 
 
-def hospital_export(n):
-    """Identifiers, dates, words, gaps and a detection limit."""
-    rng = np.random.default_rng(0)
-    crp = pd.Series(rng.lognormal(2, 1, n).round(1))
-    return cohort_data(n, 1).assign(
-        id=[f"P{number:07}" for number in rng.permutation(n)],
-        admitted=np.datetime64("2005-01-01") + rng.integers(0, 5000, n),
-        centre=rng.choice(["St Mary", "General Hospital", "Zürich"], n),
-        stage=rng.choice(["I", "II", "III", "NA"], n),
-        albumin=np.where(rng.random(n) < 0.2, np.nan, rng.normal(3.5, 0.4, n).round(1)),
-        crp=crp.astype(str).mask(crp < 2, "<2"),
+def hospital_table(n):
+    """With identifiers, categories, dates and gaps."""
+    rng, data = np.random.default_rng(0), cohort_data(n, 5).round(3)
+    return data.assign(
+        x5=data["x5"].mask(rng.random(n) < 0.2),
+        patient=[f"P{k:07}" for k in rng.permutation(n)],
+        sex=rng.choice(["female", "male"], n),
+        seen=np.datetime64("2010-01-01") + rng.integers(0, 4000, n),
     )
 
 
-def reading(data):
+def reading(table):
     with tempfile.NamedTemporaryFile(suffix=".csv") as file:
-        data.round(dict.fromkeys(data.select_dtypes(float), 5)).to_csv(file.name, index=False)
-        ours = best_time(lambda: sm.read_table(file.name))[0]
-        theirs = best_time(lambda: pd.read_csv(file.name))[0]
-    return f"{seconds(ours)}, {ours / theirs:.1f} times `pandas.read_csv`'s"
+        table.to_csv(file.name, index=False)
+        ours, theirs = (
+            best_time(lambda read=read: read(file.name), most=3)[0]
+            for read in (sm.read_table, pd.read_csv)
+        )
+    return f"{seconds(ours)}, {ours / theirs:.2f} times `pandas.read_csv`"
 
 
 def lines():
     """Each piece of work, and its figure."""
     took = min(on_command_line("--help")[0] for _ in range(5))
     yield "`survmark --help`", seconds(took)
-    with tempfile.TemporaryDirectory() as folder:
-        demo = ("demo", "--out", f"{folder}/demo")
-        first, second = (on_command_line(*demo, NUMBA_CACHE_DIR=folder)[0] for _ in range(2))
-    yield "`survmark demo`, report included", seconds(second)
-    yield "The same on the very first run, which compiles", seconds(first)
-
-    yield "`read_table`, 1,000,000 rows of 10 numbers", reading(cohort_data(10**6, 8))
-    yield "The same, of a hospital's mixed columns", reading(hospital_export(10**6))
-    yield "The same, 500 rows of 20,000 numbers", reading(cohort_data(500, 20_000))
+    yield "`read_table`, 1,000,000 rows of 12 numbers", reading(cohort_data(10**6, 10).round(4))
+    yield "The same with text, dates and gaps", reading(hospital_table(10**6))
+    yield "500 rows of 20,000 markers", reading(cohort_data(500, 20_000).round(3))
 
     default, ipcw, nne = (
         in_library(analysis, [10**6], "roc", "x1", method=method, inference="none")[0]
@@ -74,9 +66,6 @@ def lines():
     yield "Default AUC at n = 1,000,000", figure
     yield "One `nne` AUC at n = 1,000,000", seconds(nne)
 
-    took, memory = evaluation(100_000)
-    work = "`evaluate`, n = 100,000, two models, 1,000 resamples"
-    yield work, f"{seconds(took)}, {memory:.0f} MiB"
     took = in_library(kidney_trial, [1094])[0]
     work = "Covariate-specific ROC, n = 1,094, 6 profiles x 4 horizons, 1,000 resamples"
     yield work, seconds(took)
@@ -86,27 +75,15 @@ def lines():
     took = in_library(analysis, [1125], "evaluate", sm.AutoCox("x1 + x2 + x3 + x4 + x5"), rng=1)[0]
     yield "`evaluate` of `AutoCox`, 5 variables, n = 1,125", seconds(took)
 
-    sizes = [evaluation(n, n_resamples=20) for n in (10**4, 10**5, 10**6)]
-    for n, small, large in zip(("100,000", "1,000,000"), sizes, sizes[1:], strict=False):
-        slower, bigger = large[0] / small[0], large[1] / small[1]
-        yield (
-            f"Ten times the rows, up to {n} (`evaluate`, 20 resamples)",
-            f"{slower:.1f} times the time, {bigger:.1f} times the memory",
-        )
-    memory = sizes[-1][1]
-    yield "Memory of that at 1,000,000 rows", f"{memory:,.0f} MiB"
-
     few, many = (evaluation(1125, n_resamples=count)[1] for count in (1000, 10_000))
     stored = 9000 * len(analysis(300, "evaluate", MODELS, thresholds=[0.1, 0.2, 0.5])().table())
     yield (
         "From 1,000 to 10,000 resamples (`evaluate`, n = 1,125)",
         f"{many - few:.0f} MiB more; the stored estimates are {8 * stored / 2**20:.0f} MiB",
     )
-    for n, count in ((1125, 4000), (100_000, 200)):
-        runs = [[evaluation(n, n_resamples=count, n_jobs=j)[0] for j in (1, 2)] for _ in range(3)]
-        one, two = map(min, zip(*runs, strict=True))
-        work = f"Two threads against one (`evaluate`, n = {n:,}; best of three)"
-        yield work, f"{one / two:.2f}x"
+    for n, count in ((1125, 2000), (100_000, 100)):
+        one, two = (evaluation(n, n_resamples=count, n_jobs=j)[0] for j in (1, 2))
+        yield f"Two threads against one (`evaluate`, n = {n:,})", f"{one / two:.2f}x"
 
 
 def table():
