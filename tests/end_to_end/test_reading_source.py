@@ -33,7 +33,7 @@ def path(request, tmp_path):
 
 
 def names(frame):
-    return [source.row_name(frame, at) for at in range(len(frame))]
+    return [f"row {number}" for number in source.row_numbers(frame, range(len(frame)))]
 
 
 def test_rows_are_named_as_a_spreadsheet_shows_them(path):

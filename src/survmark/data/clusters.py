@@ -11,7 +11,7 @@ from survmark.data.columns import get_column, missing_rows, usual_spellings
 FEWEST_CLUSTERS = 5
 """For an interval or a test."""
 _BETWEEN_CLUSTERS = 0.1  # of a term's variance, beyond chance; with less, leverage hardly matters
-_MOST_LEVERAGE = 0.75  # so that no one cluster makes a variance infinite
+MOST_LEVERAGE = 0.75  # so that no one cluster makes a variance infinite
 
 
 def read_clusters(frame: pd.DataFrame, name: str) -> Indices:
@@ -72,7 +72,7 @@ class Clusters:
         share = (own**2 / self.sizes).sum(axis=1) / np.maximum(np.diag(inverse), 1e-300)
         between = share > _BETWEEN_CLUSTERS + (1 - _BETWEEN_CLUSTERS) * len(self) / n
         leverage = self.sizes / n + (own * totals).sum(axis=0) / self.sizes
-        leverage = np.where(between[:, None], leverage.clip(0, _MOST_LEVERAGE), 1 / count)
+        leverage = np.where(between[:, None], leverage.clip(0, MOST_LEVERAGE), 1 / count)
         sums *= np.sqrt((count - 1) / count) / (1 - leverage)
         least, found = (np.linalg.norm(part[between], axis=1) for part in (influence, sums))
         sums[between] *= np.maximum(least / np.maximum(found, 1e-300), 1.0)[:, None]

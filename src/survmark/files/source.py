@@ -28,11 +28,6 @@ def left_out(frame: pd.DataFrame) -> list[str]:
     return list(_stored(frame).get("left_out", []))
 
 
-def row_name(frame: pd.DataFrame, position: int) -> str:
-    """The row as the user's program shows it, such as "row 634". See `row_numbers`."""
-    return f"row {row_numbers(frame, [position])[0]}"
-
-
 def row_numbers(frame: pd.DataFrame, positions: Iterable[int]) -> list[int]:
     """The file's numbers for the rows at these positions.
 

@@ -24,8 +24,6 @@ class ScoreFacts:
     has_risk: bool
     sign: float
     """Negative if low values are bad."""
-    ranks_by_risk: bool
-    """Whether its order of the subjects depends on the horizon."""
     by_cause: bool
     """Whether it joins a Cox model of each competing cause."""
     searches: bool

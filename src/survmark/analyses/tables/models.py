@@ -53,7 +53,6 @@ def score_facts(setup: Setup, name: str) -> ScoreFacts:
         refits=predictor.refits,
         has_risk=predictor.has_risk,
         sign=predictor.sign,
-        ranks_by_risk=callable(predictor.apparent.score),
         by_cause=setup.sample.competing and predictor.refits and isinstance(model, Cox | LassoCox),
         searches=isinstance(predictor, AutoCoxFitter) or lasso_of(predictor) is not None,
         n_parameters=n_parameters(predictor),

@@ -21,7 +21,7 @@ from survmark.kernels.cox_residuals import CoxResiduals
 from survmark.kernels.linear import linear_predictor, row_dots
 from survmark.kernels.newton import Maximum, Objective, maximise
 from survmark.kernels.ranking import tally
-from survmark.kernels.risk_sets import risk_sets
+from survmark.kernels.risk_sets import RiskSets, risk_sets
 from survmark.kernels.sorting import sort_rows
 from survmark.models.regression.curves import Curve
 from survmark.models.regression.describing import baseline_block, by_name
@@ -221,6 +221,13 @@ class CauseHazard:
         hazard.likelihood = replace(self.likelihood, x=np.ascontiguousarray(x[:, :, self.order]))
         return hazard
 
+    def sets_among(self, rows: Indices) -> RiskSets:
+        """The risk sets of some subjects alone, given their rising places in `order`."""
+        is_event = self.sample.status[self.order][rows] == self.cause
+        bounds = rows.searchsorted(self.likelihood.sets.row_bounds)
+        entry = None if self.entry is None else self.entry[rows]
+        return risk_sets(self.time[rows], is_event, bounds, entry)
+
     def weighted_by(self, counts: Floats) -> PartialLikelihood:
         """The likelihood of each row of `counts`, which are in the sample's order."""
         return replace(self.likelihood, counts=np.ascontiguousarray(counts[:, self.order]))
@@ -342,8 +349,7 @@ class CauseHazard:
         thin.sample = self.sample.take(np.arange(len(self.sample))[self.order][rows])
         thin.order, thin.time, thin.penalty = slice(None), self.time[rows], self.penalty / _THINNING
         thin.entry = None if self.entry is None else self.entry[rows]
-        bounds = rows.searchsorted(whole.sets.row_bounds)
-        sets = risk_sets(thin.time, thin.sample.status == self.cause, bounds, thin.entry)
+        sets = self.sets_among(rows)
         x, ones = whole.x.take(rows, axis=2), thin.sample.ones()
         thin.likelihood = PartialLikelihood(sets, x, ones, thin.sample.sampling, whole.efron)
         maximum = thin.estimate(ones)[1]

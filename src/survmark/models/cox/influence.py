@@ -7,12 +7,10 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from survmark.arrays import Floats, Indices
-from survmark.data.clusters import Clusters
+from survmark.data.clusters import MOST_LEVERAGE, Clusters
 from survmark.kernels.cox_residuals import CoxResiduals, event_rows
 from survmark.models.cox.hazard import CauseHazard, CoxFit
 from survmark.models.regression.uncertainty import Stretches, Uncertainty, stretch_of
-
-_MOST_LEVERAGE = 0.75
 
 
 class CauseErrors:
@@ -107,6 +105,6 @@ def _clustered(a: Floats, influence: Floats, codes: Indices) -> tuple[Floats, Fl
     if members.size == 1:
         return a @ a.T, np.zeros((len(a), len(influence))), np.inf
     clusters = Clusters(local)
-    count, leverage = max(clusters.count, 2), (clusters.sizes / codes.size).clip(0, _MOST_LEVERAGE)
+    count, leverage = max(clusters.count, 2), (clusters.sizes / codes.size).clip(0, MOST_LEVERAGE)
     sums = clusters.sums(a) * np.sqrt((count - 1) / count) / (1 - leverage)  # as the jackknife
     return sums @ sums.T, sums @ influence[:, members].T, count - 1.0

@@ -13,7 +13,6 @@ from survmark.data.sample import FEWEST_SUBJECTS
 from survmark.errors import InputError
 from survmark.kernels.lasso import Columns, Problem
 from survmark.kernels.linear import linear_predictor
-from survmark.kernels.risk_sets import risk_sets
 from survmark.models.cox.hazard import CauseHazard, CoxFit
 from survmark.models.cox.model import CoxFitter
 from survmark.models.lasso.fit import PanelFit
@@ -149,11 +148,7 @@ def _among_present(
     """The subjects who count, in the hazard's order, and their problem in single precision."""
     order, whole = np.arange(counts.size)[hazard.order], hazard.likelihood
     present = np.flatnonzero(counts[order])
-    rows, bounds = order[present], present.searchsorted(whole.sets.row_bounds)
-    entry = None if hazard.entry is None else hazard.entry[present]
-    sets = risk_sets(
-        hazard.time[present], hazard.sample.status[rows] == hazard.cause, bounds, entry
-    )
+    rows, sets = order[present], hazard.sets_among(present)
     if not np.array_equal(rows, np.arange(counts.size)):
         markers = markers.take(rows, axis=1)
     rounded = clinical.take(rows, axis=1).astype(np.float32)
