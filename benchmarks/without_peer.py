@@ -29,14 +29,21 @@ def evaluation(n, **options):
     )
 
 
-def hospital_table(n):
-    """With identifiers, categories, dates and gaps."""
-    rng, data = np.random.default_rng(0), cohort_data(n, 5).round(3)
-    return data.assign(
-        x5=data["x5"].mask(rng.random(n) < 0.2),
-        patient=[f"P{k:07}" for k in rng.permutation(n)],
-        sex=rng.choice(["female", "male"], n),
-        seen=np.datetime64("2010-01-01") + rng.integers(0, 4000, n),
+def hospital_export(n):
+    """Identifiers, dates, words, gaps and a detection limit."""
+    rng = np.random.default_rng(0)
+    crp = pd.Series(rng.lognormal(2, 1, n).round(1))
+    return (
+        cohort_data(n, 1)
+        .round(4)
+        .assign(
+            id=[f"P{number:07}" for number in rng.permutation(n)],
+            admitted=np.datetime64("2005-01-01") + rng.integers(0, 5000, n),
+            centre=rng.choice(["St Mary", "General Hospital", "Zürich"], n),
+            stage=rng.choice(["I", "II", "III", "NA"], n),
+            albumin=np.where(rng.random(n) < 0.2, np.nan, rng.normal(3.5, 0.4, n).round(1)),
+            crp=crp.astype(str).mask(crp < 2, "<2"),
+        )
     )
 
 
@@ -55,8 +62,8 @@ def lines():
     took = min(on_command_line("--help")[0] for _ in range(5))
     yield "`survmark --help`", seconds(took)
     yield "`read_table`, 1,000,000 rows of 12 numbers", reading(cohort_data(10**6, 10).round(4))
-    yield "The same with text, dates and gaps", reading(hospital_table(10**6))
-    yield "500 rows of 20,000 markers", reading(cohort_data(500, 20_000).round(3))
+    yield "The same of a hospital's mixed columns", reading(hospital_export(10**6))
+    yield "The same of 500 rows and 20,000 markers", reading(cohort_data(500, 20_000).round(3))
 
     default, ipcw, nne = (
         in_library(analysis, [10**6], "roc", "x1", method=method, inference="none")[0]

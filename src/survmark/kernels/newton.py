@@ -39,7 +39,9 @@ class Maximum:
     def derivatives(self, objective: Objective) -> Derivatives:
         """The unpenalised objective at a single fit's maximum, which the last trial often is."""
         tried, derivatives = self.last_trial
-        if np.allclose(tried, self.coefficients, rtol=0, atol=_SAME_POINT):
+        events = np.abs(derivatives[2]).max(initial=0.0)  # roughly
+        near = _SAME_POINT * (100 if events > 10_000 else 1)
+        if np.allclose(tried, self.coefficients, rtol=0, atol=near):
             return derivatives
         with np.errstate(all="ignore"):
             return objective(self.coefficients, np.arange(1))

@@ -72,7 +72,8 @@ def risk_sets(
     """
     if row_bounds is None:
         row_bounds = np.array([0, time.size])
-    first, begin, end = _find(time, is_event, row_bounds)
+    found = np.empty((3, np.count_nonzero(is_event) + 1), np.intp)
+    first, begin, end = found[:, : _find(time, is_event, row_bounds, found)]
     sets = RiskSets(first, begin, end, row_bounds, np.searchsorted(begin, row_bounds))
     if entry is None:
         return sets
@@ -99,19 +100,19 @@ def _count_entered(sets: RiskSets, time: Floats, entry: Floats) -> Indices:
 
 
 @kernel
-def _find(time: Floats, is_event: Flags, row_bounds: Indices) -> tuple[Indices, Indices, Indices]:
-    found, count = np.empty((3, time.size), np.intp), 0
+def _find(time: Floats, is_event: Flags, row_bounds: Indices, found: Indices) -> int:
+    """Fill `first`, `begin` and `end`, and count them. Each row writes, as a branch costs more."""
+    count = 0
     for s in range(row_bounds.size - 1):
-        tie_start = row_bounds[s]
+        tie_start, follows_event, opened, end = row_bounds[s], False, count, 0
         for i in range(row_bounds[s], row_bounds[s + 1]):
-            if time[i] != time[tie_start]:
-                tie_start = i
-            if is_event[i]:
-                if i == tie_start or not is_event[i - 1]:
-                    found[0, count], found[1, count] = tie_start, i
-                    count += 1
-                found[2, count - 1] = i + 1
-    return found[0, :count], found[1, :count], found[2, :count]
+            is_new = time[i] != time[max(i - 1, row_bounds[s])]
+            tie_start = i if is_new else tie_start
+            found[0, np.uintp(count)], found[1, np.uintp(count)] = tie_start, i
+            count += is_event[i] & (is_new | (not follows_event))
+            follows_event, end = is_event[i], i + 1 if is_event[i] else end
+            found[2, np.uintp(count - 1 if count > opened else count)] = end
+    return count
 
 
 @lean_kernel

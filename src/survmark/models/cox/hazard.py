@@ -238,7 +238,9 @@ class CauseHazard:
     ) -> tuple[CoxFit, Maximum]:  # fmt: skip
         """Fit each row of `counts`. One with separation is kept: its risks have finite limits."""
         likelihood = self.weighted_by(counts)
-        start = self._rough_start() if start is None else start
+        if start is None:
+            start = self._rough_start()
+            quick = bool(start.any())
         shape = len(counts), len(self.terms)
         maximum = maximise(
             self.objective(likelihood),
