@@ -7,6 +7,7 @@ from survmark.analyses.calls import recorded
 from survmark.analyses.catalogue import (
     Estimators,
     calibration_tasks,
+    concordance_tasks,
     follow_up_slope_tasks,
     net_benefit_tasks,
 )
@@ -97,7 +98,7 @@ def concordance(
                     "competing-risk, time-varying and age-scale models do), so its concordance "
                     "needs horizons. Give one."
                 )
-        run = setup.run(setup.tasks(measure))
+        run = setup.run(concordance_tasks(setup, measure))
     return ConcordanceResult(setup, Estimators(), run, tuple(warnings))
 
 

@@ -1,7 +1,7 @@
 """The measures that `evaluate` and `simulate` compute, and that the report describes."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 from math import inf
 from typing import Literal, TypeAlias
@@ -123,6 +123,11 @@ def calibration_tasks(setup: Setup, chosen: Estimators) -> list[Task]:
     return tasks
 
 
+def concordance_tasks(setup: Setup, measure: Concordance | None = None) -> list[Task]:
+    """By default, of both kinds."""
+    return setup.tasks(replace(measure or Concordance(), last=setup.horizons.max()))
+
+
 def follow_up_slope_tasks(setup: Setup) -> list[Task]:
     """The slope of each fixed model whose risks have the form 1 - S0 ^ exp(M), with one S0."""
 
@@ -175,7 +180,7 @@ def _category_free_tasks(setup: Setup, chosen: Estimators) -> list[Task]:
 
 CATALOGUE = {
     "auc": Entry(Auc, lambda s, by: s.tasks(Auc(by.roc)), ("method", "span", "controls")),
-    "concordance": Entry(Concordance),
+    "concordance": Entry(Concordance, lambda setup, _: concordance_tasks(setup)),
     "nri": Entry(Nri, lambda s, by: s.tasks(by.nri), ("thresholds", "nri_method", "controls")),
     "idi": Entry(Idi, idi_tasks, ("controls",)),
     "category_free_nri": Entry(Nri, _category_free_tasks, ("controls",)),

@@ -39,6 +39,8 @@ class Concordance(Measure):
     """
 
     methods: tuple[ConcordanceMethod, ...] = ("harrell", "uno")
+    last: float = 0.0
+    """The analysis's last horizon. Pairs are counted up to it once, for the earlier ones too."""
     takes_entry = True
     descriptions = described(
         "concordance",
@@ -54,7 +56,7 @@ class Concordance(Measure):
         return [Quantity(f"c_{method}", method, "logit", 0.5) for method in self.methods]
 
     def compute(self, outcomes: Outcomes, predictions: Sequence[Prediction]) -> Floats:
-        pairs = _Pairs(outcomes, predictions[0])
+        pairs = _Pairs(outcomes, predictions[0], self.last)
         return np.stack([pairs.concordance(method) for method in self.methods], axis=1)
 
     def evidence(self, sample: Sample, horizon: float) -> dict[str, Floats]:
@@ -65,17 +67,21 @@ class Concordance(Measure):
         return True
 
     def influence(self, outcomes: Outcomes, prediction: Prediction) -> Floats:
-        pairs = _Pairs(outcomes, prediction)
+        pairs = _Pairs(outcomes, prediction, self.last)
         return np.stack([pairs.influence(method) for method in self.methods])
 
 
 class _Pairs:
     """The comparable pairs of one block, counted from the side of the case."""
 
-    def __init__(self, outcomes: Outcomes, prediction: Prediction) -> None:
+    def __init__(self, outcomes: Outcomes, prediction: Prediction, last: float) -> None:
         self.outcomes, self.ranking = outcomes, prediction.ranking
-        self.cases, self.cuts = outcomes.once("cuts", lambda: cases_and_cuts(outcomes))
-        self.later = outcomes.once(("later", prediction), self._outlasting)
+        self.cases = outcomes.once("cases", lambda: np.flatnonzero(outcomes.is_case))
+        stop = max(outcomes.stop, outcomes.sample.stop(last) * prediction.is_steady)
+        memo = outcomes.block if prediction.is_steady else outcomes
+        cases, cuts = memo.once(("cuts", stop), lambda: cases_and_cuts(outcomes.sample, stop))
+        counted = memo.once((prediction.forecast, stop), lambda: self._outlasting(cases, cuts))
+        self.cuts, self.later = cuts[: self.cases.size], [c[:, : self.cases.size] for c in counted]
 
     def concordance(self, method: str) -> Floats:
         concordant, comparable = self._by_case(method)
@@ -109,10 +115,10 @@ class _Pairs:
             )
         return np.asarray(weight * slope / pairs)
 
-    def _outlasting(self) -> tuple[Floats, Floats]:
+    def _outlasting(self, cases: Indices, cuts: Indices) -> tuple[Floats, Floats]:
         """The weight of those who outlast each case and rank below it, and of them all."""
         sample, weights = self.outcomes.sample, self.outcomes.weights
-        below, total = self._count(weights, self.cases, self.cuts, later=True)
+        below, total = self._count(weights, cases, cuts, later=True)
         if sample.entry is None:
             return below, total
         order = np.argsort(sample.entry, kind="stable")
@@ -120,7 +126,7 @@ class _Pairs:
         level, _, n_levels = self.ranking
         absent_below, absent = weight_below(
             level.take(order, axis=1), n_levels, weights.take(order, axis=1),
-            np.argsort(order)[self.cases], entries.searchsorted(sample.time[self.cases]), True,
+            np.argsort(order)[cases], entries.searchsorted(sample.time[cases]), True,
         )  # fmt: skip
         has_partner = total - absent > 1e-12 * total
         return (below - absent_below) * has_partner, (total - absent) * has_partner
@@ -149,10 +155,10 @@ class _Pairs:
         return weight_below(level, n_levels, weights, subjects, cuts, later)
 
 
-def cases_and_cuts(outcomes: Outcomes) -> tuple[Indices, Indices]:
-    """The rows of the cases, and for each the first row past the events tied with it."""
-    cases = np.flatnonzero(outcomes.is_case)
-    time = outcomes.sample.time[cases]
+def cases_and_cuts(sample: Sample, stop: int) -> tuple[Indices, Indices]:
+    """The cases in the rows before `stop`, and for each the first row past those tied with it."""
+    cases = np.flatnonzero(sample.status[:stop] == 1)
+    time = sample.time[cases]
     last_of_time = np.append(time[1:] != time[:-1], True)[: cases.size]
-    cuts = np.where(last_of_time, cases + 1, len(outcomes.sample))
+    cuts = np.where(last_of_time, cases + 1, len(sample))
     return cases, np.minimum.accumulate(cuts[::-1])[::-1].copy()
