@@ -1,7 +1,7 @@
-"""exp and log as plain arithmetic, good to a few units in the last place.
+"""exp and log as plain arithmetic, so that a loop over them runs on the vector units.
 
-Numba calls the C library for `np.exp` and `np.log`, one value at a time. A loop over these runs on
-the vector units, about ten times as fast.
+Numba calls the C library for `np.exp` and `np.log`, one value at a time. These have a relative
+error near 1e-15, and exp one of 1e-13 at the ends of its range.
 """
 
 import math

@@ -18,6 +18,8 @@ Objective: TypeAlias = Callable[[Floats, Indices], Derivatives]
 MAX_ITERATIONS = 60
 # On the Newton decrement. One more step follows, which leaves an error near 1e-7 standard errors.
 TOLERANCE = 1e-6
+FOR_COEFFICIENTS, FOR_MEASURES = 1e-5, 1e-3
+"""The `last_move` of a fit whose coefficients are reported, and of one that a measure reads."""
 _SAME_POINT = 1e-7  # moves a standard error by about that share of itself
 _SHORT_STEP = 3e-4  # under 1 / sqrt(n), the least that a diverging standardised term moves
 
@@ -40,7 +42,7 @@ class Maximum:
         """The unpenalised objective at a single fit's maximum, which the last trial often is."""
         tried, derivatives = self.last_trial
         events = np.abs(derivatives[2]).max(initial=0.0)  # roughly
-        near = _SAME_POINT * (100 if events > 10_000 else 1)
+        near = FOR_COEFFICIENTS if events > 10_000 else _SAME_POINT
         if np.allclose(tried, self.coefficients, rtol=0, atol=near):
             return derivatives
         with np.errstate(all="ignore"):
@@ -59,13 +61,13 @@ def maximise(
     free: Flags | None = None,
     ridge: Floats | float = 0.0,
     n_iterations: int = MAX_ITERATIONS,
-    quick: bool = False,
+    last_move: float = 0.0,
 ) -> Maximum:
     """Maximise `objective - sum(ridge * coefficients**2) / 2` from `start`, (B, p).
 
     Terms that are not `free` keep their starting value. Terms should be on a unit scale.
-    If `quick`, a step that hardly moves the linear predictor is the last. Given the exact
-    information, that leaves an error under 1e-6 in it, and in a large sample saves a pass.
+    A step that moves the linear predictor by less than `last_move` is also the last, which in a
+    large sample saves a pass. Given the exact information, the error is near that move's square.
     """
     trial = np.array(start, order="C")
     size, width = trial.shape
@@ -81,7 +83,7 @@ def maximise(
             value, gradient, information = derivatives = objective(tried, active)
             _advance(
                 value, gradient.copy(), information.copy(), active, penalty, iteration == 0,
-                quick, trial, best, loglik, decrement, free, aliased, diverging, converged,
+                last_move, trial, best, loglik, decrement, free, aliased, diverging, converged,
             )  # fmt: skip
             active = active[~converged[active]]
             if not active.size:
@@ -94,7 +96,7 @@ def maximise(
 @kernel
 def _advance(
     value: Floats, gradient: Floats, information: Floats, active: Indices, penalty: Floats,
-    first: bool, quick: bool, trial: Floats, best: Floats, loglik: Floats, decrement: Floats,
+    first: bool, last_move: float, trial: Floats, best: Floats, loglik: Floats, decrement: Floats,
     free: Flags, aliased: Flags, diverging: Flags, converged: Flags,
 ) -> None:  # fmt: skip
     """Accept or halve each active member's trial, and set its next one."""
@@ -139,8 +141,9 @@ def _advance(
         slow = gain > 0.1 * decrement[b]
         short = largest < _SHORT_STEP
         # `steepest` is about the number of events, and gain / steepest the mean squared move.
-        settled = gain < min(1e-6, 3e-10 * steepest) * steepest and largest < 0.01 and not slow
-        if (gain < TOLERANCE and (slow or short)) or (quick and settled):
+        # With few events passes are cheap, so the move must be shorter still.
+        settled = gain / steepest < min(last_move**2, 3e-10 * steepest) and largest < 0.01
+        if (gain < TOLERANCE and (slow or short)) or (settled and not slow):
             for j in range(width):
                 best[b, j] = trial[b, j]
                 diverging[b, j] = (flat[j] and not first) or (slow and abs(step[j]) > largest / 4)

@@ -14,7 +14,7 @@ from survmark.errors import check_choice
 from survmark.findings.measures import Description
 from survmark.kernels.cox import PartialLikelihood
 from survmark.kernels.linear import linear_predictor, row_dots
-from survmark.kernels.newton import Maximum, maximise
+from survmark.kernels.newton import FOR_MEASURES, Maximum, maximise
 from survmark.kernels.quantiles import weighted_quantiles
 from survmark.measures.measure import Measure, Quantity, described
 from survmark.measures.outcomes import GroupMethod, Outcomes
@@ -145,12 +145,12 @@ class Calibration(Measure):
         likelihood = self._likelihood(outcomes, prediction)
         values = likelihood.x[:, 0]
         size = max(len(values), len(outcomes.weights))
-        line = curve = maximise(likelihood, np.ones((size, 1)), quick=True)
+        line = curve = maximise(likelihood, np.ones((size, 1)), last_move=FOR_MEASURES)
         if self.knots is not None:
             terms = prediction.once((self, "curve"), lambda: self._terms(values))
             likelihood = replace(likelihood, x=terms)
             start = np.column_stack([_slope(line, 0.0), np.zeros(size)])
-            curve = maximise(likelihood, start, quick=True)
+            curve = maximise(likelihood, start, last_move=FOR_MEASURES)
         score = linear_predictor(curve.coefficients, likelihood.x)
         hazard = np.where(curve.converged, likelihood.hazard_steps(score).sum(axis=1), np.nan)
         observed = risk_of(np.add(score, np.log(hazard)[:, None], out=score))

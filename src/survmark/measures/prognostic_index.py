@@ -11,7 +11,7 @@ from survmark.data.prediction import Memo, Prediction
 from survmark.kernels.cox import PartialLikelihood
 from survmark.kernels.interpolation import read_shares
 from survmark.kernels.linear import linear_predictor
-from survmark.kernels.newton import maximise
+from survmark.kernels.newton import FOR_MEASURES, maximise
 from survmark.kernels.ranking import rank, subject_mid_ranks
 from survmark.kernels.risk_sets import RiskSets
 
@@ -45,7 +45,7 @@ def prognostic_index(
     first, x = memo.once(tuple(score.forecast for score in scores), terms) if steady else terms()
     likelihood = PartialLikelihood(sets, x, weights, np.ones(weights.shape[1]), efron=False)
     start, ridge = np.zeros(x.shape[:2]), ridge_for(len(scores))
-    coefficients = maximise(likelihood, start, ridge=ridge, quick=True).coefficients
+    coefficients = maximise(likelihood, start, ridge=ridge, last_move=FOR_MEASURES).coefficients
     index = linear_predictor(coefficients, x)
     if len(scores) == 1:  # its ranks are known
         mid_rank = 0.5 + np.sign(coefficients) * (first - 0.5)

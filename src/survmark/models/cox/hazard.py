@@ -19,7 +19,7 @@ from survmark.data.sample import Sample
 from survmark.kernels.cox import PartialLikelihood
 from survmark.kernels.cox_residuals import CoxResiduals
 from survmark.kernels.linear import linear_predictor, row_dots
-from survmark.kernels.newton import Maximum, Objective, maximise
+from survmark.kernels.newton import FOR_COEFFICIENTS, FOR_MEASURES, Maximum, Objective, maximise
 from survmark.kernels.ranking import tally
 from survmark.kernels.risk_sets import RiskSets, risk_sets
 from survmark.kernels.sorting import sort_rows
@@ -234,20 +234,18 @@ class CauseHazard:
 
     def estimate(
         self, counts: Floats, start: Floats | None = None, penalty: Floats | None = None,
-        *, quick: bool = False,
+        *, last_move: float = FOR_COEFFICIENTS,
     ) -> tuple[CoxFit, Maximum]:  # fmt: skip
         """Fit each row of `counts`. One with separation is kept: its risks have finite limits."""
         likelihood = self.weighted_by(counts)
-        if start is None:
-            start = self._rough_start()
-            quick = bool(start.any())
+        start = self._rough_start() if start is None else start
         shape = len(counts), len(self.terms)
         maximum = maximise(
             self.objective(likelihood),
             np.broadcast_to(np.where(self.free, start, self.spread * (self.cause == 1)), shape),
             free=np.broadcast_to(self.free, shape),
             ridge=self.penalty if penalty is None else penalty,
-            quick=quick,
+            last_move=last_move,
         )
         with np.errstate(all="ignore"):
             return self._fit(likelihood, maximum), maximum
@@ -264,7 +262,7 @@ class CauseHazard:
             shift[:, j] = row_dots(change, own[None])
         furthest = row_dots(np.abs(shift), reach[None]).clip(min=_FURTHEST_START)
         start = point.coefficients + shift * (_FURTHEST_START / furthest)[:, None]
-        return self.estimate(counts, start, quick=True)[0]
+        return self.estimate(counts, start, last_move=FOR_MEASURES)[0]
 
     def _influence(self, point: Maximum) -> tuple[Floats, Floats]:
         """Each subject's on each estimated coefficient; and each column's furthest value."""
