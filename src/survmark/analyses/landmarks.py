@@ -423,6 +423,11 @@ class _Study:
 def _measures(measures: object, thresholds: object) -> list[str]:
     wanted = list(dict.fromkeys(["auc", "brier", *as_tuple(measures)]))
     for name in wanted:
+        if name in [*CATALOGUE] and name not in MEASURES:
+            raise InputError(
+                f"landmarks has no measure {name!r}. For that, give evaluate one landmark at a "
+                "time, from cohort.landmark."
+            )
         check_choice("A name in measures", name, MEASURES)
     return wanted + ["net_benefit"] * (thresholds is not None and "net_benefit" not in wanted)
 

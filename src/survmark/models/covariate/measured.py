@@ -38,9 +38,9 @@ class MeasuredMarker:
     def __init__(self, name: str, marker: Score, cohort: Cohort) -> None:
         if not isinstance(marker, Marker):
             raise InputError(
-                f"The marker {name!r} is a {type(marker).__name__}, but must be a measurement: a "
-                "column, an expression such as 'log(upcr)', or a Marker. To use a model's score, "
-                "give its values."
+                f"In covariate_roc, {name!r} must be a measurement, and no "
+                f"{type(marker).__name__}: give a column, an expression such as 'log(upcr)', or a "
+                "Marker. To use a model's score, give its values."
             )
         self.name, self.direction = name, marker.direction
         self.sign = -1.0 if marker.direction == "lower" else 1.0

@@ -105,8 +105,8 @@ class Settings(Score):
         """Refuse gaps in these columns. A model that takes them also has the next two methods."""
         raise InputError(
             f"impute works with Cox and FineGray models whose effects are constant over time, but "
-            f"{self.describe()} has gaps in {show(list(columns))}. Use one of those, or leave "
-            "impute out to analyse the complete rows."
+            f"{type(self).__name__}, here {self.describe()}, has gaps in {show(list(columns))}. "
+            "Use one of those, or leave impute out to analyse the complete rows."
         )
 
     def auxiliary_values(self, sample: Sample, design: Design) -> Iterable[Floats]:
