@@ -1,28 +1,12 @@
-"""Every model with every analysis and validation."""
+"""Blocks and threads for every model, and each analysis for the forms that `test_pairs` lacks."""
 
 import numpy as np
 import pandas as pd
 import pytest
+from properties.plain.models import Exponential
 from support import cohort_of, random_columns
 
 import survmark as sm
-
-
-class Exponential:
-    """A scikit-survival style estimator: a rate for each side of the first column's median."""
-
-    def fit(self, x, y, sample_weight=1.0):
-        self.cut = x.iloc[:, 0].median()
-        side = (x.iloc[:, 0] > self.cut) * 1
-        events, time = (np.bincount(side, sample_weight * y[name]) for name in ("event", "time"))
-        self.rates = events / time
-
-    def predict(self, x):
-        return self.rates[(x.iloc[:, 0] > self.cut) * 1] * np.exp(x.iloc[:, 1] / 3)
-
-    def predict_survival_function(self, x):
-        return [lambda t, rate=rate: np.exp(-rate * t) for rate in self.predict(x)]
-
 
 F = "x + z"
 WITH_COMPETING = {
@@ -47,6 +31,8 @@ MODELS = WITH_COMPETING | {
     "loglogistic": sm.AFT(F, "loglogistic"),
     "estimator": sm.Estimator(Exponential(), ["x", "z"]),
 }
+FURTHER_FORMS = ["log time", "auto", "auto stratified", "lasso", "additive varying", "lognormal"]
+FURTHER_FORMS += ["loglogistic"]
 MEASURES = {"auc", "delta_auc", "nri", "idi", "c_harrell", "c_uno", "brier", "ipa", "oe_ratio"}
 MEASURES |= {"calibration_slope", "ici", "net_benefit"}
 pytestmark = pytest.mark.filterwarnings("ignore::survmark.SurvmarkWarning")
@@ -64,23 +50,19 @@ def evaluate(cohort, score, **options):
     return table[table["score"] == "model"]
 
 
-@pytest.mark.parametrize("weighted", [False, True], ids=["", "weighted"])
-@pytest.mark.parametrize("competing", [False, True], ids=["", "competing"])
-@pytest.mark.parametrize("name", MODELS)
-def test_every_measure_and_validation(name, competing, weighted):
-    model, cohort = MODELS[name], make_cohort(1, competing, weighted)
-    if competing and name not in WITH_COMPETING:
-        with pytest.raises(sm.InputError, match=r"not support competing events.*Use Cox"):
-            evaluate(cohort, model)
-        return
+@pytest.mark.parametrize("name", FURTHER_FORMS)
+def test_every_measure_and_validation(name):
+    model, competing = MODELS[name], name in WITH_COMPETING
+    cohort = make_cohort(1, competing, weighted=True)
     validations = ["apparent", "optimism", "cv", "jackknife"]
     internal = evaluate(cohort, model, validation=validations, folds=2, repeats=1, leave_out=40)
-    external = evaluate(make_cohort(2, competing, weighted), model.fit(cohort))
+    external = evaluate(make_cohort(2, competing, weighted=True), model.fit(cohort))
     table = pd.concat([internal, external]).query("method not in ['nne'] and measure in @MEASURES")
     for validation in [*validations, "fixed"]:
         rows = table[table["validation"] == validation]
         assert set(rows.dropna(subset="estimate")["measure"]) == MEASURES
         tuned = {"oe_ratio", "calibration_slope", "ici"} if validation == "apparent" else set()
+        tuned |= {"delta_auc", "nri", "idi"} if tuned and name == "lasso" else set()
         assert set(rows.dropna(subset="se")["measure"]) == MEASURES - tuned
         assert rows.query("measure == 'auc'")["estimate"].between(0.55, 0.95).all()
         assert rows.query("measure == 'brier'")["estimate"].between(0.1, 0.27).all()
@@ -88,7 +70,7 @@ def test_every_measure_and_validation(name, competing, weighted):
     assert 0.5 < sm.roc(cohort, model, 1, **timed).table()["estimate"][0] < 0.95
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", FURTHER_FORMS)
 def test_leaving_one_out(name):
     result = sm.brier(make_cohort(1), MODELS[name], 1, validation="jackknife", inference="none")
     assert 0.1 < result.table().query("measure == 'brier'")["estimate"].item() < 0.25

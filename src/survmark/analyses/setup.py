@@ -28,7 +28,7 @@ from survmark.errors import InputError, check_fraction, warn
 from survmark.findings.rows import main_horizon
 from survmark.inference.centres import find_centres
 from survmark.inference.engine import Run, refuse_too_large, run_plan
-from survmark.inference.overfitting import memorising, overfits
+from survmark.inference.overfitting import is_learner, memorising, overfits
 from survmark.inference.plan import EVERYONE, Plan, Subset, Task
 from survmark.measures.censoring import CensoringModel
 from survmark.measures.measure import Measure
@@ -188,13 +188,16 @@ class Setup:
         )
         run = run_plan(plan, bands=bands)
         run = replace(run, notes=(*entry_notes, *run.notes))
-        if not (self.options.adapts and "cv" in self.options.validation):
-            return run
         # What an overfitted score seems to gain on its own subjects is mostly optimism.
+        overfitted = [name for name in self.fitted if is_learner(self.predictors[name])]
+        if self.options.adapts and "cv" in self.options.validation:
+            overfitted = self.overfitted
+        if not overfitted:
+            return run
         flattered = [
             bool(row.reference)
             and row.validation == "apparent"
-            and not {row.score, row.reference}.isdisjoint(self.overfitted)
+            and not {row.score, row.reference}.isdisjoint(overfitted)
             for row in run.estimates.rows
         ]
         return replace(run, estimates=run.estimates.blank(np.array(flattered), keep=["estimate"]))

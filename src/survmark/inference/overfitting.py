@@ -30,6 +30,12 @@ def overfits(predictor: Predictor, sample: Sample) -> bool:
     return bool(signal < _SIGNAL_PER_COEFFICIENT * max(size - 1, 1))
 
 
+def is_learner(predictor: Predictor) -> bool:
+    """Whether it is a `MaxAuc`, a panel or an `Estimator`, which gains even from noise."""
+    source = predictor.source
+    return source.flexible and isinstance(source, Fitter) and not source.comparable
+
+
 def has_no_slope(predictor: Predictor, sample: Sample) -> bool:
     """Whether its one coefficient could be zero. A resample's calibration slope divides by it."""
     return n_parameters(predictor) == 1 and not predictor.flexible and overfits(predictor, sample)
