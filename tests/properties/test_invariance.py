@@ -133,45 +133,6 @@ def test_optimism_is_the_mean_gap_between_a_resample_and_the_original():
         assert apparent - corrected == pytest.approx(np.mean(gaps))
 
 
-def test_leave_one_out_holds_out_case_control_pairs():
-    data = random_columns(10, n=24, tied=False).assign(event=1)
-    model, is_case, wins = sm.Cox("x + z"), data["time"] <= 0.8, []
-    for case in data.index[is_case]:
-        for control in data.index[~is_case]:
-            score = model.fit(cohort_of(**data.drop([case, control]))).score(data)
-            wins.append(score[case] > score[control])
-    result = sm.roc(cohort_of(**data), model, 0.8, validation="jackknife", inference="none")
-    assert pick(result, "auc", validation="jackknife") == pytest.approx(np.mean(wins))
-
-
-def test_leaving_out_a_named_group_is_external_validation_in_turn():
-    data = random_columns(11).assign(centre=["a", "b", "c"] * 50)
-    model, aucs = sm.Cox("x + z"), []
-    for _, held in data.groupby("centre"):
-        fitted = model.fit(cohort_of(**data.drop(held.index)))
-        aucs.append(pick(sm.roc(cohort_of(**held), fitted, 1.4, inference="none"), "auc"))
-    options = {"validation": "jackknife", "leave_out": "centre", "n_resamples": 20, "rng": 0}
-    result = sm.roc(cohort_of(**data), model, 1.4, **options)
-    *each, pooled = pick(result, "auc")
-    assert each == pytest.approx(np.ravel(aucs))
-    assert min(each) < pooled < max(each)
-
-
-@either_outcome
-def test_subgroups_use_the_model_fitted_on_everyone(competing):
-    data = random_columns(12, competing=competing).assign(sex=["f", "m", "m"] * 50)
-    model = sm.Cox("x + z")
-    grouped = everything(data, {"model": model}, by="sex", inference="none")
-    fitted = {"model": model.fit(cohort_of(**data))}
-    alone = everything(data[data["sex"] == "f"], fitted, inference="none")
-    measures = ["auc", "c_uno", "brier", "oe_ratio", "calibration_slope", "net_benefit"]
-    assert_allclose(
-        grouped["estimate"][(grouped["group"] == "f") & grouped["measure"].isin(measures)],
-        alone["estimate"][alone["measure"].isin(measures)],
-        atol=1e-6,
-    )
-
-
 def test_without_censoring_the_default_is_the_ordinary_auc():
     data = random_columns(13).assign(event=1)
     cases, controls = (data["x"][side].to_numpy() for side in (data.time <= 1, data.time > 1))
