@@ -7,6 +7,7 @@ import threading
 import time
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from multiprocessing import get_context
+from types import SimpleNamespace
 
 import dask
 import numpy as np
@@ -20,7 +21,7 @@ from survmark.app.loading import form_of
 from survmark.cli import main
 from survmark.errors import collect_warnings, warn
 from survmark.inference.blocks import run_jobs
-from survmark.inference.workers import packing, processes
+from survmark.inference.workers import allocator, packing, processes
 from survmark.inference.workers.choice import workers_of
 from survmark.inference.workers.session import run_packed
 from survmark.options import Options
@@ -202,6 +203,21 @@ def test_each_dask_worker_gets_the_data_once_and_drops_them(client, journeys):
     assert eventually(holds_nothing)
 
 
+def test_a_cancelled_run_leaves_nothing_on_the_one_worker_that_it_may_use(client):
+    one, holders = min(client.nthreads()), set()
+
+    def cancel(stage, done, total):
+        if stage == "Resampling":
+            holders.update(worker for worker, keys in client.has_what().items() if keys)
+            raise KeyboardInterrupt
+
+    executor = client.get_executor(workers=[one])
+    with pytest.raises(KeyboardInterrupt):
+        of("concordance")(n_resamples=100, block_size=1, executor=executor, progress=cancel)
+    assert holders == {one}
+    assert eventually(lambda: not client.cluster.scheduler.tasks)
+
+
 def test_dask_workers_may_all_be_replaced_midway(client, journeys):
     cluster = client.cluster
 
@@ -230,6 +246,18 @@ def test_the_command_line_keeps_the_scheduler_out_of_what_it_saves(client, tmp_p
         saved.append([(tmp_path / name).read_bytes() for name in names])
     assert journeys
     assert saved[0] == saved[1]
+
+
+def test_a_dask_workers_allocator_is_restored_after_its_last_job(monkeypatch):
+    settings = {}
+    monkeypatch.setenv("MALLOC_TRIM_THRESHOLD_", "65536")
+    monkeypatch.setattr("platform.libc_ver", lambda: ("glibc", ""))
+    monkeypatch.setattr("ctypes.CDLL", lambda _: SimpleNamespace(mallopt=settings.__setitem__))
+    with allocator.keeping_freed_memory():
+        with allocator.keeping_freed_memory():
+            pass
+        assert settings == {-1: 64 << 20, -3: 32 << 20}
+    assert settings == {-1: 65536, -3: 128 << 10}
 
 
 def test_no_file_can_name_a_scheduler():

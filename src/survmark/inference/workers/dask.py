@@ -10,6 +10,7 @@ from typing import Any
 
 from distributed import get_worker
 
+from survmark.inference.workers.allocator import keeping_freed_memory
 from survmark.inference.workers.packing import Parcel, pack
 from survmark.inference.workers.session import Submit, Workers, run_packed
 
@@ -78,7 +79,7 @@ class DaskWorkers(Workers):
 
     def _start(self, job: "_Job") -> "_Job":
         shared = self._shared.values()
-        self._jobs[job] = self._client.submit(run_packed, *shared, job.given, **self._options)
+        self._jobs[job] = self._client.submit(_run, *shared, job.given, **self._options)
         return job
 
 
@@ -93,6 +94,11 @@ class _Job:
 
     def cancel(self) -> None:
         self._workers.forget(self)
+
+
+def _run(*arguments: Any) -> Any:
+    with keeping_freed_memory():
+        return run_packed(*arguments)
 
 
 def _address() -> str:
