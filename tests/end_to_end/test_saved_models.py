@@ -253,3 +253,33 @@ def test_nonsense_with_a_valid_checksum_is_refused_or_harmless(name, tmp_path):
         except sm.InputError:
             refused += 1
     assert refused > TRIALS / 4
+
+
+@pytest.mark.parametrize(
+    ("name", "block", "change"),
+    [
+        ("cox", "provenance", {"doi": "\ud800"}),
+        ("fine_gray", "fitting", {"method": "AFT", "settings": {}}),
+        ("aft", "fitting", {"method": "Cox", "settings": {}}),
+        ("aft", "estimates", {"terms": ["a", "b"], "values": [1, 1], "covariance": None}),
+        ("cox", "cohort", {"characteristics": {"age": {"n": 9}}}),
+        ("cox", "cohort", {"characteristics": {"age": {"n": 9, "counts": {"old": 9}}}}),
+    ],
+)
+def test_blocks_that_would_fail_later_are_refused(name, block, change, tmp_path):
+    document = stored(f"format_2/{name}.json")
+    document[block] |= change
+    with pytest.raises(sm.InputError, match=r"cannot be read as JSON|do not agree"):
+        load_edited(tmp_path / "model.json", document)
+
+
+def test_a_count_of_events_takes_no_memory(tmp_path):
+    document = stored("format_2/cox_exact.json")
+    document["cohort"]["event_counts"][0]["events"][0] = 2**40
+    assert "hazard ratio" in str(load_edited(tmp_path / "model.json", document))
+
+
+def test_a_coefficient_with_no_variance_has_no_test(tmp_path):
+    document = stored("format_2/cox.json")
+    document["estimates"]["covariance"][0][0] = 0.0
+    assert np.isnan(load_edited(tmp_path / "model.json", document).anova()["p_value"][0])

@@ -11,6 +11,7 @@ import numpy as np
 
 from survmark.arrays import Floats
 from survmark.data.ages import AgeScale
+from survmark.data.cells import number
 from survmark.data.detection_limits import Substitute
 from survmark.data.formulas.design import Design
 from survmark.data.round_numbers import rounded_up
@@ -54,6 +55,8 @@ METHODS: dict[str, type[Model]] = {
     "LassoCox": LassoCox,
     "ProportionalOdds": ProportionalOdds,
 }
+_FITS = {"AdditiveHazards": AdditiveFit, "AFT": AftFit, "ProportionalOdds": OddsFit}
+_HAZARDS = CoxFit, CompetingFit, AgeFit  # those of the other methods
 _NONE, _FITTED = np.empty(0), np.zeros(1, np.bool_)
 
 
@@ -142,6 +145,8 @@ def build(saved: schema.SavedModel) -> FittedModel:
     fit = fit.with_curves(curves)
     model = _model(saved.fitting, encoding)
     require(saved.estimates.shrinkage or not isinstance(model, LassoCox), "estimates")
+    if not isinstance(model, UnknownMethod):
+        require(isinstance(fit, _FITS.get(saved.fitting.method, _HAZARDS)), "fitting")
     fitted_type = model.fitted_type
     if isinstance(fit, VaryingFit | CompetingFit | AgeFit) and not issubclass(
         fitted_type, FittedCox
@@ -150,6 +155,8 @@ def build(saved: schema.SavedModel) -> FittedModel:
     coarse = None if clock.exact else Coarse(curves, tuple(clock.exact_at), clock.follow_up)
     origin = _origin(saved, encoding, curves)
     summary, errors = _summary(saved.estimates), None
+    if isinstance(model, AFT):  # its intervals come from the table, with the intercept and scale
+        require(len(summary.terms) == encoding.spread.size + 2, "estimates")
     if saved.uncertainty is not None:
         width = encoding.spread.size - len(encoding.design.formula.offsets)
         require(curves and len(summary.terms) == fit.n_causes * width, "uncertainty")
@@ -296,6 +303,10 @@ def _origin(saved: schema.SavedModel, encoding: Encoding, curves: list[Curve]) -
         require(cohort.ranges.keys() <= set(encoding.design.numeric_columns), "ranges")
         ranges = {name: Range(**msgspec.structs.asdict(own)) for name, own in cohort.ranges.items()}
     require(cohort.characteristics.keys() <= set(encoding.columns), "characteristics")
+    for name, described in cohort.characteristics.items():
+        require(described.counts or described.quartiles, "characteristics")
+        if name in ranges:
+            require(np.isfinite([*map(number, described.counts or ())]).all(), "characteristics")
     end, rare = clock.follow_up, cohort.rare or {}
     if clock.exact:
         end = rounded_up(end)

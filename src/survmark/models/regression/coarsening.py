@@ -135,8 +135,10 @@ class Coarsening:
         self.counts = counts or [EventCounts.at_least(curve) for curve in self.curves]
         self.cuts: list[float] = fit.cuts().tolist()
         self.anchors = round_times(end, time_unit)
-        events = [np.empty(0), *(own.times.repeat(own.events) for own in self.counts)]
-        times, totals = np.unique(np.concatenate(events), return_counts=True)
+        times = np.unique(np.concatenate([np.empty(0), *(own.times for own in self.counts)]))
+        totals = np.zeros(times.size, np.intp)
+        for own in self.counts:
+            totals[times.searchsorted(own.times)] += own.events
         self.cohort = EventCounts(times, totals, np.empty(0, np.intp), end)
 
     def exposed_by_cuts(self) -> list[int]:

@@ -130,7 +130,7 @@ class Effects:
     def test(self, rows: Flags) -> JointTest:
         """Of these coefficients. With too few events or clusters for them, it has no p-value."""
         estimate, df = self.summary.estimate[rows], int(rows.sum())
-        if self.obstacle or not df:
+        if self.obstacle or not df or not np.diag(self.summary.covariance)[rows].all():
             return JointTest(np.nan, df, np.nan)
         covariance = self.summary.covariance[np.ix_(rows, rows)]
         se = np.sqrt(np.diag(covariance))

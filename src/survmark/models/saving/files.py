@@ -50,6 +50,7 @@ def read(path: str | os.PathLike[str], build: Callable[[SavedModel], T]) -> T:
     remedy = "Use a file as .save() or `survmark fit` wrote it, or fit and save the model again."
     try:
         document = json.loads(_content(file))
+        msgspec.json.encode(document)  # refuses half of a surrogate pair, which is no text
         if not isinstance(document, dict) or document.get("format") != FORMAT:
             raise ValueError("it is JSON of another kind")
         version = document.get("format_version")
@@ -96,7 +97,7 @@ def _validated(document: dict[str, Any]) -> SavedModel:
         require(
             isinstance(block, schema.AdditiveHazards) or (rises >= 0).all(), "baseline's values"
         )
-        require(baseline.nodes is None or sum(baseline.nodes.parts) <= _MOST_STEPS, "nodes")
+    require(sum(sum(own.nodes.parts) for own in baselines if own.nodes) <= _MOST_STEPS, "nodes")
     variances = (
         v for k, row in enumerate(saved.estimates.covariance or ()) for v in row[k : k + 1]
     )
