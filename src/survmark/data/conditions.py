@@ -26,7 +26,11 @@ WITHHELD = "\N{HORIZONTAL ELLIPSIS}"
 
 _BY_SIZE = ("Lt", "LtE", "Gt", "GtE")
 _COMPARISONS = ("is", "Eq", "NotEq", *_BY_SIZE)
-_TWO_WORDS = re.compile(r"(_\d+) ?([<>=!]=?) ?(_\d+)")
+# It looks ahead, so that the middle of a band such as 20 < age <= 50 is found twice.
+_TWO_WORDS = re.compile(r"(_\d+) ?([<>=!]=?)(?= ?(-?) ?(_\d+))")
+_BRACKETED_WORD = re.compile(r"(?<!\d)(?<!\d )\( ?(-? ?_\d+) ?\)")
+_UTC_OFFSET = r"(\d:\d\d(?:\.\d+)?) ?[+-]\d\d(?::?\d\d)?$"
+_LONG_NUMBER = re.compile(r"\d{16,}")
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _FORM = "Write it as age >= 18 & arm == 'B', with | for or, and text or '2020-01-31' in quotes."
 
@@ -54,7 +58,8 @@ class Condition:
             if re.search(r"(?<![<>=!])=(?!=)", masked):
                 raise InputError("A comparison takes ==, not =.")
             counted, words = _with_day_numbers(frame, masked, words, date_order)
-            tree = parse_factor(masked, words)
+            tree = parse_factor(masked, _with_long_numbers_as_text(frame, masked, words))
+            tree.refuse_lists_of_values()
             rows = _holds(counted, tree)
         except InputError as error:
             raise InputError(f"where ({text:.200}) is refused. {error} {_FORM}") from None
@@ -85,8 +90,8 @@ class Condition:
         """The text, less the identifiers and rare values that it singles out."""
         masked, words = mask(self.text.strip())
         singled: dict[str, dict[str, str]] = {}
-        for name, sign, key in _comparisons(self.frame, masked, words):
-            if sign in ("==", "!=") and (value := label(words[key].value)):
+        for name, sign, minus, key in _comparisons(self.frame, masked, words):
+            if sign in ("==", "!=") and (value := label(minus + words[key].value)):
                 singled.setdefault(name, {})[key] = value
         asked = {name: dict.fromkeys(values.values()) for name, values in singled.items()}
         kept = shareable(self.frame, None, asked)
@@ -102,12 +107,15 @@ class Condition:
 
 def _comparisons(
     frame: pd.DataFrame, masked: str, words: dict[str, Word]
-) -> Iterator[tuple[str, str, str]]:
-    """Each comparison of a column with a value: the column, the sign and the value's key."""
-    for left, sign, right in _TWO_WORDS.findall(masked):
-        for column, value in ((left, right), (right, left)):
-            if words[column].kind == "name" != words[value].kind:
-                yield column_name(frame, words[column].value), sign, value
+) -> Iterator[tuple[str, str, str, str]]:
+    """Each comparison of a column with a value: the column, the sign, any minus and the key."""
+    while (bare := _BRACKETED_WORD.sub(r"\1", masked)) != masked:
+        masked = bare
+    for left, sign, minus, right in _TWO_WORDS.findall(masked):
+        if words[left].kind == "name" != words[right].kind:
+            yield column_name(frame, words[left].value), sign, minus, right
+        elif words[right].kind == "name" != words[left].kind:
+            yield column_name(frame, words[right].value), sign, "", left
 
 
 def _with_day_numbers(
@@ -115,13 +123,37 @@ def _with_day_numbers(
 ) -> tuple[pd.DataFrame, dict[str, Word]]:
     """Days since 1970 in place of each date such as '2020-01-31', and of the column beside it."""
     counted, words = frame.copy(deep=False), dict(words)
-    for name, _, key in list(_comparisons(frame, masked, words)):
+    for name, _, _, key in list(_comparisons(frame, masked, words)):
         if _DAY.fullmatch(text := words[key].value):
             if pd.isna(pd.to_datetime(text, format="%Y-%m-%d", errors="coerce")):
                 raise InputError(f"{text!r} is no date.")
-            counted[name] = read_dates(frame, [name], date_order)[name] // SECONDS_PER_DAY
+            local = frame.copy(deep=False)
+            local[name] = _in_local_time(frame[name])
+            counted[name] = read_dates(local, [name], date_order)[name] // SECONDS_PER_DAY
             words[key] = Word("number", str(np.datetime64(text).astype(int)))
     return counted, words
+
+
+def _in_local_time(column: "pd.Series[Any]") -> "pd.Series[Any]":
+    """Without any time zone: east of Greenwich, midnight falls on the day before in UTC."""
+    if getattr(getattr(column.dtype, "pyarrow_dtype", column.dtype), "tz", None):
+        zoned = column.astype(pd.DatetimeTZDtype("us", column.dt.tz))
+        return pd.Series(pd.DatetimeIndex(zoned).tz_localize(None), column.index)
+    if pd.api.types.infer_dtype(column) == "string":
+        return column.str.replace(_UTC_OFFSET, r"\1", regex=True)
+    return column
+
+
+def _with_long_numbers_as_text(
+    frame: pd.DataFrame, masked: str, words: dict[str, Word]
+) -> dict[str, Word]:
+    """As floats, identifiers of 16 digits or more would equal their neighbours."""
+    return words | {
+        key: Word("text", words[key].value)
+        for name, sign, minus, key in _comparisons(frame, masked, words)
+        if sign in ("==", "!=") and not minus and frame[name].dtype.kind != "f"
+        if _LONG_NUMBER.fullmatch(words[key].value)
+    }
 
 
 def _holds(frame: pd.DataFrame, node: Node) -> Flags:
@@ -140,14 +172,21 @@ def _values(frame: pd.DataFrame, node: Node) -> Floats:
         return numeric_column(frame, node.options[0])
     if node.op == "is":
         return _is(frame, node.columns[0], *node.options).astype(np.float64)
+    if node.op in ("And", "Or"):  # to NumPy, a gap would be true
+        return _holds(frame, node).astype(np.float64)
     if node.op not in ARITHMETIC:
         raise InputError(f"{node.label} is for models, and cannot pick rows.")
     function: Any = ARITHMETIC[node.op]
     args = [_values(frame, arg) for arg in node.args]
-    if node.op in _COMPARISONS and any(get_column(frame, c).dtype == "f4" for c in node.columns):
-        args = [arg.astype(np.float32) for arg in args]  # or its 0.1 would be above 0.1
     with np.errstate(all="ignore"):
+        if node.op in _COMPARISONS and all(_is_single(frame, name) for name in node.columns):
+            args = [arg.astype(np.float32) for arg in args]  # or its 0.1 would be above 0.1
         return np.asarray(function(*args) if len(args) == 1 else reduce(function, args), np.float64)
+
+
+def _is_single(frame: pd.DataFrame, name: str) -> bool:
+    dtype = get_column(frame, name).dtype
+    return bool(getattr(dtype, "numpy_dtype", dtype) == "f4")
 
 
 def _is(frame: pd.DataFrame, name: str, level: str, equal: bool) -> Flags:

@@ -18,8 +18,9 @@ from survmark.errors import InputError
 _Product: TypeAlias = tuple[float, tuple[Node, ...]]
 """A weight, and the factors that it multiplies: none for a constant."""
 
+_DASHES = "\N{MINUS SIGN}\N{EN DASH}\N{EM DASH}\N{HYPHEN}\N{NON-BREAKING HYPHEN}\N{FIGURE DASH}"
 _SIGNS = {
-    "\N{MINUS SIGN}\N{EN DASH}\N{EM DASH}\N{HYPHEN}\N{NON-BREAKING HYPHEN}\N{FIGURE DASH}": "-",
+    _DASHES: "-",
     "\N{MULTIPLICATION SIGN}\N{MIDDLE DOT}\N{DOT OPERATOR}\N{ASTERISK OPERATOR}\N{BULLET}": "*",
     "\N{DIVISION SIGN}\N{DIVISION SLASH}": "/",
     "\N{GREATER-THAN OR EQUAL TO}\N{GREATER-THAN OR SLANTED EQUAL TO}": ">=",
@@ -40,9 +41,13 @@ _CATEGORY = re.compile(
     r"|(?P<column>`[^`]*`|(?<![\w.])[^\W\d][\w.]*)\[(?P<level>[^][]+)\]|" + _QUOTED.pattern
 )
 _NAME_OF_SCORE = re.compile(r"^\s*[^\W\d][\w .-]*?=(?!=)")
+# The decimal point of some journals; but not beside a name, a full stop or a power of ten.
+_RAISED_POINT = (
+    rf"(?<![\w.])(\d+)\N{{MIDDLE DOT}}(?!10(?:[{_SUPERSCRIPTS}]|\s*(?:\^|\*\*)))(?=\d++(?!\.))"
+)
 _RESPELLINGS = (
-    (r"(?<=\d)\N{MIDDLE DOT}(?=\d)", "."),  # the decimal point of some journals
-    (r"(?<=[\d.][eE])\N{MINUS SIGN}(?=\d)", "-"),
+    (_RAISED_POINT, r"\1."),
+    (rf"(?<=[\d.][eE])[{_DASHES}](?=\d)", "-"),
     (r"(?<![\w.])((?>\d*\.\d+(?:[eE][-+]?\d+)?|\d+[eE][-+]\d+))(?=[^\W\d])", r"\1 "),  # 0.04age
     (r"\N{SQUARE ROOT}\s*([\w.]+)", r" sqrt(\1)"),
     (r"\N{SQUARE ROOT}", " sqrt"),
@@ -74,7 +79,7 @@ def read_equation(text: object) -> Equation:
         return _read(text)
     except InputError as error:
         hint = ""
-        if re.search(r"\b\d+,\d", _QUOTED.sub("", text)):
+        if _has_comma_in_number(text):
             hint = " Write numbers with a decimal point, and no commas."
         elif re.search(r"\bif\b", text):
             hint = " Write a condition as a factor, as in 0.5 * (sex == 'male')."
@@ -88,6 +93,8 @@ def _read(text: str) -> Equation:
     tokens = _with_every_product(re.findall(r"_\d+|\*\*|&&|\|\||[<>=!]=|\S", masked), words)
     summands = [parse_expression(" ".join(part), words) for part in _summands(tokens, words)]
     _refuse_shorthand(summands, written := _written(tokens, words))
+    if _has_comma_in_number(text):
+        _refuse_decimal_commas(summands)
     weights: dict[frozenset[Node], float] = {}
     labels: dict[frozenset[Node], str] = {}
     for weight, factors in (product for node in summands for product in _expand(node)):
@@ -220,13 +227,20 @@ def _refuse_shorthand(summands: list[Node], written: str) -> None:
             f"It has 10 - {power[1]}, which looks like a power that has lost its superscript. "
             f"Write 10^-{power[1]}, or if it is a difference, multiply it out."
         )
+    for summand in summands:
+        summand.refuse_lists_of_values()
+
+
+def _has_comma_in_number(text: str) -> bool:
+    return bool(re.search(r"(?<![\w.])\d+,\d+(?![\d.])", _QUOTED.sub("", text)))
+
+
+def _refuse_decimal_commas(summands: list[Node]) -> None:
+    """Refuse min(x, 0,9), which is valid as the least of three."""
     for node in (node for summand in summands for node in summand.walk()):
-        constants = [arg.op for arg in node.args if not arg.columns]
-        is_range = node.op in ("Eq", "NotEq") and "Sub" in constants
-        if is_range or (node.op in ("And", "Or") and constants):
+        if node.op in FUNCTIONS and len(node.args) > 2:
             raise InputError(
-                f"In {node.label}, each value needs a comparison of its own. Write "
-                "(stage == 2 | stage == 3), or for a range (2 <= stage <= 3)."
+                f"It reads as {node.label}. If that is meant, put a space after each comma."
             )
 
 

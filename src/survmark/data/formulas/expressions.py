@@ -86,6 +86,17 @@ class Node:
         """The columns used, in order."""
         return tuple(dict.fromkeys(node.options[0] for node in self.walk() if node.op == "column"))
 
+    def refuse_lists_of_values(self) -> None:
+        """Refuse stage == 2 | 3 and stage == 2-3, which are valid but not what is meant."""
+        for node in self.walk():
+            constants = [arg.op for arg in node.args if not arg.columns]
+            is_range = node.op in ("Eq", "NotEq") and "Sub" in constants
+            if is_range or (node.op in ("And", "Or") and constants):
+                raise InputError(
+                    f"In {node.label}, each value needs a comparison of its own. Write "
+                    "(stage == 2 | stage == 3), or for a range (2 <= stage <= 3)."
+                )
+
 
 def parse_factor(masked: str, words: dict[str, Word]) -> Node:
     """The checked tree of one factor, given as `tokens.mask` leaves it."""
@@ -143,6 +154,10 @@ class _Reader:
             ):
                 equal = isinstance(operator, ast.Eq)
                 return Node(text, "is", (self.read(left),), (label(level), equal))
+            case ast.Compare(left, [ast.Eq() | ast.NotEq()] as signs, [right]) if (
+                self.word(right, "name") and self.word(left, "text") is not None
+            ):
+                return self.read(ast.Compare(right, signs, [left]))
             case ast.BinOp(left, operator, right) | ast.Compare(left, [operator], [right]):
                 operands = [left, right]
             case ast.Compare(
