@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 
 from survmark.arrays import Floats, Indices
+from survmark.data.checks.codes import OLDEST
 from survmark.data.cohort import Cohort
 from survmark.data.columns import column_name, describe_rows, numeric_column
 from survmark.data.sample import Sample
 from survmark.errors import InputError
 from survmark.time_units import DAYS_PER_UNIT
 
-OLDEST = 130  # years
 # Ages that are equal but for rounding must tie, so they are put on a fine grid. It holds whole
 # days, weeks and months in any unit of time.
 _STEPS_PER_UNIT = 7 * 365.25 * 24 * 3600

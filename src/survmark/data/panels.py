@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from survmark.arrays import Floats
-from survmark.data.checks.codes import may_hold_codes
+from survmark.data.checks.codes import may_hold_codes, names_an_age
 from survmark.data.cohort import Cohort
 from survmark.data.columns import column_name, numeric_column
 from survmark.errors import InputError
@@ -55,5 +55,6 @@ def marker_values(cohort: Cohort, columns: list[str]) -> Floats:
     for j in np.flatnonzero(~plain | np.isinf(values).any(axis=1)):
         checked = numeric_column(cohort.data, columns[j])
         values[j] = checked
-    cohort.guard(columns[j] for j in np.flatnonzero(may_hold_codes(values)))
+    suspects = zip(columns, may_hold_codes(values).tolist(), strict=True)
+    cohort.guard(name for name, is_suspect in suspects if is_suspect or names_an_age(name))
     return values

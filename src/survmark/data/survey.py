@@ -11,7 +11,7 @@ import pandas as pd
 from survmark.arrays import Floats
 from survmark.data.cells import distinct, label, number
 from survmark.data.checks import column_problems
-from survmark.data.checks.codes import may_hold_codes
+from survmark.data.checks.codes import may_hold_codes, names_an_age
 from survmark.data.checks.outcome import impossible_dates, reversed_flag, undated_deaths
 from survmark.data.checks.repeats import copied_rows, id_columns, repeated_patients
 from survmark.data.checks.roles import likely_outcome, statuses
@@ -177,6 +177,7 @@ def _measurements(frame: pd.DataFrame) -> Iterator[tuple[str, tuple[str, int]]]:
         name
         for name, dtype in zip(frame.columns.tolist(), frame.dtypes.tolist(), strict=True)
         if dtype in (np.float64, np.int64) and isinstance(dtype, np.dtype)
+        if not names_an_age(name)
         if not (_NAMED_AS_DATE.search(words := name_words(name)) or _NAMED_AS_MOMENT.search(words))
     ]
     size = max(1, _BLOCK_CELLS // len(frame))
@@ -192,7 +193,7 @@ def _measurements(frame: pd.DataFrame) -> Iterator[tuple[str, tuple[str, int]]]:
 
 def _kind(frame: pd.DataFrame, name: str) -> str:
     column = frame[name]
-    if not (first := column.head(_FIRST_ROWS).dropna()).size:
+    if (first := column.head(_FIRST_ROWS).dropna()).size < min(len(column), _FIRST_ROWS):
         first = column.dropna().head(_FIRST_ROWS)
     if not first.size:
         return "empty"
@@ -225,13 +226,14 @@ def _values(
     if kind in ("empty", "other", "identifier", "text"):  # these may name patients
         return "", int(column.isna().sum())
     if kind == "duration":
-        days = pd.to_timedelta(column) / pd.Timedelta(days=1)
+        days = pd.Series(pd.to_timedelta(column.to_numpy())) / pd.Timedelta(days=1)
         return f"{days.min():.6g} to {days.max():.6g} days", int(days.isna().sum())
     if kind == "date":
         ends = np.array([np.fmin.reduce(seconds[name]), np.fmax.reduce(seconds[name])])
         first, last = ends.astype("datetime64[s]").astype("datetime64[D]")
         return f"{first} to {last}", int(missing_rows(frame, name).sum())
-    if kind == "number" and len(distinct(column.head(_FIRST_ROWS))[1]) > _LEVELS_SHOWN:
+    parts = (column.head(_FIRST_ROWS), column)
+    if kind == "number" and any(len(distinct(part)[1]) > _LEVELS_SHOWN for part in parts):
         if column.dtype.kind in "iuf":
             values = column.to_numpy(np.float64, na_value=np.nan)
         else:

@@ -1,5 +1,7 @@
 """Numbers such as 999 and -9 that stand for "unknown". docs/checks.md states the rules."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
@@ -7,6 +9,7 @@ from survmark.arrays import Flags, Floats, Indices
 from survmark.data.cells import plain, show
 from survmark.data.columns import describe_rows
 from survmark.data.problem import Problem, or_accept
+from survmark.data.spelling import name_words
 
 _NINES = [10.0**digits - 1 for digits in range(2, 10)]
 _NINES += [99.9, 99.99, 999.9, 999.99, 9999.9, 9999.99, 88.8, 888.8]
@@ -18,9 +21,15 @@ _LONG = np.array([*_NINES, *_BESIDE_NINES])
 _CODES = np.sort(np.concatenate([_LONG, -_LONG, [8, 9, -1, -7, -8, -9]]).astype(np.float32))
 _WITHIN_RANGE = (99.0, 999.0, 9999.0, 99999.0)
 
+OLDEST = 130  # years
+_AGE = re.compile(r"(?:(?:patient|baseline) )?age(?: ?(?:in )?(?:years?|yrs?)| dx| at .*)?")
+_OTHER_UNIT = re.compile(r"hour|day|week|month")
+_MOST_AGE_CODES = 3  # on each side; more are centred ages, or another unit
+
 _TAIL = 20  # the largest values, from which the tail is extended
 _FEWEST_OTHERS = 20
 _CHANCE = 1e-4
+_LARGEST = 1e300  # beyond which differences overflow
 _HEAP = 5
 
 
@@ -36,19 +45,28 @@ def may_hold_codes(values: Floats) -> Flags:
     return suspect
 
 
+def names_an_age(name: str) -> bool:
+    """Whether the column is named like an age in years."""
+    words = name_words(name) if "age" in name.lower() else ""
+    return bool(_AGE.fullmatch(words) and not _OTHER_UNIT.search(words))
+
+
 def unknown_codes(
     frame: pd.DataFrame, name: str, values: Floats, *, is_time: bool = False
 ) -> Problem | None:
     """The usual codes for unknown, where the column's other values cannot account for them."""
-    if not may_hold_codes(values[None])[0]:
+    has_odd_ages = names_an_age(name) and ((values < 0) | (values > OLDEST)).any()
+    if not (has_odd_ages or may_hold_codes(values[None])[0]):
         return None
-    levels, counts = np.unique(values[np.isfinite(values)], return_counts=True)
+    levels, counts = np.unique(values[np.abs(values) < _LARGEST], return_counts=True)
     coded = np.zeros(levels.size, np.bool_)
     coded[: _negative_codes(levels, counts)] = True
     if above := _codes_above(levels[~coded], counts[~coded], single_digits=not is_time):
         coded[-above:] = True
     for code in _WITHIN_RANGE:
         coded |= _is_heap(levels, counts, code)
+    if has_odd_ages:
+        coded[~coded] = _impossible_ages(levels[~coded], counts[~coded])
     if coded.all() or not coded.any():
         return None
     codes = [plain(f"{code:.6g}" if code % 1 else code) for code in levels[coded]]
@@ -99,6 +117,20 @@ def _codes_above(levels: Floats, counts: Indices, *, single_digits: bool) -> int
         if apart:
             return int(levels.size - first)
     return 0
+
+
+def _impossible_ages(levels: Floats, counts: Indices) -> Flags:
+    """The few whole numbers that are no age in years, and stand apart from those that are."""
+    low, high = levels < 0, levels > OLDEST
+    others, odd = ~(low | high), levels[low | high]
+    are_few = max(low.sum(), high.sum()) <= _MOST_AGE_CODES and not (odd % 1).any()
+    if not (are_few and counts[others].sum() >= _FEWEST_OTHERS and others.sum() > 1):
+        return np.zeros(levels.size, np.bool_)
+    ages = levels[others]
+    low &= ages[0] - levels[low].max(initial=-np.inf) > 2 * np.diff(ages).max()
+    if high.any():
+        high &= _is_beyond_tail(ages, counts[others], levels[high][0], int(counts[high].sum()))
+    return np.asarray(low | high)
 
 
 def _is_short_scale(levels: Floats, counts: Indices, n_coded: int) -> bool:

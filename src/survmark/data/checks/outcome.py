@@ -23,6 +23,7 @@ _LIVING = re.compile(
     r"alive|\bliving|\blives\b|surviv(?:e|or|ing)|^survival$|free$|^not? "
     r"|\b(?:viv[oa]s?|vivante?|en vie|(?:über|ueber)?leb(?:t|end?)|levend)\b"
 )
+_EITHER_WAY = re.compile(r"\bcens\b|^surv$")  # in R's GBSG2, cens is 1 for the event
 _VITAL_STATUS = re.compile(r"vital|(?:os |fu ?)?stat(?:us)?$|event$|outcome$")
 
 _YEAR = 365.25 * SECONDS_PER_DAY
@@ -39,7 +40,7 @@ _FEWEST_TO_JUDGE = 10
 
 def reversed_flag(name: str, description: str, rows: int = 0) -> Problem | None:
     """A 0/1 column whose name, or label in its file, says that 1 is not the event."""
-    words = name_words(name)
+    words, is_plain = name_words(name), True
     if _CENSORING.search(words):
         reason = (
             "has a name that suggests that 1 means censored and 0 the event, as in CDISC's CNSR"
@@ -48,6 +49,9 @@ def reversed_flag(name: str, description: str, rows: int = 0) -> Problem | None:
         r"(?:patient |still |is )?alive", name_words(description)
     ):
         reason = "has a name that suggests that 1 means alive and 0 the event"
+    elif _EITHER_WAY.search(words):
+        reason = "has a name under which 1 means the event in some studies, and no event in others"
+        is_plain = False
     else:
         return None
     return Problem(
@@ -55,7 +59,7 @@ def reversed_flag(name: str, description: str, rows: int = 0) -> Problem | None:
         reason,
         rows,
         "Say which is the event with event_values (--event-values).",
-        {} if DEATH.search(words) else {"event_values": [0]},
+        {"event_values": [0]} if is_plain and not DEATH.search(words) else {},
     )
 
 

@@ -158,9 +158,9 @@ def _could_identify(column: "pd.Series[Any]", most_rows: int) -> bool:
     """Not a flag such as `patient` = yes or no, nor with over `most_rows` to each value."""
     if column.dtype.kind in "bmM":
         return False
-    needed = max(2, min(_FEWEST_PATIENTS, len(column) // 3))
+    needed = max(2, min(_FEWEST_PATIENTS, len(column) // 3), len(column) / most_rows)
     parts = (column.head(200), column)
-    return any(len(distinct(part)[1]) >= max(needed, len(part) / most_rows) for part in parts)
+    return any(len(distinct(part)[1]) >= needed for part in parts)
 
 
 def _is_plainly_unique(column: "pd.Series[Any]") -> bool:

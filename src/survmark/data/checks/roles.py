@@ -25,7 +25,7 @@ _TIMES = (
 _EVENTS = (
     r"^(?:cnsr|event|status|fustat|delta|(?:vital|os|survival|fu) ?(?:status|event))$",
     rf"{DEATH.pattern}|alive|censor|^os$",
-    r"\b(?:event|status|outcome|cens|relapse|recur\w*|progress\w*|failed)\b|^d\d$",
+    r"\b(?:event|status|outcome|cens|relapse|recur\w*|progress\w*|failed)\b|^(?:d\d|surv)$",
 )
 _STARTS = (
     r"start|strt|random|\brand|index|baseline",

@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from survmark.arrays import Flags, Floats, Indices
-from survmark.data.ages import OLDEST, AgeScale, attained
+from survmark.data.ages import AgeScale, attained
+from survmark.data.checks.codes import OLDEST
 from survmark.data.prediction import Forecast, risk_from_cloglog
 from survmark.data.round_numbers import FEWEST_SHARING
 from survmark.kernels.incidence import incidence
