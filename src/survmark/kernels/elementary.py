@@ -18,9 +18,9 @@ _ROOT_HALF = int(np.float64(0.5**0.5).view(np.int64))
 
 
 @summing_kernel
-def _cubic(terms: tuple[float, ...], first: int, x: float, square: float) -> float:
+def _cubic(x: float, a: float, b: float, c: float, d: float) -> float:
     """Four terms of a series. Such pieces do not wait for one another (Estrin's scheme)."""
-    return terms[first] + x * terms[first + 1] + square * (terms[first + 2] + x * terms[first + 3])
+    return a + x * b + x * x * (c + x * d)
 
 
 @summing_kernel
@@ -29,11 +29,10 @@ def exp(x: float) -> float:
     x = -709.0 if x < -709.0 else 710.0 if x > 710.0 else x
     k = np.floor(x * (1 / _LOG_2) + 0.5)
     r = x - k * _LOG_2
-    r2, c = r * r, _EXP_SERIES
-    r4 = r2 * r2
-    series = _cubic(c, 0, r, r2) + r4 * (
-        _cubic(c, 4, r, r2) + r4 * (_cubic(c, 8, r, r2) + r4 * c[12])
-    )
+    r4, c = r * r * (r * r), _EXP_SERIES
+    highest = _cubic(r, c[8], c[9], c[10], c[11]) + r4 * c[12]
+    middle = _cubic(r, c[4], c[5], c[6], c[7]) + r4 * highest
+    series = _cubic(r, c[0], c[1], c[2], c[3]) + r4 * middle
     biased = np.float64(k + _EXPONENT_BIAS if k == k else 0.0)
     return float(series * np.int64(np.int32(biased) << _FRACTION_BITS).view(np.float64))
 
@@ -46,7 +45,7 @@ def log(x: float) -> float:
     m = np.int64(bits - (k << _FRACTION_BITS)).view(np.float64)
     ratio = (m - 1.0) / (m + 1.0)
     s, c = ratio * ratio, _ATANH_SERIES
-    s2 = s * s
-    s4 = s2 * s2
-    series = _cubic(c, 0, s, s2) + s4 * (_cubic(c, 4, s, s2) + s4 * (c[8] + s * c[9]))
+    s4 = s * s * (s * s)
+    higher = _cubic(s, c[4], c[5], c[6], c[7]) + s4 * (c[8] + s * c[9])
+    series = _cubic(s, c[0], c[1], c[2], c[3]) + s4 * higher
     return float(np.int32(k) * _LOG_2 + 2.0 * ratio * series)

@@ -41,11 +41,12 @@ def read_grid(table: Floats, place: float) -> float:
 
 
 @kernel
-def read_shares(table: Floats, shares: Floats, result: Floats) -> None:
-    """Fill `result`, (B, n), from values that stand evenly from the share 0 to the share 1."""
+def read_shares(table: Floats, shares: Floats, result: Floats, k: int) -> None:
+    """Fill `result[:, k]`, (B, n), from values that stand evenly from share 0 to share 1."""
     for b in range(result.shape[0]):
-        for i in range(result.shape[1]):
-            result[b, i] = read_grid(table, shares[b, i] * (table.size - 1))
+        own, row = shares[b % len(shares)], result[b, k]
+        for i in range(row.size):
+            row[i] = read_grid(table, own[i] * (table.size - 1))
 
 
 @kernel

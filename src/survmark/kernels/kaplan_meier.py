@@ -7,6 +7,7 @@ Aalen-Johansen estimate. Rows from `stop` on are followed to the horizon.
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from survmark.arrays import Flags, Floats, Indices
 from survmark.kernels.compile import kernel, lean_kernel
@@ -164,7 +165,6 @@ def neighbour_windows(
     return result[0], result[1], result[2], most
 
 
-@kernel
 def conditional_risk(
     time: Floats, censored: Flags, hit: Flags, stop: int, weights: Floats, mid_rank: Floats,
     span: Floats, relative: Floats,
@@ -178,26 +178,34 @@ def conditional_risk(
     raised or lowered by the subject's hazard over the mean of those at risk there, and a window
     with nobody at risk takes the subject's own probability.
     """
-    size, n, tilted = mid_rank.shape[0], time.size, relative.size > 0
-    everyone = 5  # window g is anchor g - 1, and the last holds everyone
-    for b in range(span.size):  # `span.min()` takes a third of a second to compile
-        everyone = max(everyone, int(2.0 / span[b]) + 5)
-    risk = np.zeros((size, n))
-    # By window: the weight at risk, its cases, and its sum of relative hazards.
-    sums = np.empty((everyone + 1, 3))
-    present, chances = np.empty(stop + 1, np.uintp), np.empty((stop, 5))
-    for b in range(size):
+    risk, sums = np.zeros(mid_rank.shape), np.empty((int(2.0 / span.min()) + 6, 3))
+    scratch = sums, np.empty(stop + 1, np.uintp), np.empty((stop, 5))
+    _complete(time, censored, hit, stop, weights, mid_rank, span, relative, risk, *scratch)
+    return risk
+
+
+@lean_kernel
+def _complete(
+    time: Floats, censored: Flags, hit: Flags, stop: int, weights: Floats, mid_rank: Floats,
+    span: Floats, relative: Floats, risk: Floats, sums: Floats, present: NDArray[np.uintp],
+    chances: Floats,
+) -> None:  # fmt: skip
+    """`sums` has each window's weight at risk, its cases, and its sum of relative hazards.
+
+    Window g is that of anchor g - 1, and the last holds everyone.
+    """
+    everyone, tilted = len(sums) - 1, relative.size > 0
+    for b in range(len(risk)):
         weight, ranks, per_unit = weights[b % len(weights)], mid_rank[b], 2.0 / span[b]
-        sums[:] = 0.0
-        for i in range(stop, n):
-            window = np.uintp(ranks[i] * per_unit)
-            sums[window, 0] += weight[i]
-            sums[window, 2] += weight[i] * relative[b, i] if tilted else 0.0
-        for k in (0, 2):
-            sums[everyone, k] = sums[:, k].sum()
-            for g in range(everyone - 1, 0, -1):
-                for back in range(1, min(g, 3) + 1):
-                    sums[g, k] += sums[g - back, k]
+        for g in range(len(sums)):
+            sums[g, 0] = sums[g, 1] = sums[g, 2] = 0.0
+        for i in range(stop, time.size):
+            _add(sums, int(ranks[i] * per_unit), weight[i], 0.0, relative[b, i] if tilted else 0.0)
+        for g in range(everyone - 1, -1, -1):  # so far, each subject is in its first window alone
+            for k in range(3):
+                sums[everyone, k] += sums[g, k]
+                for later in range(g + 1, min(g + 4, everyone)):
+                    sums[later, k] += sums[g, k]
         n_present = 0
         for i in range(stop - 1, -1, -1):
             risk[b, i], present[n_present] = hit[i], i
@@ -219,7 +227,7 @@ def conditional_risk(
             if not (has_left or has_right):
                 found = _chance(sums, everyone, own)
             risk[b, row], mine = found, np.uintp(n_waiting)
-            chances[mine, 4] = found if tilted else _chance(sums, everyone, 0.0)
+            chances[mine, 4] = found if tilted else _chance(sums, everyone, own)
             for k, chance in enumerate((first, left, right, last)):
                 chances[mine, k] = found if tilted and not sums[g + k, 0] > 0 else chance
             n_waiting += 1
@@ -233,7 +241,6 @@ def conditional_risk(
                 for k in range(5):
                     _add(sums, g + k if k < 4 else everyone, weight[j], chances[m, k], own)
             n_waiting = 0
-    return risk
 
 
 @lean_kernel

@@ -1,9 +1,10 @@
 """Weighted quantiles, with only the values near them sorted."""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from survmark.arrays import Floats
-from survmark.kernels.compile import kernel
+from survmark.arrays import Floats, Indices
+from survmark.kernels.compile import lean_kernel
 from survmark.kernels.sorting import sort_rows
 
 _SLACK = 1e-9  # for rounding in sums of weights
@@ -16,7 +17,9 @@ def weighted_quantiles(values: Floats, weights: Floats, levels: Floats) -> Float
     places = np.minimum(np.hstack([whole, whole + 1]) + _SLACK, total - _SLACK)
     values = np.ascontiguousarray(values)
     kept = np.empty((2, max(len(values), len(weights)), values.shape[1]))
-    width = _thin(values, values.min(axis=1), values.max(axis=1), weights, places, kept)
+    ends, n_bins = (values.min(axis=1), values.max(axis=1)), 3 * int(values.shape[1] ** 0.5)
+    lengths, bin_of = np.empty(kept.shape[1], np.intp), np.empty(values.shape[1], np.uint32)
+    width = _thin(values, *ends, weights, places, kept, lengths, bin_of, np.empty((3, n_bins)))
     order, rising = sort_rows(np.ascontiguousarray(kept[0, :, :width]))
     reached = np.take_along_axis(kept[1], order, axis=1).cumsum(axis=1)
     at = (reached[:, None] < places[..., None]).sum(axis=2).clip(max=width - 1)
@@ -24,19 +27,19 @@ def weighted_quantiles(values: Floats, weights: Floats, levels: Floats) -> Float
     return np.asarray(low + part * (high - low))
 
 
-@kernel
+@lean_kernel
 def _thin(
-    values: Floats, lowest: Floats, highest: Floats, weights: Floats, places: Floats, kept: Floats
-) -> int:
+    values: Floats, lowest: Floats, highest: Floats, weights: Floats, places: Floats, kept: Floats,
+    lengths: Indices, bin_of: NDArray[np.uint32], by_bin: Floats,
+) -> int:  # fmt: skip
     """Fill `kept` with fewer values and weights that have the same value at each of the `places`.
 
     The values go into bins of equal width. A bin that holds a place is kept whole, and any other
-    becomes one of its values with all its weight. Returns the length of the rows.
+    becomes one of its values with all its weight. Returns the length of the rows. The last three
+    arrays are scratch.
     """
-    size, n = kept.shape[1], values.shape[1]
-    n_bins = 3 * int(n**0.5)
-    mass, example, wanted = np.empty(n_bins), np.empty(n_bins), np.empty(n_bins, np.bool_)
-    bin_of, lengths, width = np.empty(n, np.uint32), np.empty(size, np.intp), 1
+    size, n, n_bins, width = kept.shape[1], values.shape[1], by_bin.shape[1], 1
+    mass, example, wanted = by_bin[0], by_bin[1], by_bin[2]
     for b in range(size):
         own = b % len(values)
         row, weight, edges = values[own], weights[b % len(weights)], places[b % len(places)]
@@ -51,9 +54,9 @@ def _thin(
             example[bin_of[i]] = row[i]
         length, below = 0, 0.0
         for g in range(n_bins):
-            wanted[g] = False
-            for edge in edges:
-                wanted[g] |= below - 1e-6 < edge < below + mass[g] + 1e-6
+            wanted[g] = 0.0
+            for k in range(edges.size):
+                wanted[g] += below - 1e-6 < edges[k] < below + mass[g] + 1e-6
             below += mass[g]
             if mass[g] > 0 and not wanted[g]:
                 kept[0, b, length], kept[1, b, length] = example[g], mass[g]

@@ -58,7 +58,7 @@ def normal_scores(scores: Sequence[Prediction], mid_ranks: Sequence[Floats]) -> 
     """(B, scores, n), from each score's mid-ranks. They are zero where its fit has failed."""
     x = np.empty((max(map(len, mid_ranks)), len(scores), mid_ranks[0].shape[1]))
     for k, score in enumerate(scores):
-        read_shares(_NORMAL_SCORES, np.broadcast_to(mid_ranks[k], x[:, k].shape), x[:, k])
+        read_shares(_NORMAL_SCORES, mid_ranks[k], x, k)
         x[score.forecast.failed.nonzero()[0], k] = 0.0
     return x
 
