@@ -121,6 +121,9 @@ def test_a_panel_alone_is_set_against_its_clinical_terms(tmp_path):
     table = study.table().query("score == 'clinical + panel'")
     assert not {"likelihood_ratio", "wald"} & set(table["measure"])
     assert table.query("validation == 'apparent'")["lower"].isna().all()
+    held_out = table.query("validation == 'cv'").groupby("measure").first()
+    assert held_out.loc["calibration_slope", ["estimate", "lower"]].isna().tolist() == [False, True]
+    assert np.isfinite(held_out.loc["oe_ratio", "lower"])
     assert "What does the panel add" in str(study)
     assert study.selection("clinical + panel")["term"][:2].tolist() == ["gene_0", "gene_1"]
     titles = [getattr(b, "title", getattr(b, "name", "")) for b in study._report().blocks]

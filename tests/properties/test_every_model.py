@@ -63,6 +63,8 @@ def test_every_measure_and_validation(name):
         assert set(rows.dropna(subset="estimate")["measure"]) == MEASURES
         tuned = {"oe_ratio", "calibration_slope", "ici"} if validation == "apparent" else set()
         tuned |= {"delta_auc", "nri", "idi"} if tuned and name == "lasso" else set()
+        if name == "lasso" and validation in ("cv", "jackknife"):
+            tuned = {"calibration_slope"}
         assert set(rows.dropna(subset="se")["measure"]) == MEASURES - tuned
         assert rows.query("measure == 'auc'")["estimate"].between(0.55, 0.95).all()
         assert rows.query("measure == 'brier'")["estimate"].between(0.1, 0.27).all()

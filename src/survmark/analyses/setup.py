@@ -194,13 +194,23 @@ class Setup:
             overfitted = self.overfitted
         if not overfitted:
             return run
+        rows = run.estimates.rows
         flattered = [
             bool(row.reference)
             and row.validation == "apparent"
             and not {row.score, row.reference}.isdisjoint(overfitted)
-            for row in run.estimates.rows
+            for row in rows
         ]
-        return replace(run, estimates=run.estimates.blank(np.array(flattered), keep=["estimate"]))
+        # A panel's slope follows its tuned penalty, which is not the same in the folds.
+        retuned = [
+            row.quantity.measure == "calibration_slope"
+            and row.validation in ("cv", "jackknife")
+            and not row.held_out
+            and self.predictors[row.score].tunes
+            for row in rows
+        ]
+        withheld = np.logical_or(flattered, retuned)
+        return replace(run, estimates=run.estimates.blank(withheld, keep=["estimate"]))
 
     def outcomes(self, horizon: float, *judged: str, without: Collection[str] = ()) -> Outcomes:
         """All the rows used, seen from a horizon, to judge some scores. `without` are not used.
