@@ -39,6 +39,7 @@ INTERNAL = {
     "Points": {"beside"},
     "LassoCox": {"adds_to", "panel"},
     "FittedCox": {"bound_to"},
+    "FittedLassoCox": {"residuals", "ph_test"},  # inherited, and refused
     "Published": {"parts", "design", "survival", "survival_at", "score_of", "risk_interval"},
     "Updated": {"added", "changes", "strata", "regression", "from_schema", "original_columns"},
 }  # fmt: skip
@@ -156,7 +157,7 @@ def current_page():
         public = getattr(sm, name)
         bases = [base for base in getattr(public, "__mro__", ())[1:] if base.__name__ in sm.__all__]
         lineage = [*(base.__name__.lower() for base in reversed(bases)), name.lower()]
-        return name != "Study", lineage  # the members that all results share are listed under it
+        return name not in ("Cox", "Study"), lineage  # shared members are listed under these
 
     for name in sorted(sm.__all__, key=bases_first):
         public = getattr(sm, name)

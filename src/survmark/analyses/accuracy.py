@@ -139,7 +139,7 @@ def brier(
     ----------
     method : {"completed", "ipcw"}, optional
         `"ipcw"` weights the known outcomes by the inverse chance of staying uncensored, in place of
-        W. It is the default with `censoring` or under `inference="influence"`.
+        completing the censored ones. It is the default with `censoring` or `inference="influence"`.
     censoring : str, optional
         For `"ipcw"`: a formula for a Cox model of censoring, in place of Kaplan-Meier.
 

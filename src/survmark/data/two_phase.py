@@ -37,7 +37,7 @@ cohort : Cohort
     subject with a competing event is a non-case.
 measured : str or list of str, optional
     The markers. A sampled subject who lacks one gets no weight, and the other cases, or non-cases,
-    stand in for them. That takes a lost sample to be chance, given the outcome.
+    stand in for them. That assumes that samples are lost at random, given the outcome.
 """)
 
 
