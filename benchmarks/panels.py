@@ -135,29 +135,27 @@ def speed(peers):
     return markdown(header, rows)
 
 
-def ridge():
-    cohort = cohort_of(table_of(np.random.default_rng(0), 500, 20_000, 0.35)[0])
-    scores = SCORES | {"panel": sm.LassoCox("z1 + z2", "x*", l1_ratio=0)}
-    fit = best_time(lambda: scores["panel"].fit(cohort))[0]
-    whole = best_time(lambda: sm.evaluate(cohort, scores, HORIZON, rng=1), most=1)[0]
-    return f"A ridge on them is fitted in {seconds(fit)}, and evaluated in {seconds(whole)}."
+def processor_time(call):
+    start, result = time.process_time(), call()
+    return seconds(time.process_time() - start), result
 
 
 def large(options):
-    table, start = table_of(np.random.default_rng(0), 500, 20_000, 0.35)[0], time.perf_counter()
-    study = sm.evaluate(cohort_of(table), SCORES, HORIZON, rng=1)
-    print(study)
-    evaluated = time.perf_counter()
+    table = table_of(np.random.default_rng(0), 500, 20_000, 0.35)[0]
+    evaluate = partial(sm.evaluate, horizons=HORIZON, rng=1)
+    str(evaluate(cohort_of(table.iloc[:, :30]), SCORES, n_resamples=2))  # to warm up
+    lasso, study = processor_time(lambda: evaluate(cohort_of(table), SCORES))
     with tempfile.TemporaryDirectory() as folder:
-        study.save(folder)
-    usage = resource.getrusage(resource.RUSAGE_SELF)
+        report = processor_time(lambda: study.save(folder))[0]
+    memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    scores = SCORES | {"panel": sm.LassoCox("z1 + z2", "x*", l1_ratio=0)}
+    ridge = processor_time(lambda: evaluate(cohort_of(table), scores))[0]
     text = (
-        f"With 20,000 markers at n = 500, `evaluate` with its defaults takes "
-        f"{seconds(evaluated - start)}, and saving the report "
-        f"{seconds(time.perf_counter() - evaluated)} more; together {usage.ru_utime:,.0f} s of "
-        f"processor time, in {usage.ru_maxrss / 2**20:.2f} GiB."
+        f"With 20,000 markers at n = 500, `evaluate` with its defaults takes {lasso} of processor "
+        f"time, which the cores share, and saving the report {report} more, in {memory:.2f} GiB. "
+        f"With a ridge, `evaluate` takes {ridge}."
     )
-    publish("large", f"{text} {ridge()}", "panels.md")
+    publish("large", text, "panels.md")
 
 
 if __name__ == "__main__":
