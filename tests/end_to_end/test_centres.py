@@ -152,8 +152,9 @@ def test_a_new_level_or_slope_and_a_screen_allow_for_the_centres():
     assert found.set_index("score")["discovery"].to_dict() == {"x": True, "batch": False}
 
 
-def test_small_centres_that_seem_alike_may_still_differ():
-    result = sm.roc(cohort_of(**hospitals(40, [0] * 5)), "z", 1, youden=False, **HOW)
+@pytest.mark.parametrize("size", [40, 180])
+def test_centres_that_seem_alike_may_still_differ(size):
+    result = sm.roc(cohort_of(**hospitals(size, [0] * 5)), "z", 1, youden=False, **HOW)
     pooled = result.table().iloc[-1]
     assert pooled["i_squared"] == pytest.approx(0, abs=1e-6)
     assert pooled["prediction_upper"] - pooled["prediction_lower"] > 1.8 * (

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy.special import logit, stdtr
+from scipy.special import logit, stdtr, stdtrit
 from support import pick, stored
 
 import survmark as sm
@@ -29,7 +29,10 @@ def test_the_auc_in_each_centre_and_pooled(rotterdam):
     assert_allclose(logit(auc), R["held_out"]["logit_auc"], atol=1e-6)
     assert_allclose(each["se"] / (auc * (1 - auc)), R["held_out"]["logit_auc_se"], atol=1e-6)
     names = ["estimate", "lower", "upper", "prediction_lower", "prediction_upper"]
-    ends = [*expected["ci_hk_floored"], *expected["pi_k_minus_2_floored_by_formula"]]
+    least = np.sqrt(2 / np.sum(np.array(R["held_out"]["logit_auc_se"]) ** -4.0))
+    assert least > expected["tau2"]  # metafor has no floor
+    reach = stdtrit(len(auc) - 2, 0.975) * np.sqrt(least + expected["se_hk_floored"] ** 2)
+    ends = [*expected["ci_hk_floored"], expected["mu"] - reach, expected["mu"] + reach]
     assert_allclose(logit(pooled[names].to_numpy(float)), [expected["mu"], *ends], atol=1e-6)
     assert pooled["i_squared"] == pytest.approx(expected["I2"] / 100, abs=1e-5)
 

@@ -290,10 +290,8 @@ def _pooled(
         # With no variance in any centre, they are weighed by their cases, and there is no interval.
         unknown = np.where(np.isnan(typical), np.nan, 0.0)
         se = found.se / slope + unknown
-        # Small centres often seem not to differ, only because they could not show it.
-        # So do IDIs: a centre with a strong marker is judged by the others' weaker fit.
-        is_idi = [row.quantity.measure == "idi" for row in plan.rows]
-        between = np.maximum(found.between, found.resolution * (small | is_idi))
+        # Centres often seem not to differ, only because they are too few or small to show it.
+        between = np.maximum(found.between, found.resolution)
         # Pooling takes the allowance out of the variance between centres, so it is put back.
         between += mean_of_defined(allowance)
         new_se = np.sqrt(between + found.se**2) / slope + unknown

@@ -232,9 +232,10 @@ def methods(view: View, cite: Citations) -> list[str]:
         "The centres were pooled by random effects, with the variance between them by restricted "
         "maximum likelihood: proportions on the logit scale, and observed over expected on the log "
         "scale. Pooled intervals were Hartung and Knapp's, never narrower than the usual ones, and "
-        "prediction intervals used t with two fewer degrees of freedom than there were centres. "
+        "prediction intervals used t with two fewer degrees of freedom than there were centres, "
+        "and took the variance between them as at least its own standard error. "
         f"Where most centres had under {FEW_CASES} events, their variances were taken from "
-        "their sizes, and for prediction that between them was at least its own standard error.",
+        "their sizes.",
     ]
 
 
