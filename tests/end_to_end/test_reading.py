@@ -173,6 +173,11 @@ def test_a_first_accent_far_down_the_file_decides_the_encoding(read):
         read(("x,town\n" + "1,Bonn\n" * 50_000 + "2,Köln\n").encode("cp1252"))
 
 
+def test_a_quoted_comma_on_every_line_is_no_delimiter(read):
+    table = read('"town, state" "time"\n"Salem, OR" 1\n"Dover, DE" 2\n')
+    assert table.to_dict("list") == {"town, state": ["Salem, OR", "Dover, DE"], "time": [1, 2]}
+
+
 @pytest.mark.parametrize(("delimiter", "decimal"), [(",", "."), (";", ",")])
 @pytest.mark.parametrize("gap", ["", "-"])
 def test_floats_are_exact(read, delimiter, decimal, gap):

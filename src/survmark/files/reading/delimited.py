@@ -142,8 +142,10 @@ def _delimiter(content: bytes) -> str:
     names = "".join(lines[:1] + [line for line in lines if not is_value(line.strip('"'))])
     candidates = [character for character in ",;\t| " if character in names]
     marks = [character for character in candidates if character != " "]
-    if len(marks) == 1 and len({line.count(marks[0]) for line in lines}) == 1 and lines[1:]:
-        return marks[0]
+    if len(marks) == 1 and lines[1:]:
+        counts = {re.sub(r'"[^"]*"', "", line).count(marks[0]) for line in lines}
+        if len(counts) == 1 and 0 not in counts:
+            return marks[0]
     import clevercsv  # which takes a tenth of a second
 
     sample = "\n".join(lines[:10] + lines[10:][-20:])
