@@ -135,8 +135,10 @@ fitted to your patients, so it has nothing to correct; held-out centres still me
 `scripts/write_combinations.py` writes this page from the table that
 `tests/properties/test_pairs.py` runs. For each tick, the estimates and standard errors of a small
 made-up study are worked out again, slowly and plainly. That shows that the arithmetic is as
-[described](methods.md). Whether the intervals cover is a matter for
-[simulation](evidence/combinations.md).
+[described](methods.md). It takes from survmark the random draws, the imputed values, and the fits
+of `AFT`, `AdditiveHazards`, `ProportionalOdds` and `MaxAuc`, which have tests of their own. It
+leaves out the tuning of a penalty, the choices of `AutoCox`, and some standard errors of rates and
+of calibration. Whether the intervals cover is a matter for [simulation](evidence/combinations.md).
 """
 
 
