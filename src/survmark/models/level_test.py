@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from survmark.arrays import Floats
-from survmark.data.clusters import FEWEST_CLUSTERS, Clusters
+from survmark.data.clusters import FEWEST_CLUSTERS, MOST_LEVERAGE, Clusters
 from survmark.data.horizons import latest_tie
 from survmark.data.sample import FEWEST_SUBJECTS, effective_size
 from survmark.kernels.cox_residuals import CoxResiduals
@@ -19,8 +19,6 @@ from survmark.models.nested_tests import NestedTest
 from survmark.models.published import Published
 from survmark.models.regression.curves import Curve
 from survmark.models.regression.fitted import FittedModel
-
-_LARGEST_SHARE = 0.75  # so that no one cluster makes the variance infinite
 
 
 class _Ratio(NamedTuple):
@@ -83,7 +81,7 @@ def _by_events(clusters: Clusters, events: Floats) -> tuple[Floats, float]:
     """
     shares = clusters.sums(events[None])[0] / events.sum()
     count = float(np.clip(1 / (shares @ shares), 2, max(clusters.count, 2)))
-    return np.sqrt(1 - 1 / count) / (1 - shares.clip(0, _LARGEST_SHARE)), count - 1
+    return np.sqrt(1 - 1 / count) / (1 - shares.clip(0, MOST_LEVERAGE)), count - 1
 
 
 def _over_follow_up(

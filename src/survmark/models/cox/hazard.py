@@ -265,13 +265,12 @@ class CauseHazard:
         return self.estimate(counts, start, last_move=FOR_MEASURES)[0]
 
     def _influence(self, point: Maximum) -> tuple[Floats, Floats]:
-        """Each subject's on each estimated coefficient; and each column's furthest value."""
+        """Each subject's influence on the free coefficients, and each column's furthest value."""
         information = point.last_trial[1][2][0][np.ix_(self.free, self.free)]
         inverse = np.linalg.pinv(information + self.penalty * np.eye(len(information)))
         scores, x = self.scores(point.coefficients[0])[self.free], self._columns()
-        return np.nan_to_num(inverse @ scores, copy=False), np.maximum(
-            x.max(axis=1), -x.min(axis=1)
-        )
+        reach = np.maximum(x.max(axis=1), -x.min(axis=1))
+        return np.nan_to_num(inverse @ scores, copy=False), reach
 
     def estimate_along(self, counts: Floats, direction: Floats) -> tuple[CoxFit, Maximum]:
         """Fit a positive multiple of each row of `direction`. The maximum is that multiple's."""
