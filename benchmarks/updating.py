@@ -25,6 +25,7 @@ from survmark.options import Options
 
 PAGE, HORIZON = "updating.md", 1.0
 COHORT = {"time": "time", "event": "event", "event_values": 1}
+FULL = "x + sex + noise"
 SAMPLES = {
     "Case-cohort": ("case-cohort", 2000),
     "Nested, 1 control": ("nested", 2000),
@@ -158,12 +159,32 @@ def coefficients(n_data_sets=1000):
             rng = np.random.default_rng(seed)
             data = sampled(rng, subjects(rng, n, 0.04), design).query("w > 0")
             cohort = sm.Cohort(data, **COHORT, weights="w", accept=list(data))
-            fitted = sm.Cox("x + sex + noise").fit(cohort)
+            fitted = sm.Cox(FULL).fit(cohort)
             table, plain = fitted.table(), np.linalg.norm(fitted.residuals("dfbeta"), axis=0)
             margins = table["upper"] - table["estimate"], ndtri(0.975) * plain
             missed.append([abs(table["estimate"] - truth) > margin for margin in margins])
         rates = np.mean(missed, axis=0).T
         lines.append([name, f"{n_data_sets:,}", *(f"{a:.1%} ({b:.1%})" for a, b in rates)])
+        print(lines[-1], flush=True)
+    for name, model, competing, gaps in (
+        ("Case-cohort, `FineGray`", sm.FineGray(FULL), True, 0),
+        ("Case-cohort, x with a cut point", sm.Cox(FULL, time_varying={"x": [0.8]}), False, 0),
+        ("Case-cohort, 30% of x imputed", sm.Cox(FULL), False, 0.3),
+    ):
+        missed, count = [], n_data_sets // (5 if gaps else 1)
+        for seed in range(count):
+            rng = np.random.default_rng(seed)
+            whole = subjects(rng, 2000, 0.04, competing=competing)
+            data = sampled(rng, whole.replace({"event": {2: 0}}), "case-cohort")
+            data = data.assign(event=whole["event"], x=data["x"].mask(rng.random(2000) < gaps))
+            outcome = COHORT | {"competing_values": 2 if competing else None, "weights": "w"}
+            cohort = sm.Cohort(data.query("w > 0"), **outcome, accept=list(data))
+            table = model.fit(
+                cohort, **{"impute": sm.Impute(5), "rng": rng} if gaps else {}
+            ).table()
+            own = (table[table["term"].str.startswith(term)].iloc[-1] for term in FULL.split(" + "))
+            missed.append([not r.lower <= t <= r.upper for r, t in zip(own, truth, strict=True)])
+        lines.append([name, f"{count:,}", *(f"{rate:.1%}" for rate in np.mean(missed, axis=0))])
         print(lines[-1], flush=True)
     publish("coefficients", markdown(["Sample", "Data sets", "x", "sex", "Noise"], lines), PAGE)
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 
 import survmark as sm
 
@@ -28,7 +29,9 @@ def table_as_in_r(fitted):
     """A Cox model's table. Under weights, `se` is the plain sandwich, with no leverage in it."""
     if fitted.summary.df is None:
         return fitted.table()
-    return fitted.table().assign(se=np.sqrt(np.nansum(fitted.residuals("dfbeta") ** 2, axis=0)))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(type(fitted.fitter.hazard), "leverage", lambda *_: 0.0)
+        return fitted.table().assign(se=fitted.fitter.summarise().table()["se"])
 
 
 def cohort_of(time, event, **columns):

@@ -265,11 +265,9 @@ def test_no_file_can_name_a_scheduler():
         form_of({"scheduler": "unused"})
 
 
-def test_refusals(monkeypatch, capsys):
-    with pytest.raises(sm.InputError, match="n_jobs sets the threads"):
+def test_refusals(monkeypatch):
+    with pytest.warns(sm.SurvmarkWarning, match="n_jobs sets the threads"):
         run("evaluate", executor=Elsewhere(), n_jobs=2)
-    assert main(["reproduce", "--jobs", "2", "--scheduler", "unused"]) == 2
-    assert "--jobs sets the threads" in capsys.readouterr().err
     with pytest.raises(sm.InputError, match="executor is a str"):
         run("evaluate", executor="dask")
     with pytest.raises(sm.InputError, match=r"cannot be sent.*lock"):

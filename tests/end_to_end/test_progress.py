@@ -72,7 +72,7 @@ def test_an_exception_cancels_the_blocks_not_yet_started():
     started, release = [], threading.Event()
 
     def work(block):
-        return started.append(block.start), block.start == 0 or release.wait(30)
+        return started.append(block.start), block.start < 8 or release.wait(30)
 
     with ThreadPoolExecutor(1) as pool:
         with pytest.raises(StopError):

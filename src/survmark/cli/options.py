@@ -222,10 +222,6 @@ class Running:
 
     def run(self, analysis: Callable[..., object], /, *arguments: Any, **keywords: Any) -> object:
         """Call an analysis with these options too."""
-        if self.jobs is not None and self.scheduler is not None:
-            raise InputError(
-                "--jobs sets the threads, but --scheduler has its own workers. Give one."
-            )
         callback = progress if as_json() else None
         keywords |= given(
             rng=self.seed, n_jobs=self.jobs, progress=not self.no_progress and callback

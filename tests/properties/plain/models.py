@@ -148,7 +148,7 @@ class Exponential:
         """The rate in each half of the first column, times a guessed effect of the second."""
         side, relative = self._parts(x)
         events = np.bincount(side, sample_weight * y["event"])
-        self.rates = events / np.bincount(side, sample_weight * y["time"] * relative)
+        self.rates = events / np.bincount(side, sample_weight * y["time"] * relative).clip(1e-9)
         return self
 
     def predict(self, x):

@@ -3,14 +3,14 @@
 import sys
 from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 
-from survmark.errors import InputError
+from survmark.errors import InputError, warn
 from survmark.inference.workers.session import Threads, Workers
 
 
 def workers_of(executor: object, n_jobs: int | None) -> Workers:
     """For the keyword `executor`."""
     if n_jobs is not None:
-        raise InputError("n_jobs sets the threads, but executor has its own workers. Give one.")
+        warn("n_jobs sets the threads, but executor has its own workers, which do the resampling.")
     if isinstance(executor, ThreadPoolExecutor):
         return Threads(executor)
     if isinstance(executor, ProcessPoolExecutor):
