@@ -378,3 +378,15 @@ def test_a_pilot_refuses_the_age_scale_by_name():
     pilot = sm.Cohort(data, time="time", event="event", time_unit="years")
     with pytest.raises(sm.InputError, match="no model with a time_scale"):
         sm.power(pilot, [sm.Cox(terms, time_scale="age") for terms in ("z", "z + x")], 1, n=99)
+
+
+def test_on_the_age_scale_rounding_leaves_no_risk_just_under_one():
+    """Its log(-log(1 - risk)) would be rounding error, and would move the calibration slope."""
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"time": rng.exponential(1, 60), "event": rng.choice([1] * 9 + [2], 60)})
+    data = data.assign(age=rng.uniform(40, 80, 60), x=rng.normal(size=60))
+    cohort = sm.Cohort(
+        data, time="time", event="event", event_values=1, competing_values=2, time_unit="years"
+    )
+    risk = sm.Cox("x", time_scale="age").fit(cohort).risk(data, 2)
+    assert set(risk[risk > 1 - 1e-12]) == {1.0}

@@ -15,7 +15,7 @@ from survmark.data.checks.codes import OLDEST
 from survmark.data.prediction import Forecast, risk_from_cloglog
 from survmark.data.round_numbers import FEWEST_SHARING
 from survmark.kernels.incidence import incidence
-from survmark.models.cox.competing import CompetingFit, by_stratum
+from survmark.models.cox.competing import CompetingFit, by_stratum, rounded_to_one
 from survmark.models.cox.hazard import CauseHazard, CoxFit
 from survmark.models.regression import nodes
 from survmark.models.regression.coarsening import FEWEST_EVENTS, Coarse, Coarsening, EventCounts
@@ -142,7 +142,7 @@ class AgeFit(Fit):
             windows = np.stack(self._span(_count_of(ages), inputs, stratum, rows, horizon), axis=2)
             parts = map(np.ascontiguousarray, (steps, relative[:, rows], windows))
             risk[:, rows] = incidence(*parts)[0]
-        return risk
+        return rounded_to_one(risk)
 
     def _span(
         self, rising: Callable[[Floats], Any], inputs: Inputs, stratum: int, rows: Indices | slice,

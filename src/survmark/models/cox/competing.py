@@ -102,8 +102,7 @@ class CompetingFit(Fit):
                 falls, stays = incidence(np.ascontiguousarray(steps[:, start:end]), relative)
                 fallen, free = fallen + free * falls, free * stays
             risk[:, rows] = fallen
-        risk[risk > 1 - 1e-12] = 1.0  # or rounding would decide its log(-log(1 - risk))
-        return risk
+        return rounded_to_one(risk)
 
     def steps_in(self, stratum: int, by_cause: list[tuple[Flags, Floats]]) -> tuple[Floats, Floats]:
         """The stratum's times among the `steps_by` of each cause, and (B, times, causes) steps."""
@@ -139,6 +138,12 @@ class CompetingFit(Fit):
 def combined(causes: Sequence[CoxFit]) -> CoxFit | CompetingFit:
     """The fit that predicts, from those of the event and of any competing causes."""
     return causes[0] if len(causes) == 1 else CompetingFit.of(causes)
+
+
+def rounded_to_one(risk: Floats) -> Floats:
+    """With 1 for any risk within rounding of it, which would else decide log(-log(1 - risk))."""
+    risk[risk > 1 - 1e-12] = 1.0
+    return risk
 
 
 def by_stratum(inputs: Inputs) -> Iterator[tuple[int, Indices | slice]]:
