@@ -161,3 +161,22 @@ def test_screens_and_simulations_keep_no_resamples(cohort):
         return [len(pickle.dumps(result)) for result in results]
 
     assert_allclose(sizes(200), sizes(10), atol=500)
+
+
+class NeedsTheOldest:
+    """An estimator that fails in one fold."""
+
+    def fit(self, x, y):
+        if np.max(x) < 78:
+            raise ValueError("No convergence.")
+        return self
+
+    def predict(self, x):
+        return np.ravel(x)
+
+
+def test_a_failed_fold_counts_in_every_resample_of_a_block(cohort):
+    how = {"validation": "cv", "folds": 3, "repeats": 1, "n_resamples": 6, "rng": 1, "n_jobs": 1}
+    scores = [sm.Estimator(NeedsTheOldest(), "age"), MODELS["new"]]
+    one, six = (sm.roc(cohort, scores, 1826, sensitivity=0.8, block_size=k, **how) for k in (1, 6))
+    pd.testing.assert_frame_equal(one.table(), six.table())

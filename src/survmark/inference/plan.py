@@ -387,8 +387,9 @@ class _Block(Memo):
                     measure = memo.once(task, partial(self.measure_of, task, memo))
                     outcomes, predictions = self._inputs(one, subset, task, memo)
                     result.values[:, columns] = measure.compute(outcomes, predictions)
-                    for name in task.scores:
-                        result.values[self._forecasts[name].failed.nonzero()[0], columns] = np.nan
+                    for name in task.scores:  # one fit may serve every row of counts
+                        failed = self._forecasts[name].failed[:, None]
+                        np.copyto(result.values[:, columns], np.nan, where=failed)
                     if one.weighted:
                         result.values[~outcomes.reached, columns] = np.nan
                         result.weights[:, columns] = _weight(measure, outcomes, predictions)

@@ -59,7 +59,7 @@ def normal_scores(scores: Sequence[Prediction], mid_ranks: Sequence[Floats]) -> 
     x = np.empty((max(map(len, mid_ranks)), len(scores), mid_ranks[0].shape[1]))
     for k, score in enumerate(scores):
         read_shares(_NORMAL_SCORES, mid_ranks[k], x, k)
-        x[score.forecast.failed.nonzero()[0], k] = 0.0
+        np.copyto(x[:, k], 0.0, where=score.forecast.failed[:, None])
     return x
 
 
