@@ -96,7 +96,7 @@ def adjustment_for(plan: Plan) -> Adjustment:
     """
     share = {}
     for group, subset in plan.subsets.items():
-        weights = subset.sample.sampling[subset.sample.status == 1]
+        weights = subset.sample.sampling.compress(subset.sample.status == 1)
         share[group] = weights.sum() / max(weights.size, 1) / subset.sample.sampling.sum()
     skewed, variance = [], []
     for row in plan.rows:
