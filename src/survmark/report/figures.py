@@ -5,12 +5,9 @@ import warnings
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from survmark.errors import warn
 from survmark.report import style
 from survmark.report.document import Plot
-from survmark.report.png import png_bytes
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -31,6 +28,7 @@ def render(plot: Plot, formats: tuple[str, ...] = ("svg", "png")) -> dict[str, b
     with style.settings(from_defaults=True), warnings.catch_warnings():
         from matplotlib.backends.backend_agg import FigureCanvasAgg
         from matplotlib.figure import Figure
+        from matplotlib.image import imsave
 
         warnings.filterwarnings("ignore", "Glyph .* missing")  # one for each letter; see below
         figure = Figure(plot.size, dpi=DPI)
@@ -39,17 +37,20 @@ def render(plot: Plot, formats: tuple[str, ...] = ("svg", "png")) -> dict[str, b
         if engine := figure.get_layout_engine():  # lay out once, and not again for each format
             engine.execute(figure)
             figure.set_layout_engine(None)
-        with ThreadPoolExecutor(1) as beside:  # zlib frees the GIL
+        files, quickly = {kind: io.BytesIO() for kind in formats}, {"compress_level": 3}
+        with ThreadPoolExecutor(1) as beside:  # compressing frees the GIL
             if "png" in formats:
                 canvas.draw()
-                png = beside.submit(png_bytes, np.asarray(canvas.buffer_rgba()), DPI)
+                pixels = files["png"], canvas.buffer_rgba()
+                written = beside.submit(imsave, *pixels, format="png", dpi=DPI, pil_kwargs=quickly)
             if "svg" in formats:
-                figure.savefig(svg := io.BytesIO(), format="svg", dpi=DPI, metadata={"Date": None})
-        images = {kind: png.result() if kind == "png" else svg.getvalue() for kind in formats}
+                figure.savefig(files["svg"], format="svg", dpi=DPI, metadata={"Date": None})
+        if "png" in formats:
+            written.result()
         lacks_glyphs = "png" in formats and _lacks_glyphs(figure)
     if lacks_glyphs:
         warn("The font of the PNG figures lacks some characters of your names. Use the SVG files.")
-    return images
+    return {kind: file.getvalue() for kind, file in files.items()}
 
 
 def _draw(plot: Plot, figure: "Figure") -> Any:

@@ -1,6 +1,5 @@
 """CSV, TSV and their kin: chardet finds the encoding, CleverCSV the delimiter, Arrow the cells."""
 
-import codecs
 import csv
 import gzip
 import io
@@ -11,6 +10,7 @@ from itertools import islice, takewhile
 from pathlib import Path
 
 import chardet
+import clevercsv
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -38,7 +38,6 @@ _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "
 _WESTERN = ("cp1252", "mac-roman")
 _ACCENTED = re.compile(r"\w{0,12}[^\x00-\x7f\xa0]\w{0,12}")
 _MARKUP = re.compile(rb"\W{0,9}(<(\?xml|!doctype|html|table)|%PDF|[\[{]\s*[{\"][^\n]*\":)", re.I)
-_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 _REMEDY = "Save it as CSV in UTF-8, or give its encoding (--encoding)."
 _ROW_NAME = re.compile(rb'"[^"]*".[^\n]*[^\n,;\t|]\n')  # a quoted first cell and a filled last one
 
@@ -83,9 +82,7 @@ def _utf8_lines(path: Path, encoding: str | None) -> bytes:
         with refusing_damage("a gzip file"), gzip.open(io.BytesIO(content)) as stream:
             content = expand(stream, len(content))
     content = content.removesuffix(b"\x1a")  # the end of a DOS file
-    if encoding or not _is_utf8_text(content):
-        content = _decode(content, encoding, path.name).encode()
-    content = content.removeprefix(codecs.BOM_UTF8)
+    content = _decode(content, encoding, path.name).removeprefix("\ufeff").encode()
     if (nul := content.find(b"\0")) >= 0:
         line = content.count(b"\n", 0, nul) + 1
         raise InputError(f"Line {line} holds a NUL character, so this is not plain text. {_REMEDY}")
@@ -96,18 +93,6 @@ def _utf8_lines(path: Path, encoding: str | None) -> bytes:
     if content.endswith(b"\n\n") or not content.endswith(b"\n"):
         content = content.rstrip(b"\n") + b"\n"
     return content
-
-
-def _is_utf8_text(content: bytes) -> bool:
-    """Whether there is nothing to detect. UTF-16 has NULs, and binary files have such codes too."""
-    if b"\0" in content or _CONTROL.search(content, 0, 2**16):
-        return False
-    ends = pa.py_buffer(np.array([0, len(content)], np.int64))
-    try:
-        pa.LargeStringArray.from_buffers(1, ends, pa.py_buffer(content)).validate(full=True)
-    except pa.ArrowInvalid:
-        return False
-    return True
 
 
 def _decode(content: bytes, given: str | None, file_name: str) -> str:
@@ -141,13 +126,6 @@ def _delimiter(content: bytes) -> str:
     # A delimiter also stands between names, unlike the comma in a lone column of 1,5 and 2,5.
     names = "".join(lines[:1] + [line for line in lines if not is_value(line.strip('"'))])
     candidates = [character for character in ",;\t| " if character in names]
-    marks = [character for character in candidates if character != " "]
-    if len(marks) == 1 and lines[1:]:
-        counts = {re.sub(r'"[^"]*"', "", line).count(marks[0]) for line in lines}
-        if len(counts) == 1 and 0 not in counts:
-            return marks[0]
-    import clevercsv  # which takes a tenth of a second
-
     sample = "\n".join(lines[:10] + lines[10:][-20:])
     dialect = clevercsv.Detector().detect(sample or "empty", candidates)
     if dialect is None and candidates:
