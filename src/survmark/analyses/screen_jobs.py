@@ -13,6 +13,7 @@ from survmark.data.prediction import Forecast, Prediction
 from survmark.data.sample import Sample
 from survmark.errors import InputError, collect_warnings
 from survmark.inference.estimates import critical_value, wald
+from survmark.kernels.linear import row_dots
 from survmark.kernels.ranking import tally
 from survmark.measures.auc import Auc
 from survmark.measures.cumulative import CumulativeRoc
@@ -80,7 +81,7 @@ class Screening:
         result = np.full((len(values), self.horizons.size, len(FIELDS)), np.nan)
         for k, horizon in enumerate(self.horizons):
             outcomes = Outcomes(weights, horizon, [forecast.at(horizon)])
-            cases = counts[:, : outcomes.stop] @ outcomes.is_case[: outcomes.stop]
+            cases = row_dots(counts, 1.0 * outcomes.is_case[None])
             controls = counts[:, self.sample.followed(horizon)].sum(axis=1)
             result[:, k, 5:8] = np.column_stack([weights.size, cases, controls])
             result[:, k, 9] = (

@@ -1,4 +1,7 @@
-"""Linear algebra on blocks, giving the same bits at any block size (BLAS does not)."""
+"""Linear algebra on blocks, giving the same bits at any block size.
+
+BLAS does not. And after a large product its threads spin, so one `@` in each block takes a core.
+"""
 
 import numpy as np
 

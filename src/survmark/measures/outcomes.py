@@ -11,6 +11,7 @@ from survmark.data.life_table import EntryTable
 from survmark.data.prediction import Memo, Prediction
 from survmark.data.sample import Sample
 from survmark.kernels.kaplan_meier import conditional_risk, neighbour_windows, window_cases
+from survmark.kernels.linear import row_dots
 from survmark.kernels.ranking import look_up, mid_ranks, subject_mid_ranks, tally, tally_both
 from survmark.measures.censoring import CensoringCurve, CensoringModel, CoxCensoring
 from survmark.measures.completion import complete
@@ -255,8 +256,13 @@ class Outcomes(Memo):
     @property
     def _loses_anyone(self) -> Flags:
         """(B,) whether anyone is censored before the horizon."""
-        lost = self.censored[: self.stop]
-        return self.once("loses", lambda: np.asarray(self.weights[:, : self.stop] @ lost > 0))
+
+        def find() -> Flags:
+            lost = np.zeros((1, len(self.sample)))
+            lost[0, : self.stop] = self.censored[: self.stop]
+            return row_dots(self.weights, lost) > 0
+
+        return self.once("loses", find)
 
     @property
     def _index(self) -> PrognosticIndex:
