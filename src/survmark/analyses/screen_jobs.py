@@ -81,7 +81,7 @@ class Screening:
         result = np.full((len(values), self.horizons.size, len(FIELDS)), np.nan)
         for k, horizon in enumerate(self.horizons):
             outcomes = Outcomes(weights, horizon, [forecast.at(horizon)])
-            cases = row_dots(counts, 1.0 * outcomes.is_case[None])
+            cases = row_dots(counts, outcomes.is_case[None].astype(float))
             controls = counts[:, self.sample.followed(horizon)].sum(axis=1)
             result[:, k, 5:8] = np.column_stack([weights.size, cases, controls])
             result[:, k, 9] = (
