@@ -16,7 +16,7 @@ from survmark.findings.marker import LogRank
 from survmark.kernels.cox import PartialLikelihood
 from survmark.kernels.cox_residuals import CoxResiduals
 from survmark.kernels.life_table import LifeTable
-from survmark.kernels.risk_sets import RiskSets, risk_sets
+from survmark.kernels.risk_sets import RiskSets
 
 FEWEST_EXPECTED = 5
 """Events on each side of a cut-off, for a search to consider it."""
@@ -83,7 +83,7 @@ def _p_value(sample: Sample, chisq: float, df: int, imputation_df: float) -> flo
 
 def _scores(sample: Sample, codes: Indices, size: int = 0) -> Scores:
     """Pooled over the imputations by Rubin's rules."""
-    sets = risk_sets(sample.time, sample.status == 1, entry=sample.entry)
+    sets = sample.case_sets(len(sample))
     size = size or codes.max() + 1
     each = [_of_one(sample, sets, 1.0 * (own == np.arange(size)[:, None])) for own in codes]
     excess, within, expected = (np.mean(part, axis=0) for part in zip(*each, strict=True))

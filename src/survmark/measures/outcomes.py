@@ -268,8 +268,12 @@ class Outcomes(Memo):
     def _index(self) -> PrognosticIndex:
         scores = self._scores
         assert scores is not None, "outcomes are completed given the scores of the analysis"
-        sets = self.sample.case_sets(self.stop)
-        return self.once("index", lambda: prognostic_index(scores, sets, self.weights, self.block))
+
+        def fit() -> PrognosticIndex:
+            sets = self.sample.case_sets(self.stop)
+            return prognostic_index(scores, sets, self.weights, self.block)
+
+        return self.once("index", fit)
 
     def _probability(
         self, method: Method, hit: Flags, score: Prediction | None, span: float | None
