@@ -25,7 +25,7 @@ def test_the_coefficient_and_risks_beside_an_outlier():
 def test_an_outlier_who_fails_first_changes_nothing(model, outlier):
     fitted, without = (model("x").fit(in_order(x)) for x in ([outlier, *REST], REST))
     columns = ["estimate", "se"]
-    rtol = 5e-3 if model is sm.ProportionalOdds else 1e-5  # its information is a finite difference
+    rtol = 2e-3 if model is sm.ProportionalOdds else 1e-5  # its information is a finite difference
     np.testing.assert_allclose(fitted.table()[columns], without.table()[columns], rtol=rtol)
     np.testing.assert_allclose(fitted.risk({"x": REST}, 6), without.risk({"x": REST}, 5), atol=1e-5)
 
