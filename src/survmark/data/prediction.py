@@ -59,7 +59,7 @@ class Forecast(Memo):
         failed: Flags | None = None,
     ) -> None:
         super().__init__()
-        self.score, self.risk, self.cloglog = score, risk, cloglog
+        self.n_subjects, self.score, self.risk, self.cloglog = n_subjects, score, risk, cloglog
         self.failed = np.zeros(1, np.bool_) if failed is None else failed
         self._room = _KEPT_VALUES // (n_subjects * self.failed.size)
         self._by_horizon: dict[float, Memo] = {}
@@ -93,6 +93,18 @@ class Forecast(Memo):
         risk, cloglog = self.risk and narrowed("risk"), self.cloglog and narrowed("cloglog")
         return Forecast(rows.size, score, risk, cloglog, self.failed)
 
+    def of_fits(self, fits: slice) -> "Forecast":
+        """The forecast of some of the block's fits. A fixed score serves them all."""
+        if self.failed.size == 1:
+            return self
+
+        def narrowed(function: ByHorizon) -> ByHorizon:
+            return lambda horizon: self.at(horizon).value_of(function)[fits]
+
+        score = narrowed(self.score) if callable(self.score) else self.score[fits]
+        risk, cloglog = self.risk and narrowed(self.risk), self.cloglog and narrowed(self.cloglog)
+        return Forecast(self.n_subjects, score, risk, cloglog, self.failed[fits])
+
 
 def risk_from_cloglog(cloglog: ByHorizon, horizon: float) -> Floats:
     """The risk whose log cumulative hazard is `cloglog(horizon)`."""
@@ -122,7 +134,7 @@ class Prediction(Memo):
     def score(self) -> Floats:
         """What the subjects are ranked by."""
         score = self.forecast.score
-        return self._evaluate(score) if callable(score) else score
+        return self.value_of(score) if callable(score) else score
 
     @property
     def is_steady(self) -> bool:
@@ -139,7 +151,7 @@ class Prediction(Memo):
     def risk(self) -> Floats:
         """The probability of the event by the horizon."""
         assert self.forecast.risk is not None, "analyses refuse a bare marker before this"
-        return self._evaluate(self.forecast.risk)
+        return self.value_of(self.forecast.risk)
 
     @property
     def cloglog(self) -> Floats:
@@ -156,5 +168,6 @@ class Prediction(Memo):
         high = values.max(axis=1, keepdims=True, where=finite, initial=0.0)
         return np.asarray(np.clip(values, low - 1, high + 1))
 
-    def _evaluate(self, function: ByHorizon) -> Floats:
+    def value_of(self, function: ByHorizon) -> Floats:
+        """One of the forecast's functions at this horizon, worked out once."""
         return self._memo.once(function, lambda: function(self.horizon))

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -218,17 +219,18 @@ class Plan:
     def apparent(self, influence: Floats | None = None) -> Floats:
         """Every task on all the rows, (imputations or 1, n_measured). Fills `influence` too."""
         ones = np.ones((self.imputation.m if self.imputation else 1, len(self.sample)))
-        everything = Evaluation(ones, lambda task: True)
-        block = _Block(self, self.forecasts(), [everything], None)
-        horizons, size = list(self.by_horizon), block_size_for(len(self.sample))
+        horizons, size, blocks = list(self.by_horizon), block_size_for(len(self.sample)), []
+        for fits in (slice(first, first + size) for first in range(0, len(ones), size)):
+            forecasts = {name: one.of_fits(fits) for name, one in self.forecasts().items()}
+            blocks.append(_Block(self, forecasts, [Evaluation(ones[fits], lambda _: True)], None))
 
         def work(items: range) -> None:
-            for k in items:
+            for k, block in product(items, blocks):
                 block.fill(horizons[k], influence)
 
         here = replace(self.options, executor=None)  # it fills this process's arrays
         run_jobs(work, len(horizons), size, "Estimating", here)
-        return block.finish()[0].values
+        return np.vstack([block.finish()[0].values for block in blocks])
 
     def with_covariance(self) -> tuple[Floats, Floats]:
         """Every column on all the rows, and their covariance by influence functions."""

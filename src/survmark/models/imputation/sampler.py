@@ -302,7 +302,9 @@ class _Chain:
         """(B, p): a draw of the error of estimates with this information."""
         sizes, axes = np.linalg.eigh(information)
         normal = self._draw(np.random.Generator.standard_normal, sizes.shape[1:])
-        scaled = self._inflation * normal / np.sqrt(sizes.clip(1e-8))
+        # The symmetric root is the same whatever signs the linear algebra library gives the axes.
+        along = (axes * normal[:, :, None]).sum(axis=1)
+        scaled = self._inflation * along / np.sqrt(sizes.clip(1e-8))
         return np.asarray((axes * scaled[:, None]).sum(axis=2))
 
     def _draw(self, law: Callable[..., object], shape: tuple[int, ...]) -> Floats:
