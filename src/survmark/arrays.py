@@ -1,5 +1,6 @@
-"""Names for the array types that pass between layers, and the thinning of a curve."""
+"""Names for the array types that pass between layers, and two helpers for arrays."""
 
+from functools import cache
 from typing import TypeAlias
 
 import numpy as np
@@ -9,6 +10,16 @@ Floats: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.intp]
 Codes: TypeAlias = NDArray[np.int8]
 Flags: TypeAlias = NDArray[np.bool_]
+
+
+@cache
+def keep_freed_memory() -> None:
+    """Spare each step of a fit the page faults of getting its arrays afresh: up to half its time.
+
+    glibc returns freed memory to the system unless it has seen a larger array freed (see
+    M_MMAP_THRESHOLD in mallopt(3)). This one is never touched, so it costs nothing.
+    """
+    np.empty(31 << 20, np.uint8)
 
 
 def thin(*coordinates: Floats, most: int = 400) -> Indices:

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from survmark.arrays import Codes, Flags, Floats, Indices
+from survmark.arrays import Codes, Flags, Floats, Indices, keep_freed_memory
 from survmark.data.clusters import FEWEST_CLUSTERS, Clusters, renumbered
 from survmark.data.cohort import Cohort
 from survmark.data.columns import column_name, missing_rows, numeric_column
@@ -73,6 +73,7 @@ class Sample:
         `for_resampling` orders tied rows by their values, so that a seed draws the same subjects
         whatever the order of the file.
         """
+        keep_freed_memory()
         columns, arrays = [*columns, *keep_gaps], arrays or {}
         cohort.guard(name for name in columns if name not in unchecked)
         columns = list(dict.fromkeys(column_name(cohort.data, name) for name in columns))

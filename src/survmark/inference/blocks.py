@@ -11,6 +11,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
+from survmark.arrays import keep_freed_memory
 from survmark.errors import collect_warnings, warn
 from survmark.inference.workers.session import Job, Submit, Threads, Workers
 from survmark.options import Options, thread_count
@@ -71,7 +72,6 @@ def run_blocks(
     `inputs`, `take` and `options.progress` are called on this thread, in the order of the blocks.
     An exception from any of them, or Ctrl-C, cancels the blocks not yet started.
     """
-    _keep_freed_memory()
     blocks = [range(at, min(at + block_size, n_items)) for at in range(0, n_items, block_size)]
     n_threads, workers = min(_thread_count(options), len(blocks)), _workers(options)
     progress = False if _on_worker.get() else options.progress
@@ -130,7 +130,7 @@ def _in_order(
 
 def _run_on_worker(work: Callable[[Any], object], inputs: list[object]) -> list[Done]:
     """The executor has a job for each of its threads, so any loop within a job runs in turn."""
-    _keep_freed_memory()
+    keep_freed_memory()
     context = copy_context()
     context.run(_on_worker.set, True)
     return context.run(_run_job, work, inputs)
@@ -144,16 +144,6 @@ def _run_block(work: Callable[[Any], object], given: object) -> Done:
     """An undefined estimate is a NaN, which is counted later."""
     with np.errstate(all="ignore"), collect_warnings(quiet=True) as warnings:
         return work(given), warnings
-
-
-@cache
-def _keep_freed_memory() -> None:
-    """Spare each block the page faults of getting its arrays afresh: up to 40% of its time.
-
-    glibc returns freed memory to the system unless it has seen a larger array freed (see
-    M_MMAP_THRESHOLD in mallopt(3)). This one is never touched, so it costs nothing.
-    """
-    np.empty(31 << 20, np.uint8)
 
 
 def _progress_bar(stack: ExitStack, *, forced: bool) -> Callable[[str, int, int], None]:

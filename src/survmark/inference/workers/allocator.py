@@ -1,7 +1,7 @@
 """Dask has glibc return freed memory at once, so every array of every block costs page faults.
 
 It sets MALLOC_TRIM_THRESHOLD_ for its workers, which also stops glibc from raising its thresholds
-as `blocks` has it do elsewhere. So they are raised by hand, while any job runs. See mallopt(3).
+as `keep_freed_memory` has it do. So they are raised by hand, while any job runs. See mallopt(3).
 """
 
 import ctypes

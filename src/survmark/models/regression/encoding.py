@@ -73,18 +73,20 @@ class Encoding:
 
         Columns whose coefficients are `given` may be constant.
         """
-        centre = np.einsum("jn,n->j", x, sample.sampling) / len(sample)
-        x -= centre[:, None]
-        spread = np.sqrt(np.einsum("jn,jn->j", x, x) / len(sample))
-        for j in np.flatnonzero(~(spread > 1e-11 * np.abs(centre))):
-            if design.names[j] not in given:
-                raise InputError(
-                    f"The term {design.names[j]!r} is constant ({centre[j]:g}) in the "
-                    f"{len(sample)} rows used, so its effect cannot be estimated. Remove it from "
-                    "the formula."
-                )
-            x[j], spread[j] = 0.0, 1.0
-        x /= spread[:, None]
+        centre, spread = np.empty((2, len(x)))
+        for j, column in enumerate(x):  # one at a time, so that a long one stays in the cache
+            centre[j] = np.einsum("n,n", column, sample.sampling) / len(sample)
+            column -= centre[j]
+            spread[j] = np.sqrt(np.einsum("n,n", column, column) / len(sample))
+            if not spread[j] > 1e-11 * abs(centre[j]):
+                if design.names[j] not in given:
+                    raise InputError(
+                        f"The term {design.names[j]!r} is constant ({centre[j]:g}) in the "
+                        f"{len(sample)} rows used, so its effect cannot be estimated. Remove it "
+                        "from the formula."
+                    )
+                column[:], spread[j] = 0.0, 1.0
+            column /= spread[j]
         encoding, stratum = cls(design, centre, spread).with_strata(strata, sample)
         return encoding, Inputs(x, stratum)
 
