@@ -1,6 +1,6 @@
 """Coverage and size where features meet. For docs/evidence/combinations.md.
 
-python benchmarks/combinations.py [ratios risks landmarks centres max-auc panels] [--datasets 200]
+python benchmarks/combinations.py [TABLE ...] [--datasets 200]
 """
 
 import argparse
@@ -78,6 +78,28 @@ def ratios(model, error, n):
             band = fitted.effect("x", [-1.5, 1.5], reference=0, at=at)
             found[f"Band of a {label}"] = covers(band, np.exp(sign * 0.5 * band["value"])).mean()
         return found
+
+    return one
+
+
+def coefficients(model, error, feature=None):
+    """As `ratios`, with four terms of noise: in 100 subjects, or in a sample of 400."""
+    labels = {"a": "normal", "s": "skewed", "b": "rare", "a:z": "product"}
+
+    def one(rng):
+        n = 400 if feature == "weights" else 100
+        x, z, a, s = rng.normal(size=(4, n))
+        event = np.exp((3 if feature == "weights" else 1.5) - 0.5 * x - 0.3 * z + error(rng, n))
+        other = rng.exponential(10, n) if feature == "competing" else np.inf
+        columns = {"x": x, "z": z, "a": a, "s": np.exp(0.7 * s), "b": 1 * (rng.random(n) < 0.15)}
+        table = followed(rng, event, other, **columns)
+        try:
+            cohort = cohort_of(sampled(rng, table, 0.2) if feature == "weights" else table)
+            fitted = model("x + z + a + s + b + a:z").fit(cohort)
+        except sm.InputError:  # the rare category has no event
+            return {}
+        p_values = fitted.table().set_index("term")["p_value"]
+        return {f"Rejects: {label}": float(p_values[term] < 0.05) for term, label in labels.items()}
 
     return one
 
@@ -273,6 +295,7 @@ def logistic(rng, n):
     return rng.logistic(size=n)
 
 
+LOG_TIME = partial(sm.Cox, time_varying={"x": "log"})
 MAX_AUC = partial(learner, sm.MaxAuc("z + x0 + x1 + x2", HORIZON), 3, validation="optimism")
 PANEL = partial(learner, sm.LassoCox("z", "x*"), 12, n_resamples=30)
 # By table and design: the share of the data sets, and what makes the function that runs one.
@@ -285,6 +308,20 @@ DESIGNS = {
         ),
         "Odds, 200": (2, partial(ratios, sm.ProportionalOdds, logistic, 200)),
         "Odds, 100": (2, partial(ratios, sm.ProportionalOdds, logistic, 100)),
+    },
+    "coefficients": {
+        name: (5, partial(coefficients, *design))
+        for name, design in {
+            "Cox": (sm.Cox, gumbel),
+            "Odds": (sm.ProportionalOdds, logistic),
+            "Additive": (sm.AdditiveHazards, gumbel),
+            "Fine-Gray": (sm.FineGray, gumbel, "competing"),
+            "Cox, weights": (sm.Cox, gumbel, "weights"),
+            "Time-varying, weights": (LOG_TIME, gumbel, "weights"),
+            "Weibull, weights": (sm.AFT, gumbel, "weights"),
+            "Odds, weights": (sm.ProportionalOdds, logistic, "weights"),
+            "Additive, weights": (sm.AdditiveHazards, gumbel, "weights"),
+        }.items()
     },
     "risks": {
         "Cox": (2, partial(risks, sm.Cox("x"))),

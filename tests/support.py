@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import survmark as sm
+from survmark.models.regression.fit import Summary
 
 FIXTURES = Path(__file__).parent / "reference" / "fixtures"
 
@@ -26,12 +27,16 @@ def pick(result, measure, column="estimate", **labels):
 
 
 def table_as_in_r(fitted):
-    """A Cox model's table. Under weights, `se` is the plain sandwich, with no leverage in it."""
+    """A model's table. Under weights, `se` is the plain sandwich, with no leverage in it."""
     if fitted.summary.df is None:
         return fitted.table()
+    usual = Summary.from_information
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(type(fitted.fitter.hazard), "leverage", lambda *_: 0.0)
-        return fitted.table().assign(se=fitted.fitter.summarise().table()["se"])
+        patch.setattr(
+            Summary, "from_information", lambda *a, leverage, **others: usual(*a, **others)
+        )
+        plain = fitted.model.prepare(fitted.fitter.sample).summarise()
+    return fitted.table().assign(se=plain.table()["se"])
 
 
 def cohort_of(time, event, **columns):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit, ndtr
-from support import cohort_of, random_columns
+from support import cohort_of, random_columns, table_as_in_r
 
 import survmark as sm
 from survmark.data.sample import Sample
@@ -62,7 +62,7 @@ def test_robust_variance_is_the_infinitesimal_jackknife(make):
 
     def table(row=-1, factor=1.0):
         weights = data["w"] * np.where(data.index == row, factor, 1)
-        return make("x + z").fit(cohort_of(**data.assign(w=weights))).table()
+        return table_as_in_r(make("x + z").fit(cohort_of(**data.assign(w=weights))))
 
     slopes = [(table(i, 1.01)["estimate"] - table(i, 0.99)["estimate"]) / 0.02 for i in data.index]
     assert_allclose(table()["se"], np.sqrt(np.square(slopes).sum(axis=0)), rtol=1e-3)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from support import stored
+from support import stored, table_as_in_r
 
 import survmark as sm
 
@@ -21,7 +21,7 @@ def fit(model, weights=None):
 @pytest.mark.parametrize(("key", "weights"), [("aft", None), ("aft_weighted", "w")])
 def test_aft(distribution, key, weights):
     fitted, expected = fit(sm.AFT(FORMULA, distribution), weights), R[key][distribution]
-    table = fitted.table()
+    table = table_as_in_r(fitted)
     assert list(table["term"]) == ["x", "z", "g[b]", "g[c]", "(Intercept)", "Log(scale)"]
     assert_allclose(table["estimate"], expected["estimate"], atol=1e-6)
     assert_allclose(table["se"], expected["se"], atol=1e-6)
@@ -35,7 +35,7 @@ def test_additive_hazards(key, varying):
     fitted = fit(model)
     assert_allclose(fitted.table()["estimate"], expected["estimate"], atol=1e-8)
     assert_allclose(fitted.table()["se"], expected["se"], atol=1e-8)
-    assert_allclose(fit(model, "one").table()["se"], expected["robust_se"], atol=1e-8)
+    assert_allclose(table_as_in_r(fit(model, "one"))["se"], expected["robust_se"], atol=1e-8)
     patient = {"x": [0.5], "z": [2.0], "g": ["b"]}
     effects = np.dot([0.5, 2.0, 1.0, 0.0][: len(expected["estimate"])], expected["estimate"])
     hazard = HORIZON * effects + sum(expected["cumulative"][:2])

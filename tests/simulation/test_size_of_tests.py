@@ -1,11 +1,13 @@
 """The tests of `diagnose` and `screen` hold their size, and keep their power."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import chdtrc, ndtri
 from scipy.stats import rankdata
-from support import cohort_of, pick, random_columns
+from support import cohort_of, pick, random_columns, table_as_in_r
 
 import survmark as sm
 
@@ -131,6 +133,21 @@ def test_the_robust_score_of_an_interaction_by_hand():
     assert found["statistic"].item() == pytest.approx(
         own.sum() ** 2 / np.sum((own / (1 - leverage)) ** 2)
     )
+
+
+@pytest.mark.parametrize(
+    "make",
+    [sm.AFT, sm.ProportionalOdds, sm.AdditiveHazards, partial(sm.Cox, time_varying={"a": [0.5]})],
+)
+def test_a_skewed_term_of_noise_under_weights(make):
+    """The plain sandwich with a normal reference rejects about a tenth of these."""
+    rng, ours, plain = np.random.default_rng(3), [], []
+    for _ in range(100):
+        fitted = make("a + exp(z)").fit(cohort_of(**few_events(rng, 30, n=100, weights=True)))
+        own = table_as_in_r(fitted).set_index("term").loc["exp(z)"]
+        ours.append(own["p_value"])
+        plain.append(chdtrc(1, (own["estimate"] / own["se"]) ** 2))
+    assert np.mean(np.less(ours, 0.05)) < 0.07 < np.mean(np.less(plain, 0.05))
 
 
 def test_shrinkage_is_not_taken_for_non_proportional_hazards():

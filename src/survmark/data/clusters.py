@@ -7,11 +7,11 @@ from scipy.special import chdtri, fdtrc
 from survmark.arrays import Floats, Indices
 from survmark.data.cells import distinct
 from survmark.data.columns import get_column, missing_rows, usual_spellings
+from survmark.kernels.cox_residuals import MOST_LEVERAGE
 
 FEWEST_CLUSTERS = 5
 """For an interval or a test."""
 _BETWEEN_CLUSTERS = 0.1  # of a term's variance, beyond chance; with less, leverage hardly matters
-MOST_LEVERAGE = 0.75  # so that no one cluster makes a variance infinite
 
 
 def read_clusters(frame: pd.DataFrame, name: str) -> Indices:
@@ -106,9 +106,21 @@ def sandwich_df(influence: Floats) -> float:
 
     For one coefficient it is Satterthwaite's (sum of squares)^2 / (sum of fourth powers).
     """
-    k = len(influence)
-    shares = (influence * np.linalg.lstsq(influence @ influence.T, influence)[0]).sum(axis=0)
+    k, shares = len(influence), _shares(influence)
     return max(k * (k + 1) / 2 / max(float(shares @ shares), 1e-12), k)
+
+
+def leverage_of_scores(scores: Floats) -> Floats:
+    """A stand-in for each subject's leverage: about half its share of the scores' variance.
+
+    The whole share would overcorrect, as it grows with the subject's own residual.
+    """
+    return np.asarray(1 - np.sqrt(1 - _shares(scores).clip(0, MOST_LEVERAGE)))
+
+
+def _shares(scores: Floats) -> Floats:
+    """(k, n) to (n,): each column's part of the cross-products. They add up to k."""
+    return np.asarray((scores * np.linalg.lstsq(scores @ scores.T, scores)[0]).sum(axis=0))
 
 
 def hotelling_p_value(statistic: float, df: int, variance_df: float) -> float:

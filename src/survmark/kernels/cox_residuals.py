@@ -8,7 +8,7 @@ from survmark.kernels.linear import linear_predictor
 from survmark.kernels.outliers import narrow_gaps
 from survmark.kernels.risk_sets import RiskSets, sum_at_risk, sum_while_at_risk
 
-_MOST_LEVERAGE = 0.75  # so that no one subject makes the variance infinite
+MOST_LEVERAGE = 0.75  # so that no one subject or cluster makes a variance infinite
 
 
 def event_rows(sets: RiskSets) -> tuple[Indices, Indices]:
@@ -85,7 +85,7 @@ class CoxResiduals:
         distance += self.accumulate(self.hazard * (means * self.means).sum(axis=0))
         for column, mean in zip(x, self.means, strict=True):
             distance -= 2 * column * self.accumulate(self.hazard * mean)
-        return np.asarray((self.relative * self.sampling * distance).clip(0, _MOST_LEVERAGE))
+        return np.asarray((self.relative * self.sampling * distance).clip(0, MOST_LEVERAGE))
 
     def _sum_at_risk(self, values: Floats) -> Floats:
         at_risk, tied = np.empty((2, self._sets.first.size))

@@ -9,6 +9,7 @@ import pandas as pd
 
 from survmark.arguments import one_or_many
 from survmark.arrays import Flags, Floats, Indices
+from survmark.data.clusters import leverage_of_scores
 from survmark.data.formulas.formula import Formula
 from survmark.data.formulas.tokens import unquote
 from survmark.data.horizons import latest_tie
@@ -223,6 +224,7 @@ class AdditiveFitter(Fitter):
             scores=scores,
             clusters=sample.clusters,
             x=self._z,
+            leverage=leverage_of_scores(scores) if robust else None,
         )
         return replace(summary, robust=robust)
 

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from survmark.arrays import Floats
+from survmark.data.clusters import leverage_of_scores
 from survmark.data.columns import describe_rows
 from survmark.data.formulas.formula import Formula
 from survmark.data.prediction import Forecast
@@ -158,11 +159,12 @@ class AftFitter(Fitter):
         loglik, _, information = self._maximum.derivatives(self._likelihood)
         # The density is that of the time itself, and not of its standardised logarithm.
         loglik = loglik - np.log(self._spread * sample.time[sample.status == 1]).sum()
+        scores = self._likelihood.scores(optimum) if sample.weighted or sample.clusters else None
         inner = Summary.from_information(
             (), optimum, information[0], np.ones(optimum.size), loglik=float(loglik[0]),
-            scores=self._likelihood.scores(optimum) if sample.weighted or sample.clusters else None,
-            clusters=sample.clusters,
+            scores=scores, clusters=sample.clusters,
             x=np.pad(self.inputs.x, ((2, 0), (0, 0))) if sample.clusters else None,
+            leverage=None if scores is None else leverage_of_scores(scores),
         )  # fmt: skip
         scale, width = self._spread / optimum[0], encoding.spread.size
         jacobian = np.zeros((width + 2, width + 2))
@@ -177,6 +179,7 @@ class AftFitter(Fitter):
             estimate=estimate,
             covariance=jacobian @ inner.covariance @ jacobian.T,
             n_ancillary=2,
+            df=None if inner.df is None else np.r_[inner.df[2:], inner.df[1], inner.df[0]],
         )
 
     def _fit(self, maximum: Maximum) -> AftFit:

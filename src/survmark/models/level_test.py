@@ -7,10 +7,10 @@ import numpy as np
 from scipy.special import chdtrc
 
 from survmark.arrays import Floats
-from survmark.data.clusters import FEWEST_CLUSTERS, MOST_LEVERAGE, Clusters
+from survmark.data.clusters import FEWEST_CLUSTERS, Clusters
 from survmark.data.horizons import latest_tie
 from survmark.data.sample import FEWEST_SUBJECTS, effective_size
-from survmark.kernels.cox_residuals import CoxResiduals
+from survmark.kernels.cox_residuals import MOST_LEVERAGE, CoxResiduals
 from survmark.models.cox.hazard import CoxFit
 from survmark.models.cox.model import CoxFitter
 from survmark.models.fine_gray import FineGrayFitter

@@ -130,6 +130,7 @@ class OddsFitter(Fitter):
         self._summary = Summary.from_information(
             encoding.design.names, estimate, self._information, encoding.spread,
             loglik=None, scores=scores, clusters=sample.clusters, x=inputs.x,
+            leverage=np.zeros(len(sample)),  # t alone holds the size
         )  # fmt: skip
         super().__init__(model, sample, encoding, inputs, self._fit(self._likelihood, maximum))
 

@@ -12,7 +12,7 @@ import pandas as pd
 
 from survmark.arrays import Codes, Flags, Floats, Indices
 from survmark.data.ages import ages_at_risk, attained
-from survmark.data.clusters import Clusters, sandwich_df
+from survmark.data.clusters import Clusters
 from survmark.data.horizons import latest_tie
 from survmark.data.prediction import Forecast, Memo, risk_from_cloglog
 from survmark.data.sample import Sample
@@ -285,18 +285,18 @@ class CauseHazard:
         """The point estimate with its covariance, robust under sampling weights or clusters."""
         loglik, _, information = maximum.derivatives(self.objective(self.likelihood))
         estimate, free, scores = maximum.coefficients[0], self.free, None
-        identity, df = np.eye(int(free.sum())), None
+        identity, leverage = np.eye(int(free.sum())), None
         information = information[0][np.ix_(free, free)] + self.penalty * identity
         if self.robust:
             scores = self.scores(estimate)[free]
-            if not self.clusters and self.sample.weighted:  # a few subjects carry the variance
-                inverse, covariance = np.linalg.inv(information), np.zeros((free.size,) * 2)
-                covariance[np.ix_(free, free)] = inverse
-                scores /= 1 - self.leverage(estimate, covariance)
-                df = np.array([sandwich_df(own[None]) for own in inverse @ scores])
+            leverage = np.zeros(len(self.sample))  # without weights, t alone holds the size
+            if self.sample.weighted and not self.clusters:
+                covariance = np.zeros((free.size, free.size))
+                covariance[np.ix_(free, free)] = np.linalg.inv(information)
+                leverage = self.leverage(estimate, covariance)
             # The penalty counts as data here too, or an unseen effect has no variance.
             scores = np.c_[scores, np.sqrt(self.penalty) * identity]
-        summary = Summary.from_information(
+        return Summary.from_information(
             list(compress(self.terms, free)),
             estimate[free],
             information,
@@ -305,8 +305,8 @@ class CauseHazard:
             scores=scores,
             clusters=self.clusters,
             x=self.centred_columns() if self.clusters else None,
+            leverage=leverage,
         )
-        return replace(summary, df=df)
 
     def leverage(self, estimate: Floats, covariance: Floats) -> Floats:
         """(n,) how far the fit is drawn towards each subject, which shrinks its score."""

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from survmark.arrays import Floats, Indices
-from survmark.data.clusters import MOST_LEVERAGE, Clusters
-from survmark.kernels.cox_residuals import CoxResiduals, event_rows
+from survmark.data.clusters import Clusters
+from survmark.kernels.cox_residuals import MOST_LEVERAGE, CoxResiduals, event_rows
 from survmark.models.cox.hazard import CauseHazard, CoxFit
 from survmark.models.regression.uncertainty import Stretches, Uncertainty, stretch_of
 

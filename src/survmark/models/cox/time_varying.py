@@ -9,6 +9,7 @@ from math import lgamma, log
 import numpy as np
 
 from survmark.arrays import Floats
+from survmark.data.clusters import leverage_of_scores
 from survmark.data.prediction import Forecast, risk_from_cloglog
 from survmark.data.round_numbers import roundest
 from survmark.data.sample import Sample
@@ -196,8 +197,8 @@ class VaryingHazard(CauseHazard):
         return replace(self._varying, base=likelihood)
 
     def leverage(self, estimate: Floats, covariance: Floats) -> Floats:
-        """None is allowed for, since a subject's columns change with time."""
-        return np.zeros(len(self.sample))
+        """From the scores, since a subject's columns change with time."""
+        return leverage_of_scores(self.scores(estimate)[self.free])
 
     def scores(self, estimate: Floats) -> Floats:
         return self._varying.scores(estimate)

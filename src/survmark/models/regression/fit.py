@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
 from survmark.arrays import Flags, Floats
-from survmark.data.clusters import Clusters
+from survmark.data.clusters import Clusters, sandwich_df
 from survmark.data.prediction import Forecast
 from survmark.kernels.linear import linear_predictor
 from survmark.models.regression.curves import Curve
@@ -143,7 +143,7 @@ class Summary:
     n_clusters: int | None = None
     """If `covariance` allows for clusters, their number. Intervals then use t on one less."""
     df: Floats | None = None
-    """If `covariance` allows for subjects with much weight: the degrees of freedom of each t."""
+    """If few subjects may carry a sandwich `covariance`: the degrees of freedom of each t."""
 
     @classmethod
     def shrunken(cls, terms: Sequence[str], estimate: Floats, shrinkage: Shrinkage) -> "Summary":
@@ -162,23 +162,28 @@ class Summary:
         scores: Floats | None = None,
         clusters: Clusters | None = None,
         x: Floats | None = None,
+        leverage: Floats | None = None,
     ) -> "Summary":
         """Undo the standardisation. Given `scores`, each subject's gradient, make a sandwich.
 
         `clusters` of the subjects need `scores` and the columns `x`: see `Clusters.influence`.
-        Any scores after the subjects' stay on their own.
+        Without clusters, the subjects' `leverage` allows for the few who carry most of the
+        variance: in their scores, and by t. Any scores after the subjects' stay on their own.
         """
-        covariance = np.asarray(np.linalg.inv(information), np.float64)
+        covariance, df = np.asarray(np.linalg.inv(information), np.float64), None
         if scores is not None:
             influence = covariance @ scores
             if clusters and x is not None:
                 subjects, others = np.hsplit(influence, [clusters.codes.size])
                 influence = np.hstack([clusters.influence(subjects, x), others])
+            elif leverage is not None:
+                influence[:, : leverage.size] /= 1 - leverage
+                df = np.array([sandwich_df(own[None, : leverage.size]) for own in influence])
             covariance, loglik = influence @ influence.T, None
         covariance = covariance / np.outer(spread, spread)
         return cls(
             tuple(terms), estimate / spread, covariance, loglik, scores is not None,
-            n_clusters=clusters.count if clusters else None,
+            n_clusters=clusters.count if clusters else None, df=df,
         )  # fmt: skip
 
     def table(self, confidence_level: float = 0.95) -> pd.DataFrame:
