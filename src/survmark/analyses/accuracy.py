@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from concurrent.futures import Executor
 
+from survmark.analyses.arguments import Horizons, Scores, check_censoring, parse_thresholds
 from survmark.analyses.calls import recorded
 from survmark.analyses.catalogue import (
     Estimators,
@@ -18,7 +19,7 @@ from survmark.analyses.results.evaluation import (
     ConcordanceResult,
     NetBenefitResult,
 )
-from survmark.analyses.setup import Horizons, Scores, Setup, check_censoring, parse_thresholds
+from survmark.analyses.setup import Setup
 from survmark.data.cohort import Cohort
 from survmark.errors import InputError, collect_warnings
 from survmark.measures.brier import Brier, BrierMethod

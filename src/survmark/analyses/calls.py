@@ -10,7 +10,7 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 import pandas as pd
 
-from survmark.analyses.setup import name_scores
+from survmark.analyses.arguments import name_scores
 from survmark.data.cohort import Cohort
 from survmark.data.conditions import WITHHELD
 from survmark.inference.workers.choice import workers_of

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from survmark.analyses.arguments import as_tuple
 from survmark.analyses.roc import cutoffs_by_score
-from survmark.analyses.setup import Setup, as_tuple
+from survmark.analyses.setup import Setup
 from survmark.analyses.tables.marker import MOST_GROUPS, between
 from survmark.analyses.tables.subjects import columns_of
 from survmark.data.columns import find_column, is_categorical

@@ -7,21 +7,14 @@ from dataclasses import replace
 import numpy as np
 
 from survmark.analyses.added_value import added_value, oriented
+from survmark.analyses.arguments import Horizons, Scores, as_tuple, name_scores, parse_thresholds
 from survmark.analyses.calls import recorded
 from survmark.analyses.catalogue import CATALOGUE, Estimators, Family, follow_up_slope_tasks
 from survmark.analyses.cutoffs import split_cutoffs
 from survmark.analyses.keywords import with_shared_help
 from survmark.analyses.results.study import Study
 from survmark.analyses.roc import Numbers, cutoff_tasks, parse_rules, warn_of_odd_aucs
-from survmark.analyses.setup import (
-    Horizons,
-    Scores,
-    Setup,
-    as_tuple,
-    name_scores,
-    parse_thresholds,
-    point_only,
-)
+from survmark.analyses.setup import Setup, point_only
 from survmark.data.cohort import Cohort
 from survmark.data.entry import refuse_entry
 from survmark.data.formulas.formula import Formula

@@ -9,19 +9,19 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from survmark.analyses.calls import recorded
-from survmark.analyses.catalogue import CATALOGUE, USUAL_THRESHOLDS, Estimators, Family
-from survmark.analyses.keywords import with_shared_help
-from survmark.analyses.results.landmarks import LandmarkResult
-from survmark.analyses.setup import (
+from survmark.analyses.arguments import (
     MAX_SCORES,
     Horizons,
     Scores,
-    Setup,
     as_tuple,
     name_scores,
     parse_thresholds,
 )
+from survmark.analyses.calls import recorded
+from survmark.analyses.catalogue import CATALOGUE, USUAL_THRESHOLDS, Estimators, Family
+from survmark.analyses.keywords import with_shared_help
+from survmark.analyses.results.landmarks import LandmarkResult
+from survmark.analyses.setup import Setup
 from survmark.analyses.tables.landmarks import Landmark, find, has_enough
 from survmark.arrays import Floats
 from survmark.data.cohort import Cohort

@@ -9,20 +9,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from survmark.analyses.arguments import MAX_THRESHOLDS, Horizons, Scores, as_tuple, check_censoring
 from survmark.analyses.calls import recorded
 from survmark.analyses.catalogue import (
     Estimators,
 )
 from survmark.analyses.keywords import with_shared_help
 from survmark.analyses.results.evaluation import RocResult
-from survmark.analyses.setup import (
-    MAX_THRESHOLDS,
-    Horizons,
-    Scores,
-    Setup,
-    as_tuple,
-    check_censoring,
-)
+from survmark.analyses.setup import Setup
 from survmark.arrays import Floats
 from survmark.data.cohort import Cohort
 from survmark.data.entry import refuse_entry

@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, stdtr
 
+from survmark.analyses.arguments import Horizons
 from survmark.analyses.calls import recorded
 from survmark.analyses.keywords import refusing, with_shared_help
 from survmark.analyses.results.screen import ScreenResult
 from survmark.analyses.screen_jobs import FIELDS, Remark, Screening
-from survmark.analyses.setup import Horizons, Setup
+from survmark.analyses.setup import Setup
 from survmark.analyses.tables.subjects import source
 from survmark.arrays import Floats
 from survmark.data.cohort import Cohort

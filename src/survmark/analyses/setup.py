@@ -1,16 +1,16 @@
 """The start that all analyses share: scores named, rows chosen, models fitted."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
-from typing import Any, TypeAlias
 
 import numpy as np
 
+from survmark.analyses.arguments import Horizons, Scores, name_scores
 from survmark.analyses.entry_checks import dependence_notes
 from survmark.arguments import one_or_many
 from survmark.arrays import Flags, Floats
@@ -24,28 +24,23 @@ from survmark.data.prediction import Prediction
 from survmark.data.resampling import Resampling, Split, Units
 from survmark.data.sample import Sample, check_cohort
 from survmark.data.small_groups import FEWEST_IN_A_MEAN, merge_small
-from survmark.errors import InputError, check_fraction, warn
+from survmark.errors import InputError, warn
 from survmark.findings.rows import main_horizon
 from survmark.inference.centres import find_centres
 from survmark.inference.engine import Run, refuse_too_large, run_plan
-from survmark.inference.overfitting import is_learner, memorising, overfits
+from survmark.inference.overfitting import has_no_interval, is_learner, memorising, overfits
 from survmark.inference.plan import EVERYONE, Plan, Subset, Task
 from survmark.measures.censoring import CensoringModel
 from survmark.measures.measure import Measure
 from survmark.measures.outcomes import Outcomes, Weights
-from survmark.models.fixed import Marker
 from survmark.models.imputation.imputation import Imputation
 from survmark.models.lasso.fitter import lasso_of
 from survmark.models.lasso.model import LassoCox
 from survmark.models.nested import Nesting, find_nestings
-from survmark.models.score import Predictor, Score, gaps_of, imputable_columns
+from survmark.models.score import Predictor, gaps_of, imputable_columns
 from survmark.options import Impute, Options
 
-Scores: TypeAlias = Score | str | Floats | Mapping[str, Any] | Iterable[Any]
-Horizons: TypeAlias = float | str | Iterable[float | str]
-MAX_SCORES = 100
 MAX_GROUPS = 50
-MAX_THRESHOLDS = 200
 _PANEL_FOLDS = 25
 
 
@@ -187,30 +182,14 @@ class Setup:
             subsets, self.predictors, tasks, self.resampling, self.options, pairs, self.imputation
         )
         run = run_plan(plan, bands=bands)
-        run = replace(run, notes=(*entry_notes, *run.notes))
-        # What an overfitted score seems to gain on its own subjects is mostly optimism.
         overfitted = [name for name in self.fitted if is_learner(self.predictors[name])]
         if self.options.adapts and "cv" in self.options.validation:
             overfitted = self.overfitted
-        if not overfitted:
-            return run
-        rows = run.estimates.rows
-        flattered = [
-            bool(row.reference)
-            and row.validation == "apparent"
-            and not {row.score, row.reference}.isdisjoint(overfitted)
-            for row in rows
-        ]
-        # A panel's slope follows its tuned penalty, which is not the same in the folds.
-        retuned = [
-            row.quantity.measure == "calibration_slope"
-            and row.validation in ("cv", "jackknife")
-            and not row.held_out
-            and self.predictors[row.score].tunes
-            for row in rows
-        ]
-        withheld = np.logical_or(flattered, retuned)
-        return replace(run, estimates=run.estimates.blank(withheld, keep=["estimate"]))
+        estimates = run.estimates
+        withheld = [has_no_interval(row, self.predictors, overfitted) for row in estimates.rows]
+        if any(withheld):
+            estimates = estimates.blank(np.array(withheld), keep=["estimate"])
+        return replace(run, estimates=estimates, notes=(*entry_notes, *run.notes))
 
     def outcomes(self, horizon: float, *judged: str, without: Collection[str] = ()) -> Outcomes:
         """All the rows used, seen from a horizon, to judge some scores. `without` are not used.
@@ -350,56 +329,6 @@ class Setup:
                     f"with under {FEWEST_IN_A_MEAN} subjects would give their risks away."
                 )
         return groups
-
-
-def name_scores(scores: Scores) -> dict[str, Score]:
-    """Scores by name. One without a name is called by its column or formula."""
-    if isinstance(scores, Mapping):
-        given = list(scores.items())
-    else:
-        several = isinstance(scores, list | tuple) and all(
-            isinstance(score, Score | str) for score in scores
-        )
-        given = [(None, score) for score in (scores if several else [scores])]  # type: ignore[union-attr]
-    if not 0 < len(given) <= MAX_SCORES:
-        raise InputError(
-            f"scores has {len(given)} entries, but needs 1 to {MAX_SCORES}. For more, use screen."
-        )
-    named: dict[str, Score] = {}
-    for key, value in given:
-        score = value if isinstance(value, Score) else Marker(value)
-        name = score.name if key is None else str(key)
-        if not name.strip() or name in named:
-            raise InputError(
-                f"The score name {name!r} is empty or used twice. Give a mapping of distinct "
-                "names to scores."
-            )
-        named[name] = score
-    return named
-
-
-def as_tuple(values: Any) -> tuple[Any, ...]:
-    """None, one value or several, as a tuple."""
-    given = () if values is None else one_or_many(values)
-    return tuple(value.item() if isinstance(value, np.generic) else value for value in given)
-
-
-def parse_thresholds(thresholds: float | Iterable[float] | None) -> tuple[float, ...]:
-    """Risk thresholds, in rising order."""
-    values = as_tuple(thresholds)
-    if len(values) > MAX_THRESHOLDS:
-        raise InputError(f"thresholds has {len(values)} values; the limit is {MAX_THRESHOLDS}.")
-    for value in sorted(values, key=lambda value: value == 1):  # 5 hints at percent better than 1
-        check_fraction("A risk threshold", value)
-    if len(set(values)) < len(values):
-        raise InputError(f"thresholds is {list(values)}, with a value twice. Give each once.")
-    return tuple(sorted(map(float, values)))
-
-
-def check_censoring(censoring: str | None, method: str) -> None:
-    """Refuse a model of censoring for a method that would not use it."""
-    if censoring is not None and method != "ipcw":
-        raise InputError(f"censoring applies only to method='ipcw', but it is {method!r}.")
 
 
 def point_only(tasks: list[Task]) -> list[Task]:

@@ -1,10 +1,11 @@
 """Which scores fit their own subjects too closely. docs/evidence/behaviour.md has the evidence."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
 from survmark.data.sample import Sample, effective_size
+from survmark.inference.estimates import Row
 from survmark.models.regression.fitter import Fitter
 from survmark.models.score import Predictor
 
@@ -39,6 +40,18 @@ def is_learner(predictor: Predictor) -> bool:
 def has_no_slope(predictor: Predictor, sample: Sample) -> bool:
     """Whether its one coefficient could be zero. A resample's calibration slope divides by it."""
     return n_parameters(predictor) == 1 and not predictor.flexible and overfits(predictor, sample)
+
+
+def has_no_interval(
+    row: Row, predictors: Mapping[str, Predictor], overfitted: Collection[str]
+) -> bool:
+    """Whether the way that a score is fitted would make this row's interval miss too often."""
+    if row.validation == "apparent":
+        # What an overfitted score seems to gain on its own subjects is mostly optimism.
+        return bool(row.reference) and not {row.score, row.reference}.isdisjoint(overfitted)
+    # A panel's slope follows its tuned penalty, which is not the same in the folds.
+    is_pooled = row.validation in ("cv", "jackknife") and not row.held_out
+    return is_pooled and row.quantity.measure == "calibration_slope" and predictors[row.score].tunes
 
 
 def memorising(predictors: Mapping[str, Predictor], sample: Sample) -> frozenset[str]:

@@ -23,6 +23,10 @@ from survmark.kernels.risk_sets import RiskSets, sum_at_risk, sum_while_at_risk
 
 _STRETCH = 1024  # risk sets
 
+# The rows of the scratch arrays `by_row`, which has a column for each subject, and `by_set`.
+EXPECTED, _RUNNING, _RESIDUAL, _RISK = range(4)
+_AT_RISK, _TIED, _SPARED, _OUTER, _SHIFT, _INNER, _N_STEPS, _SHARE, _PLACES = range(9)
+
 
 @dataclass(frozen=True, eq=False)
 class PartialLikelihood:
@@ -92,7 +96,8 @@ def _evaluate(
     others go backwards in stretches of as many sets as `by_term` holds, which stay in the cache.
     """
     width, n, n_sets = gradient.shape[1], sets.row_bounds[-1], sets.first.size
-    running, residual, risk, stretch = by_row[1], by_row[2, :n], by_row[3, :n], by_term.shape[2]
+    running, residual, risk = by_row[_RUNNING], by_row[_RESIDUAL, :n], by_row[_RISK, :n]
+    stretch = by_term.shape[2]
     for k in range(members.size):
         count, columns = counts[members[k] % counts.shape[0]], x[members[k] % x.shape[0]]
         competing = competing_ipcw[members[k] % competing_ipcw.shape[0]]
@@ -142,10 +147,11 @@ def _add_derivatives(
     `later` has the sums of risk * x in all the later rows, and gains those of these.
     """
     low, high, end = sets.row_bounds[0], sets.row_bounds[-1], start + sets.first.size
-    expected, running, residual, risk = by_row[0], by_row[1], by_row[2], by_row[3]
-    spared, outer = by_set[2, start:end], by_set[3, start:end]
-    shift, inner = by_set[4, start:end], by_set[5, start:end]
-    tied_sets, n_tied = by_set[8].view(np.uintp), 0
+    expected, running = by_row[EXPECTED], by_row[_RUNNING]
+    residual, risk = by_row[_RESIDUAL], by_row[_RISK]
+    spared, outer = by_set[_SPARED, start:end], by_set[_OUTER, start:end]
+    shift, inner = by_set[_SHIFT, start:end], by_set[_INNER, start:end]
+    tied_sets, n_tied = by_set[_PLACES].view(np.uintp), 0
     for g in range(spared.size):
         tied_sets[n_tied] = g
         n_tied += spared[g] != 0
@@ -206,20 +212,22 @@ def martingale_residuals(
 ) -> float:  # fmt: skip
     """The log-likelihood of one row of counts, given `score` and its exponential, `risk`.
 
-    Unless `loglik_only`, `score` becomes the weighted residuals, and `by_row[0]` each row's
-    expected events. `risk` is weighted in place, and `by_set` is filled by `tie_sums`.
+    Unless `loglik_only`, `score` becomes the weighted residuals, and `by_row[EXPECTED]` each
+    row's expected events. `risk` is weighted in place, and `by_set` is filled by `tie_sums`.
     `beyond` is the risk of any further rows, which are in every risk set.
     """
-    n, expected, at_risk, tied, spared = count.size, by_row[0], by_set[0], by_set[1], by_set[2]
+    n, expected = count.size, by_row[EXPECTED]
+    at_risk, tied, spared = by_set[_AT_RISK], by_set[_TIED], by_set[_SPARED]
     for i in range(n):
         own = count[i] * risk[i]
         risk[i] = own if count[i] > 0 else 0.0
-    sum_at_risk(sets, risk, sampling, competing_ipcw, uncensored, by_row[1], at_risk, tied)
+    sum_at_risk(sets, risk, sampling, competing_ipcw, uncensored, by_row[_RUNNING], at_risk, tied)
     for g in range(at_risk.size):
         at_risk[g] += beyond
     loglik = tie_sums(
-        sets, count, sampling, score, efron, at_risk, tied, hazard, spared, by_set[3], by_set[4],
-        by_set[5], by_set[6], by_set[7], by_set[8].view(np.uintp),
+        sets, count, sampling, score, efron, at_risk, tied, hazard, spared, by_set[_OUTER],
+        by_set[_SHIFT], by_set[_INNER], by_set[_N_STEPS], by_set[_SHARE],
+        by_set[_PLACES].view(np.uintp),
     )  # fmt: skip
     if loglik_only:
         return loglik

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from survmark.arrays import Flags, Floats, Indices
 from survmark.kernels.compile import kernel, lean_kernel, summing_kernel
-from survmark.kernels.cox import martingale_residuals
+from survmark.kernels.cox import EXPECTED, martingale_residuals
 from survmark.kernels.elementary import exp
 from survmark.kernels.linear import dot
 from survmark.kernels.newton import solve_dropping
@@ -180,7 +180,7 @@ def descend(
             continue
         if gain < tolerance:
             break
-        reached, total = value, _copy(weights, by_row[0])
+        reached, total = value, _copy(weights, by_row[EXPECTED])
         _copy(residual, exact)
         for i in range(point.size):
             best[i] = point[i]

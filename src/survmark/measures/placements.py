@@ -8,7 +8,6 @@ from survmark.kernels.cox import PartialLikelihood
 from survmark.kernels.newton import maximise
 from survmark.kernels.outliers import narrow_gaps
 from survmark.kernels.pairs import weight_below
-from survmark.kernels.risk_sets import risk_sets
 from survmark.measures.outcomes import Controls, Outcomes, Weights
 
 
@@ -26,7 +25,7 @@ class Placements(Memo):
         super().__init__()
         self._block, self._prediction, self._controls = block, prediction, controls
         self._static_time, sample = static_time, block.sample
-        self._sets = sets = risk_sets(sample.time, sample.status == 1)
+        self._sets = sets = sample.case_sets(len(sample))
         self._cases, self.times = np.flatnonzero(sample.status == 1), sample.time[sets.begin]
         self._starts = self._cases.searchsorted(sets.begin)
         # The first dynamic control of each time is the first row past all its events.

@@ -16,7 +16,6 @@ from survmark.kernels.cox import PartialLikelihood
 from survmark.kernels.linear import linear_predictor
 from survmark.kernels.newton import Maximum, maximise
 from survmark.kernels.proportional_odds import OddsLikelihood
-from survmark.kernels.risk_sets import risk_sets
 from survmark.models.regression.curves import Curve
 from survmark.models.regression.describing import baseline_block, by_name
 from survmark.models.regression.encoding import Encoding, Inputs
@@ -113,7 +112,7 @@ class OddsFitter(Fitter):
 
     def __init__(self, model: ProportionalOdds, sample: Sample) -> None:
         encoding, inputs = Encoding.learn(Formula(model.formula), sample)
-        sets, ones = risk_sets(sample.time, sample.status == 1), sample.ones()
+        sets, ones = sample.case_sets(len(sample)), sample.ones()
         self._times, self._follow_up = sample.time[sets.begin], float(sample.time[-1])
         self._cox = PartialLikelihood(sets, inputs.x[None], ones, sample.sampling)
         self._likelihood = OddsLikelihood(sets, inputs.x, ones, sample.sampling)

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from survmark.analyses.arguments import as_tuple
 from survmark.analyses.covariate.model import CovariateSetup, MarkerModel
 from survmark.analyses.roc import null_se, warn_of_direction
-from survmark.analyses.setup import as_tuple
 from survmark.arrays import Floats
 from survmark.data.prediction import Forecast
 from survmark.data.small_groups import FEWEST_IN_QUARTILES, merge_small

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from survmark.analyses.arguments import Horizons
 from survmark.analyses.covariate import checks
 from survmark.analyses.covariate.model import ADJUSTED, Cell, CovariateSetup, MarkerModel
 from survmark.analyses.results.presentable import Presentable
-from survmark.analyses.setup import Horizons
 from survmark.analyses.tables import subjects
 from survmark.arrays import Floats
 from survmark.data.columns import categories, get_column, missing_rows

@@ -8,13 +8,13 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from survmark.analyses.arguments import Horizons, Scores, as_tuple, name_scores
 from survmark.analyses.calls import recorded
 from survmark.analyses.covariate.checks import warn_of_misfit
 from survmark.analyses.covariate.model import ADJUSTED, Cell, CovariateSetup
 from survmark.analyses.covariate.result import CovariateRocResult
 from survmark.analyses.keywords import refusing, with_shared_help
 from survmark.analyses.roc import check_static_time, parse_static_time
-from survmark.analyses.setup import Horizons, Scores, as_tuple, name_scores
 from survmark.arrays import Flags, Floats
 from survmark.data.cohort import Cohort
 from survmark.data.entry import refuse_entry

@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from survmark.analyses.arguments import Horizons, Scores, as_tuple, name_scores
 from survmark.analyses.calls import recorded
 from survmark.analyses.keywords import refusing, with_shared_help
 from survmark.analyses.results.presentable import Presentable
-from survmark.analyses.setup import Horizons, Scores, Setup, as_tuple, name_scores
+from survmark.analyses.setup import Setup
 from survmark.analyses.simulation.pilot import Pilot
 from survmark.analyses.simulation.scenario import MAX_SUBJECTS, Scenario
 from survmark.analyses.simulation.selection import Selection

@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
+from survmark.analyses.arguments import as_tuple, parse_thresholds
 from survmark.analyses.catalogue import CATALOGUE, USUAL_THRESHOLDS, Estimators, Family
-from survmark.analyses.setup import Setup, as_tuple, parse_thresholds
+from survmark.analyses.setup import Setup
 from survmark.errors import InputError, check_choice
 from survmark.inference.plan import Task
 from survmark.measures.outcomes import Controls, Method

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from survmark.analyses.arguments import Horizons, Scores, as_tuple
 from survmark.analyses.calls import recorded
 from survmark.analyses.catalogue import Family
 from survmark.analyses.keywords import refusing, with_shared_help
 from survmark.analyses.results.presentable import Presentable
-from survmark.analyses.setup import Horizons, Scores, as_tuple
 from survmark.analyses.simulation.scenario import MAX_SUBJECTS, POPULATION, Scenario
 from survmark.analyses.simulation.selection import Selection
 from survmark.analyses.simulation.trials import (

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from survmark.analyses.added_value import added_value
-from survmark.analyses.setup import Scores, Setup, name_scores
+from survmark.analyses.arguments import Scores, name_scores
+from survmark.analyses.setup import Setup
 from survmark.analyses.simulation.pilot import Pilot
 from survmark.analyses.simulation.scenario import Scenario
 from survmark.analyses.simulation.selection import Selection

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from survmark.analyses.arguments import as_tuple
 from survmark.analyses.catalogue import Estimators, descriptions
-from survmark.analyses.setup import Setup, as_tuple
+from survmark.analyses.setup import Setup
 from survmark.analyses.tables.subjects import follow_up, source, subjects
 from survmark.data.cohort import Cohort
 from survmark.data.formulas.tokens import unquote

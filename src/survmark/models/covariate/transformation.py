@@ -16,7 +16,6 @@ from survmark.kernels.kaplan_meier import product_limit
 from survmark.kernels.linear import linear_predictor
 from survmark.kernels.newton import maximise
 from survmark.kernels.partial_rank import PartialRank, index_spread
-from survmark.kernels.risk_sets import risk_sets
 from survmark.kernels.transformation import (
     Tabulated,
     chain_increments,
@@ -96,7 +95,7 @@ class EventTimes:
 
     def __init__(self, model: EventModel, sample: Sample, z: Floats, terms: Sequence[str]) -> None:
         self.model, self._sample, self._z = model, sample, z[None]
-        self._sets = sets = risk_sets(sample.time, sample.status == 1)
+        self._sets = sets = sample.case_sets(len(sample))
         self._likelihood = PartialLikelihood(sets, self._z, sample.ones(), sample.sampling)
         maximum = maximise(self._likelihood, np.zeros((1, len(z))))
         refuse_failed_fit(maximum, terms, z)
