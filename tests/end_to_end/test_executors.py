@@ -265,6 +265,14 @@ def test_no_file_can_name_a_scheduler():
         form_of({"scheduler": "unused"})
 
 
+@pytest.mark.parametrize("words", [["demo", "--scheduler", "x"], ["sample-size", "--scheduler=x"]])
+def test_a_command_with_no_use_for_a_scheduler_says_which_have(words, capsys):
+    assert main(words) == 2
+    message = capsys.readouterr().err
+    assert f"{words[0]} runs on this machine alone" in message
+    assert "evaluate, landmarks, covariate-roc, screen, simulate, power, reproduce," in message
+
+
 def test_refusals(monkeypatch):
     with pytest.warns(sm.SurvmarkWarning, match="n_jobs sets the threads"):
         run("evaluate", executor=Elsewhere(), n_jobs=2)

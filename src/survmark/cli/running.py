@@ -1,6 +1,7 @@
 """What happens around every command: parsing, messages, printing and saving."""
 
 import dataclasses
+import inspect
 import io
 import os
 import re
@@ -11,7 +12,7 @@ from contextlib import contextmanager
 from itertools import pairwise
 from typing import Any
 
-from cyclopts import App
+from cyclopts import App, UnknownOptionError
 
 from survmark.cli.analysis_file import FILE_NAME, analysis_toml
 from survmark.cli.messages import option_at_fault, progress, tell
@@ -27,7 +28,15 @@ def run_command(app: App, tokens: list[str]) -> None:
     """Call the command that `tokens` name, print its result, and save it if it has an `Output`."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a column's name may not fit the console's code
-    command, bound, _ = app.parse_args(tokens, exit_on_error=False, print_error=False)
+    try:
+        command, bound, _ = app.parse_args(tokens, exit_on_error=False, print_error=False)
+    except UnknownOptionError as error:
+        if (error.token.keyword or error.token.value).partition("=")[0] != "--scheduler":
+            raise
+        raise InputError(
+            f"{tokens[0]} runs on this machine alone, so leave --scheduler out. It is for "
+            f"{', '.join(_cluster_commands(app))}, and for their analysis files."
+        ) from None
     if not command.__module__.startswith("survmark"):  # --help or --version
         command(*bound.args, **bound.kwargs)
         return
@@ -53,6 +62,14 @@ def run_command(app: App, tokens: list[str]) -> None:
                 say(f"\nThe report is {folder / 'report.html'}")
     if isinstance(result, Arguments):
         run_command(app, result)
+
+
+def _cluster_commands(app: App) -> list[str]:
+    """The commands that take --scheduler."""
+    commands = {name: app[name].default_command for name in app}
+    return [
+        n for n, own in commands.items() if own and "running" in inspect.signature(own).parameters
+    ]
 
 
 def _line(tokens: list[str], call: str) -> str:
