@@ -172,6 +172,8 @@ def test_the_report_s_forms_have_no_minimum_or_maximum():
     )
     assert [type(block) for block in blocks] == [Paragraph, Plot, Table, Table, Table]
     assert "optimism-corrected" in blocks[-1].title
+    (top, _), rows = blocks[-2].header()[0], blocks[-2].rows()
+    assert top == f"{rows[0][0]} to {rows[-1][0]} points"  # each fold of the risks has a heading
     assert list(study._own_files()) == ["calculator.html"]
     ticks = dict(study._findings.bedside().nomogram.variables[0].ticks)
     lowest = -ticks["0"] / (ticks["1"] - ticks["0"])

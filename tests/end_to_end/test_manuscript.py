@@ -211,6 +211,13 @@ def test_the_calibration_band_ends_where_it_is_not_known_to_hold(competing_value
     assert curve["predicted"].max() > 0.96
 
 
+def test_the_difference_stands_beside_the_scores_that_it_compares():
+    scores = {"old": sm.Cox("age"), "new": sm.Cox("age + log2(bili)"), "other": "bili"}
+    blocks = main_part(sm.evaluate(pbc(), scores, "5y", **QUICK)._report())
+    (table,) = (b for b in blocks if isinstance(b, Table) and b.title.startswith("Performance"))
+    assert list(table.frame.columns) == ["Measure", "old", "new", "Difference", "other"]
+
+
 def test_both_tables_give_a_variable_the_same_quartiles():
     people, ratios, _ = (b.rows() for b in main_part(page(competing)) if isinstance(b, Table))
     (age,) = (row[2] for row in people if row[0] == "age")

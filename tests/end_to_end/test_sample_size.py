@@ -153,6 +153,8 @@ def test_a_fitted_model_is_judged_by_its_corrected_figures(pbc, pbc_models):
     study, prose, cells = section(pbc, pbc_models, 1826)
     assert Heading("Sample size") in study._report().blocks
     assert "This cohort has 418 subjects and 186 events, which meets" in prose
+    both = topic.blocks(View.of(study._findings), ["clinical", "full"])[0].text
+    assert both == prose.replace("“full”", "“clinical” or “full”")
     needs = study._findings.cohort_size("full").needs
     assert needs.auc[0] == pick(study, "auc", score="full", validation="optimism")[0]
     pilot = sm.sample_size(pbc, pbc_models["full"], horizon=1826)

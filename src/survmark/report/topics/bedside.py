@@ -78,9 +78,14 @@ def _risks(view: View, card: PointsCard) -> Table:
     header = ["Total", *wide.columns]
     folds = max(min(_MOST_COLUMNS // len(header), len(lines) // _FEWEST_LINES), 1)
     height = -(-len(lines) // folds)
+    columns = pd.Index(header)
+    if folds > 1:  # a heading over each fold, or a risk would be read with the total after it
+        totals = [line[0] for line in lines]
+        spans = [totals[k : k + height] for k in range(0, len(lines), height)]
+        columns = pd.MultiIndex.from_product([[f"{s[0]} to {s[-1]} points" for s in spans], header])
     lines += [[""] * len(header)] * (height * folds - len(lines))
     rows = [[cell for line in lines[k::height] for cell in line] for k in range(height)]
-    frame = pd.DataFrame(rows, columns=header * folds)
+    frame = pd.DataFrame(rows, columns=columns)
     note = "The highest and lowest totals may be rarer than any that was seen."
     return Table("Risk by total points", frame, note, data=card.risks)
 

@@ -101,7 +101,9 @@ def for_paper(quoted: View) -> Table:
         cells.setdefault(what, {})[score or main.new] = estimate
         if change and (score, old) == (main.new, main.old):
             cells[what][None] = change
-    keys = [*found.scores, *[None] * bool(main.old)]
+    keys: list[str | None] = [*found.scores]
+    if main.old:  # beside its own pair, or it would be read as the last score's
+        keys.insert(max(keys.index(main.old), keys.index(main.new)) + 1, None)
     body = [[what, *(own.get(key, "") for key in keys)] for what, own in cells.items()]
     header = ["Measure", *("Difference" if key is None else quoted.name(key) for key in keys)]
     notes += [f"The difference is “{main.new}” less “{main.old}”."] * bool(main.old)

@@ -142,15 +142,19 @@ def blocks(view: View, scores: Sequence[str]) -> list[Block]:
     section: list[Block] = []
     for refits, table in ((True, _development_table), (False, _validation_table)):
         if own := {n: size for n, size in sizes.items() if found.scores[n].refits == refits}:
-            texts = [text for name, size in own.items() for text in _verdict(view, name, size)]
+            alike: dict[tuple[str, ...], list[str]] = {}  # scores with one verdict share its words
+            for name, size in own.items():
+                alike.setdefault(tuple(_verdict(view, [], size)), []).append(name)
+            texts = [t for names in alike.values() for t in _verdict(view, names, own[names[0]])]
             if refits and any(isinstance(size.needs, Development) for size in own.values()):
                 texts += _beyond_the_criteria(view)
             section += [Paragraph(" ".join(texts)), table(view, own)]
     return section
 
 
-def _verdict(view: View, name: str, size: CohortSize) -> list[str]:
-    subjects, needs, title = view.findings.subjects, size.needs, f"“{name}”"
+def _verdict(view: View, names: Sequence[str], size: CohortSize) -> list[str]:
+    subjects, needs = view.findings.subjects, size.needs
+    title = " or ".join(f"“{name}”" for name in names)
     if isinstance(needs, str):
         return [f"No size is given for {title}: {_OBSTACLES[needs]}."]
     most, develops = deciding(needs.criteria), isinstance(needs, Development)
