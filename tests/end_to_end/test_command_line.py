@@ -182,11 +182,12 @@ def test_ctrl_c_stops_a_long_run_and_writes_nothing(folder):
         "c.main(sys.argv[1:])"
     )
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    pipes["env"] = os.environ | {"SURVMARK_MESSAGES": "json"}
     with subprocess.Popen([sys.executable, "-c", code, *arguments], **pipes) as process:
         assert process.stdout.readline().startswith("begun")
         time.sleep(0.1)
         process.send_signal(signal.SIGINT)
-        assert "interrupted" in process.communicate()[1]
+        assert '{"interrupted": true}' in process.communicate()[1].splitlines()
     assert process.returncode == 130
     assert not (folder / "results").exists()
 

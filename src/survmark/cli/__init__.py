@@ -57,7 +57,7 @@ app.command(analysis_file.run)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run a command. The exit status is 0, or 2 for input that is refused."""
+    """Run a command. The exit status is 0, 2 for input that is refused, or 130 after Ctrl-C."""
     if arguments is None:  # the process is ours
         # Imports make objects by the hundred thousand, which are no garbage and are slow to search.
         gc.set_threshold(200_000)
@@ -71,6 +71,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         tell(f"survmark: error: {text}", error=text, option=getattr(error, "option", None))
         return 2
     except KeyboardInterrupt:
-        print("\nsurvmark: interrupted", file=sys.stderr, flush=True)
+        tell("\nsurvmark: interrupted", interrupted=True)
         os._exit(130)  # an ordinary exit would wait for the threads to finish their blocks
     return 0
