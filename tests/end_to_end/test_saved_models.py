@@ -218,6 +218,13 @@ def test_missing_and_huge_files_are_refused(tmp_path):
         sm.load_model(tmp_path / "model.json")
 
 
+def test_more_markers_than_a_panel_may_have_are_refused(tmp_path):
+    document = stored("format_2/cox.json")
+    document["design"]["markers"] = ["x"] * 50_001
+    with pytest.raises(sm.InputError, match="its markers and the rest"):
+        load_edited(tmp_path / "model.json", document)
+
+
 def test_a_formula_in_a_file_is_never_run(tmp_path):
     document = stored("format_2/cox.json")
     document["design"]["formula"] = f"I(open({str(tmp_path / 'ran')!r}, 'w'))"

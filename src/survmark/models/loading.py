@@ -28,6 +28,7 @@ from survmark.models.cox.time_effects import Effect, TimeEffects
 from survmark.models.cox.time_varying import VaryingFit
 from survmark.models.fine_gray import FineGray
 from survmark.models.lasso.model import LassoCox
+from survmark.models.lasso.panel import MAX_MARKERS
 from survmark.models.max_auc import MaxAuc
 from survmark.models.proportional_odds import OddsFit, ProportionalOdds
 from survmark.models.regression.coarsening import Coarse, EventCounts
@@ -179,6 +180,7 @@ def _with_imputer(encoding: Encoding, saved: schema.Imputer | None) -> Encoding:
 
 
 def _encoding(saved: schema.Design) -> Encoding:
+    require(len(saved.markers) <= MAX_MARKERS, "markers")
     parts = ("formula", "levels", "knots", "scaling", "categories")
     design = Design.from_dict({part: getattr(saved, part) for part in parts})
     design = replace(design, markers=tuple(saved.markers)) if saved.markers else design
@@ -274,11 +276,12 @@ def _summary(saved: schema.Estimates) -> Summary:
         require(len(saved.values) == len(saved.shrinkage.penalised) == size, "estimates")
         shrinkage = Shrinkage(*msgspec.structs.astuple(saved.shrinkage))
         return Summary.shrunken(saved.terms, np.array(saved.values), shrinkage)
-    rows = [[np.nan] * size] * size if saved.covariance is None else saved.covariance
+    unknown = np.broadcast_to(np.nan, (size, size))  # takes no memory
+    rows = unknown if saved.covariance is None else saved.covariance
     sizes = {len(saved.values), len(rows), *map(len, rows), size if tries is None else len(tries)}
     require(sizes == {size} and saved.n_ancillary <= size, "estimates")
     require(saved.df is None or len(saved.df) == size, "estimates")
-    covariance, pooling = np.array(rows).reshape(size, size), None
+    covariance, pooling = np.asarray(rows).reshape(size, size), None
     if (own := saved.pooling) is not None:
         require(len(own.df) == len(own.missing_information) == size, "estimates")
         pooling = Pooling(own.n_imputations, np.array(own.df), np.array(own.missing_information))
