@@ -12,9 +12,10 @@ import landmarks as yearly
 import numpy as np
 import pandas as pd
 from common import markdown, publish
-from scipy.special import expit, logit, ndtri
+from scipy.special import expit, logit, ndtr, ndtri
 
 import survmark as sm
+from survmark.models.nested_tests import nested_tests
 
 HORIZON, THRESHOLD, N_RESAMPLES, N_FRESH = 3, 0.4, 60, 10_000
 QUIET = {"n_jobs": 1, "progress": False}
@@ -46,6 +47,7 @@ def cohort_of(table):
     roles = {
         "weights": "w" if "w" in table else None,
         "entry": "entry" if "entry" in table else None,
+        "cluster": "cluster" if "cluster" in table else None,
     }
     competing = 2 if (table["event"] == 2).any() else None
     return sm.Cohort(
@@ -100,6 +102,56 @@ def coefficients(model, error, feature=None):
             return {}
         p_values = fitted.table().set_index("term")["p_value"]
         return {f"Rejects: {label}": float(p_values[term] < 0.05) for term, label in labels.items()}
+
+    return one
+
+
+def sandwich(model, *, n_clusters=0, weighted=False):
+    """As `ratios`, with noise, in 300 subjects. Weights and clusters' sizes are log-normal.
+
+    Clusters share 30% of the variance of the noise and of the error, on the normal scale.
+    """
+    n, is_odds = 300, model is sm.ProportionalOdds
+    sizes = np.exp(0.6 * ndtri((np.arange(n_clusters) + 0.5) / max(n_clusters, 1)))
+    patients = {"x": np.array([-1.5, 0, 1.5]), "z": np.zeros(3), "a": np.zeros(3)}
+    true_risks = -np.expm1(-HORIZON * np.exp(0.5 * patients["x"] - 1.8))
+
+    def draw(rng):
+        (x, z), noise, columns = rng.normal(size=(2, n)), rng.normal(size=(4, n)), {}
+        if n_clusters:
+            columns["cluster"] = own = rng.choice(n_clusters, n, p=sizes / sizes.sum())
+            noise = 0.7**0.5 * noise + 0.3**0.5 * rng.normal(size=(4, n_clusters))[:, own]
+        if weighted:
+            columns["w"] = np.exp(0.8 * rng.normal(size=n))
+        (a, s), (level, chance) = noise[:2], ndtr(noise[2:])
+        error = logit(chance) if is_odds else np.log(-np.log(chance))
+        g = np.array([*"abcd"])[np.searchsorted([0.6, 0.9, 0.96], level)]
+        event = np.exp(1.8 - 0.5 * x - 0.3 * z + error)
+        return cohort_of(followed(rng, event, x=x, z=z, a=a, s=np.exp(0.7 * s), g=g, **columns))
+
+    def one(rng):
+        cohort = draw(rng)
+        try:
+            small, large, curved, crossed = (
+                model(f"x + z{more}").fit(cohort)
+                for more in ("", " + a", " + g + rcs(s, 4)", " + a * s")
+            )
+        except sm.InputError:  # a rare category has no event
+            return {}
+        tests = pd.concat([curved.anova(), crossed.anova()]).set_index("term")["p_value"]
+        p_values = {
+            "categories": tests["g"],
+            "the rarest alone": curved.table()["p_value"].iloc[4],
+            "spline": tests["rcs(s, 4)"],
+            "a term with its product": tests["s"],
+            "added value": nested_tests(small.fitter, large.fitter)[0].p_value,
+        }
+        found = {f"Rejects: {label}": abs(np.ceil(0.05 - p)) for label, p in p_values.items()}
+        if model is not sm.AdditiveHazards:
+            found["Band of a spline"] = covers(curved.effect("s", [0.4, 4], reference=1), 1).mean()
+        if model in (sm.Cox, sm.AFT):
+            found["Risk"] = covers(large.risk_interval(patients, HORIZON), true_risks).mean()
+        return found
 
     return one
 
@@ -321,6 +373,22 @@ DESIGNS = {
             "Weibull, weights": (sm.AFT, gumbel, "weights"),
             "Odds, weights": (sm.ProportionalOdds, logistic, "weights"),
             "Additive, weights": (sm.AdditiveHazards, gumbel, "weights"),
+        }.items()
+    },
+    "sandwich": {
+        name: (3, partial(sandwich, model, n_clusters=n_clusters, weighted=weighted))
+        for name, (model, n_clusters, weighted) in {
+            "Additive": (sm.AdditiveHazards, 0, False),
+            "Cox, weights": (sm.Cox, 0, True),
+            "Weibull, weights": (sm.AFT, 0, True),
+            "Odds, weights": (sm.ProportionalOdds, 0, True),
+            "Cox, clusters": (sm.Cox, 20, False),
+            "Weibull, clusters": (sm.AFT, 20, False),
+            "Cox, both": (sm.Cox, 30, True),
+            "Time-varying, both": (LOG_TIME, 30, True),
+            "Weibull, both": (sm.AFT, 30, True),
+            "Odds, both": (sm.ProportionalOdds, 30, True),
+            "Additive, both": (sm.AdditiveHazards, 30, True),
         }.items()
     },
     "risks": {

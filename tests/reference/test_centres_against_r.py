@@ -56,6 +56,7 @@ def test_clustered_coefficients_are_those_of_coxph_with_the_small_sample_factor(
     table, expected = fitted.table(), pd.DataFrame(R["lung_clustered"]["cox"])
     assert_allclose(table["estimate"], expected["coef"], atol=1e-6)
     assert_allclose(table["se"], expected["se"] * np.sqrt(18 / 17), atol=1e-6)
-    assert_allclose(table["p_value"], 2 * stdtr(17, -abs(table["estimate"] / table["se"])))
+    df = 1 / (1 / 17 + 1 / fitted.summary.df)
+    assert_allclose(table["p_value"], 2 * stdtr(df, -abs(table["estimate"] / table["se"])))
     fitted.save(tmp_path / "model.json")
     pd.testing.assert_frame_equal(sm.load_model(tmp_path / "model.json").table(), table)

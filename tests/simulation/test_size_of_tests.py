@@ -150,6 +150,36 @@ def test_a_skewed_term_of_noise_under_weights(make):
     assert np.mean(np.less(ours, 0.05)) < 0.07 < np.mean(np.less(plain, 0.05))
 
 
+@pytest.mark.parametrize(
+    ("make", "cluster"), [(sm.ProportionalOdds, None), (sm.Cox, "centre"), (sm.AFT, "centre")]
+)
+def test_rare_categories_of_noise_under_uneven_weights(make, cluster):
+    """Tests that count only the clusters, or nothing, reject over a tenth of these."""
+    rng, p_values = np.random.default_rng(4), []
+    for _ in range(200):
+        data = few_events(rng, 120, n=150).assign(
+            w=rng.lognormal(size=150),
+            g=rng.permutation(np.repeat([*"abcd"], [120, 16, 8, 6])),
+            centre=np.arange(150) // 3,
+        )
+        cohort = sm.Cohort(data, time="time", event="event", weights="w", cluster=cluster)
+        p_values.append(make("a + g").fit(cohort).anova()["p_value"].iloc[1])
+    assert np.isfinite(p_values).all()
+    assert np.mean(np.less(p_values, 0.05)) < 0.08
+
+
+@pytest.mark.parametrize("cluster", [None, "centre"])
+@pytest.mark.parametrize("make", [sm.AdditiveHazards, sm.FineGray, sm.ProportionalOdds])
+def test_a_rare_term_has_few_degrees_of_freedom_in_every_table(make, cluster, tmp_path):
+    data = few_events(np.random.default_rng(5), 150)
+    data = data.assign(rare=(data.index < 6) * 1, centre=data.index % 40)
+    fitted = make("a + rare").fit(sm.Cohort(data, time="time", event="event", cluster=cluster))
+    assert fitted.summary.t_df[1] < 6 < 12 < fitted.summary.t_df[0]
+    fitted.save(tmp_path / "model.json", exact=True)
+    for model in (fitted, sm.load_model(tmp_path / "model.json")):
+        assert model.anova()["p_value"].tolist() == pytest.approx(list(fitted.table()["p_value"]))
+
+
 def test_shrinkage_is_not_taken_for_non_proportional_hazards():
     rng = np.random.default_rng(7)
     x = rng.normal(size=1000)

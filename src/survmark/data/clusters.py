@@ -1,5 +1,7 @@
 """Rows that belong together, such as a centre's patients or a patient's eyes."""
 
+from typing import TypeVar, cast
+
 import numpy as np
 import pandas as pd
 from scipy.special import chdtri, fdtrc
@@ -12,6 +14,7 @@ from survmark.kernels.cox_residuals import MOST_LEVERAGE
 FEWEST_CLUSTERS = 5
 """For an interval or a test."""
 _BETWEEN_CLUSTERS = 0.1  # of a term's variance, beyond chance; with less, leverage hardly matters
+_Df = TypeVar("_Df", bound=float | Floats)
 
 
 def read_clusters(frame: pd.DataFrame, name: str) -> Indices:
@@ -110,11 +113,20 @@ def sandwich_df(influence: Floats) -> float:
     return max(k * (k + 1) / 2 / max(float(shares @ shares), 1e-12), k)
 
 
-def leverage_of_scores(scores: Floats) -> Floats:
+def joined_df(*parts: _Df) -> _Df:
+    """The degrees of freedom of a variance that is uncertain for several reasons."""
+    with np.errstate(divide="ignore"):
+        return cast(_Df, np.divide(1, sum(np.divide(1, part) for part in parts)))
+
+
+def leverage_of_scores(scores: Floats, *, weighted: bool = True) -> Floats:
     """A stand-in for each subject's leverage: about half its share of the scores' variance.
 
-    The whole share would overcorrect, as it grows with the subject's own residual.
+    The whole share would overcorrect, as it grows with the subject's own residual. Without
+    sampling weights it is zero, since t alone then holds a test's size.
     """
+    if not weighted:
+        return np.zeros(scores.shape[1])
     return np.asarray(1 - np.sqrt(1 - _shares(scores).clip(0, MOST_LEVERAGE)))
 
 

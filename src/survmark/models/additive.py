@@ -224,7 +224,7 @@ class AdditiveFitter(Fitter):
             scores=scores,
             clusters=sample.clusters,
             x=self._z,
-            leverage=leverage_of_scores(scores) if robust else None,
+            leverage=leverage_of_scores(scores, weighted=sample.weighted),
         )
         return replace(summary, robust=robust)
 

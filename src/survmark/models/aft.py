@@ -160,11 +160,12 @@ class AftFitter(Fitter):
         # The density is that of the time itself, and not of its standardised logarithm.
         loglik = loglik - np.log(self._spread * sample.time[sample.status == 1]).sum()
         scores = self._likelihood.scores(optimum) if sample.weighted or sample.clusters else None
+        leverage = None if scores is None else leverage_of_scores(scores, weighted=sample.weighted)
         inner = Summary.from_information(
             (), optimum, information[0], np.ones(optimum.size), loglik=float(loglik[0]),
             scores=scores, clusters=sample.clusters,
             x=np.pad(self.inputs.x, ((2, 0), (0, 0))) if sample.clusters else None,
-            leverage=None if scores is None else leverage_of_scores(scores),
+            leverage=leverage,
         )  # fmt: skip
         scale, width = self._spread / optimum[0], encoding.spread.size
         jacobian = np.zeros((width + 2, width + 2))

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import chdtrc, fdtrc
 
 from survmark.arrays import Floats, Indices
-from survmark.data.clusters import hotelling_p_value, sandwich_df
+from survmark.data.clusters import hotelling_p_value, joined_df, sandwich_df
 from survmark.data.sample import FEWEST_SUBJECTS, effective_size
 from survmark.kernels.newton import Derivatives, maximise
 from survmark.models.cox.hazard import CauseHazard
@@ -229,7 +229,8 @@ class _PooledPair(_Pair):
         stacked, m = max(2 * (large - small), 0.0), len(self._fitters[1])
         test = d4(mean / factor, stacked / factor, scales.sum() / factor, m)
         if self._n_clusters:
-            test = test._replace(denominator_df=_joined(test.denominator_df, self._n_clusters - 1))
+            df = joined_df(test.denominator_df, self._n_clusters - 1)
+            test = test._replace(denominator_df=df)
         return test.statistic, test.p_value, test.denominator_df
 
     def _wald(self, causes: list[_Cause]) -> _Result:
@@ -237,15 +238,10 @@ class _PooledPair(_Pair):
         estimates, variances, dfs = map(np.array, zip(*effects, strict=True))
         test = d1(estimates, variances)
         if dfs.mean() < np.inf:
-            df = _joined(test.denominator_df, dfs.mean())
+            df = joined_df(test.denominator_df, dfs.mean())
             p_value = hotelling_p_value(test.statistic * test.df, int(test.df), df)
             return test.statistic, p_value, df - test.df + 1
         return test.statistic, test.p_value, test.denominator_df
-
-
-def _joined(imputations_df: float, variance_df: float) -> float:
-    """The degrees of freedom of a variance that is uncertain for both reasons."""
-    return float(1 / (1 / imputations_df + 1 / variance_df))
 
 
 def _stacked_loglik(fitters: Sequence[Fitter], position: int) -> float:
@@ -271,14 +267,15 @@ def _derivatives(hazard: CauseHazard, coefficients: Floats) -> Derivatives:
 def _influence(hazard: CauseHazard, coefficients: Floats) -> Floats:
     """(estimated coefficients, clusters or subjects), on the standardised scale.
 
-    A subject's is divided by one less its leverage, as a jackknife would.
+    Under weights, a subject's is divided by one less its leverage, as a jackknife would.
     """
     information = _derivatives(hazard, coefficients)[2][0] * np.outer(hazard.free, hazard.free)
     covariance = np.linalg.pinv(information, hermitian=True)
     influence: Floats = (covariance @ hazard.scores(coefficients))[hazard.free]
-    if clusters := hazard.clusters:
-        return clusters.influence(influence, hazard.centred_columns())
-    return influence / (1 - hazard.leverage(coefficients, covariance))
+    if hazard.sample.weighted:
+        influence /= 1 - hazard.leverage(coefficients, covariance)
+    clusters = hazard.clusters
+    return clusters.influence(influence, hazard.centred_columns()) if clusters else influence
 
 
 def _design_effects(

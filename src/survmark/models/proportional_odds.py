@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.special import expit
 
 from survmark.arrays import Floats
+from survmark.data.clusters import leverage_of_scores
 from survmark.data.formulas.formula import Formula
 from survmark.data.prediction import Forecast
 from survmark.data.sample import Sample
@@ -129,7 +130,7 @@ class OddsFitter(Fitter):
         self._summary = Summary.from_information(
             encoding.design.names, estimate, self._information, encoding.spread,
             loglik=None, scores=scores, clusters=sample.clusters, x=inputs.x,
-            leverage=np.zeros(len(sample)),  # t alone holds the size
+            leverage=leverage_of_scores(scores, weighted=sample.weighted),
         )  # fmt: skip
         super().__init__(model, sample, encoding, inputs, self._fit(self._likelihood, maximum))
 

@@ -290,7 +290,7 @@ class CauseHazard:
         if self.robust:
             scores = self.scores(estimate)[free]
             leverage = np.zeros(len(self.sample))  # without weights, t alone holds the size
-            if self.sample.weighted and not self.clusters:
+            if self.sample.weighted:
                 covariance = np.zeros((free.size, free.size))
                 covariance[np.ix_(free, free)] = np.linalg.inv(information)
                 leverage = self.leverage(estimate, covariance)

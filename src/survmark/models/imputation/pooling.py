@@ -19,10 +19,8 @@ def rubin(summaries: Sequence[Summary], n_events: float) -> Summary:
     within = np.mean([one.covariance for one in summaries], axis=0)
     between = (1 + 1 / m) * np.atleast_2d(np.cov(estimates.T))
     share = np.diag(between) / np.diag(within + between)
-    n_clusters = summaries[0].n_clusters or np.inf
-    complete = max(min(n_events - estimates.shape[1], n_clusters - 1), 1.0)
-    if summaries[0].df is not None:
-        complete = np.minimum(complete, np.mean(np.array([one.df for one in summaries]), axis=0))
+    own = np.mean([one.t_df for one in summaries], axis=0)
+    complete = np.minimum(own, n_events - estimates.shape[1]).clip(1.0)
     observed = (complete + 1) / (complete + 3) * complete * (1 - share)
     df = 1 / (share**2 / (m - 1) + 1 / observed)
     pooling = Pooling(m, df, share + (1 - share) * 2 / (df + 3))

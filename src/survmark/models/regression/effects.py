@@ -15,7 +15,7 @@ from scipy.special import chdtrc, stdtrit
 
 from survmark.arrays import Flags, Floats, Indices
 from survmark.data.cells import label, show
-from survmark.data.clusters import hotelling_p_value
+from survmark.data.clusters import hotelling_p_value, joined_df
 from survmark.data.formulas.design import Design
 from survmark.data.formulas.expressions import Node
 from survmark.data.formulas.factors import Interpreter, find_level
@@ -164,7 +164,7 @@ class Effects:
             return Contrast(estimate, estimate, estimate)
         variance = float(weights @ self.summary.covariance @ weights)
         tail = (1 - confidence_level) / 2 / self._alternatives(rows)
-        margin = float(np.sqrt(variance) * stdtrit(self._variance_df(rows), 1 - tail))
+        margin = float(np.sqrt(variance) * stdtrit(self._variance_df(rows)[0], 1 - tail))
         p_value = self._p_value(estimate**2 / variance, 1, rows)
         return Contrast(estimate, estimate - margin, estimate + margin, p_value)
 
@@ -214,8 +214,8 @@ class Effects:
         return row
 
     def _p_value(self, chisq: float, df: int, rows: Flags) -> float:
-        variance_df = self._variance_df(rows, joint=df > 1)
-        if df > 1 and (self.n_events < FEWEST_SUBJECTS or variance_df < 2 * df):
+        variance_df, most = self._variance_df(rows, joint=df > 1)
+        if df > 1 and (self.n_events < FEWEST_SUBJECTS or most < 2 * df):
             return np.nan
         if variance_df == np.inf:
             p_value = float(chdtrc(df, chisq))
@@ -223,21 +223,27 @@ class Effects:
             p_value = hotelling_p_value(chisq, df, variance_df)
         return float(np.minimum(p_value * self._alternatives(rows), 1.0))
 
-    def _variance_df(self, rows: Flags, *, joint: bool = False) -> float:
-        """The degrees of freedom of these coefficients' covariance.
+    def _variance_df(self, rows: Flags, *, joint: bool = False) -> tuple[float, float]:
+        """The degrees of freedom of these coefficients' covariance, and the most that their
+        numbers of clusters, imputations and events allow.
 
         They are those of `Summary.table`. But a few subjects carry the sandwich variance of a
         spline, or of several numeric terms at once, which so has fewer.
         """
         summary, levels = self.summary, self.design.learned.levels
-        df = (summary.n_clusters or np.inf) - 1
+        units, events, subjects = (summary.n_clusters or np.inf) - 1, np.inf, np.inf
         if summary.pooling is not None:
-            df = float(summary.pooling.df[rows].min())
+            units = float(summary.pooling.df[rows].min())
         factors = {factor for j in self.columns[rows] for factor, _ in self.design.recipes[j]}
         numeric = [factor for factor in factors if factor.label not in levels]
-        if summary.robust and any(joint or factor.op == "rcs" for factor in numeric):
-            return 1 / (1 / df + _EVENTS_PER_SANDWICH_DF / self.n_events)
-        return df if joint or summary.df is None else float(summary.df[rows].min())
+        is_curved = any(factor.op == "rcs" for factor in numeric)
+        if summary.robust and (is_curved or (joint and numeric)):
+            events = self.n_events / _EVENTS_PER_SANDWICH_DF
+        if summary.df is not None:
+            own = summary.df[rows]  # together they have their harmonic mean, once for each
+            subjects = own.size**2 * joined_df(*own) if joint or is_curved else own.min()
+        most = joined_df(units, events)
+        return min(most, max(joined_df(units, subjects), 1.0)), most
 
     def _alternatives(self, rows: Flags) -> int:
         """Bonferroni's factor, if a search chose any of them."""

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
 from survmark.arrays import Flags, Floats
-from survmark.data.clusters import Clusters, sandwich_df
+from survmark.data.clusters import Clusters, joined_df, sandwich_df
 from survmark.data.prediction import Forecast
 from survmark.kernels.linear import linear_predictor
 from survmark.models.regression.curves import Curve
@@ -141,9 +141,9 @@ class Summary:
     shrinkage: Shrinkage | None = None
     """If set, there are no standard errors, and `covariance` is empty."""
     n_clusters: int | None = None
-    """If `covariance` allows for clusters, their number. Intervals then use t on one less."""
+    """If `covariance` allows for clusters, their number."""
     df: Floats | None = None
-    """If few subjects may carry a sandwich `covariance`: the degrees of freedom of each t."""
+    """If `covariance` is empirical: about how many subjects carry each coefficient's variance."""
 
     @classmethod
     def shrunken(cls, terms: Sequence[str], estimate: Floats, shrinkage: Shrinkage) -> "Summary":
@@ -167,24 +167,30 @@ class Summary:
         """Undo the standardisation. Given `scores`, each subject's gradient, make a sandwich.
 
         `clusters` of the subjects need `scores` and the columns `x`: see `Clusters.influence`.
-        Without clusters, the subjects' `leverage` allows for the few who carry most of the
-        variance: in their scores, and by t. Any scores after the subjects' stay on their own.
+        The subjects' `leverage` allows for the few who carry most of the variance: in their
+        scores, and by t. Any scores after the subjects' stay on their own.
         """
         covariance, df = np.asarray(np.linalg.inv(information), np.float64), None
         if scores is not None:
             influence = covariance @ scores
+            if leverage is not None:
+                influence[:, : leverage.size] /= 1 - leverage
+                df = np.array([sandwich_df(own[None, : leverage.size]) for own in influence])
             if clusters and x is not None:
                 subjects, others = np.hsplit(influence, [clusters.codes.size])
                 influence = np.hstack([clusters.influence(subjects, x), others])
-            elif leverage is not None:
-                influence[:, : leverage.size] /= 1 - leverage
-                df = np.array([sandwich_df(own[None, : leverage.size]) for own in influence])
             covariance, loglik = influence @ influence.T, None
         covariance = covariance / np.outer(spread, spread)
         return cls(
             tuple(terms), estimate / spread, covariance, loglik, scores is not None,
             n_clusters=clusters.count if clusters else None, df=df,
         )  # fmt: skip
+
+    @property
+    def t_df(self) -> Floats:
+        """The degrees of freedom of each coefficient's t, but for any imputation; inf if normal."""
+        subjects = np.full(self.estimate.size, np.inf) if self.df is None else self.df
+        return joined_df(subjects, np.array(self.n_clusters or np.inf) - 1).clip(1.0)
 
     def table(self, confidence_level: float = 0.95) -> pd.DataFrame:
         """Coefficients with Wald intervals and tests, with Bonferroni's allowance for a search."""
@@ -199,8 +205,8 @@ class Summary:
             _, df, information = self.pooling
             margin, tail = se * stdtrit(df, level), stdtr(df, z)
             pooled = {"df": df, "missing_information": information}
-        elif (own := self.n_clusters - 1 if self.n_clusters else self.df) is not None:
-            margin, tail = se * stdtrit(own, level), stdtr(own, z)
+        elif self.n_clusters or self.df is not None:
+            margin, tail = se * stdtrit(self.t_df, level), stdtr(self.t_df, z)
         return pd.DataFrame(
             {
                 "term": self.terms,
