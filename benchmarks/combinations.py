@@ -114,7 +114,8 @@ def sandwich(model, *, n_clusters=0, weighted=False):
     n, is_odds = 300, model is sm.ProportionalOdds
     sizes = np.exp(0.6 * ndtri((np.arange(n_clusters) + 0.5) / max(n_clusters, 1)))
     patients = {"x": np.array([-1.5, 0, 1.5]), "z": np.zeros(3), "a": np.zeros(3)}
-    true_risks = -np.expm1(-HORIZON * np.exp(0.5 * patients["x"] - 1.8))
+    hazards = HORIZON * np.exp(0.5 * patients["x"] - 1.8)  # or odds
+    true_risks = hazards / (1 + hazards) if is_odds else -np.expm1(-hazards)
 
     def draw(rng):
         (x, z), noise, columns = rng.normal(size=(2, n)), rng.normal(size=(4, n)), {}
@@ -149,7 +150,6 @@ def sandwich(model, *, n_clusters=0, weighted=False):
         found = {f"Rejects: {label}": abs(np.ceil(0.05 - p)) for label, p in p_values.items()}
         if model is not sm.AdditiveHazards:
             found["Band of a spline"] = covers(curved.effect("s", [0.4, 4], reference=1), 1).mean()
-        if model in (sm.Cox, sm.AFT):
             found["Risk"] = covers(large.risk_interval(patients, HORIZON), true_risks).mean()
         return found
 
