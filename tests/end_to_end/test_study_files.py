@@ -97,7 +97,8 @@ def test_an_excel_sheet():
             "Died": pd.Series(np.resize(["Yes", "yes", "YES "], 418)).where(PBC["status"] == 2),
         }
     )
-    sheet.loc[418] = ["Mean", PBC["age"].mean(), None, PBC["bili"].mean(), None, None, None]
+    sheet = sheet.astype(object).reindex(range(419))
+    sheet.iloc[418, [0, 1, 3]] = ["Mean", PBC["age"].mean(), PBC["bili"].mean()]
     with pd.ExcelWriter("liver.xlsx", engine="openpyxl") as book:
         sheet.to_excel(book, index=False, startrow=2)
         book.sheets["Sheet1"]["A1"] = "Liver clinic database"
